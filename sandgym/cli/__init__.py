@@ -1,0 +1,1 @@
+"""The `sandgym` command: one file a subcommand."""

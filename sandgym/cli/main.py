@@ -1,0 +1,57 @@
+"""Finds the subcommand and imports only that one, so that `sandgym --help` is quick."""
+
+import difflib
+import importlib
+import sys
+from collections.abc import Sequence
+
+COMMANDS = {
+    "demo": "Play both environments under both action spaces, with no model",
+    "doctor": "Show what works on this machine, and how to mend what does not",
+    "image": "Build the sandbox image ahead of time",
+    "play": "Be the agent, by keyboard",
+    "run": "Roll out a policy into a run folder",
+    "tasks": "List, check and generate tasks",
+    "index": "Build a search index from a corpus",
+    "diff": "Score the collateral of any patch or pair of folders",
+}
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run `sandgym`. A set-up fault prints one message and exits with status 2."""
+    name, *rest = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    if name in ("-h", "--help"):
+        print(_usage())
+    elif name == "--version":
+        from sandgym import __version__
+
+        print(f"sandgym {__version__}")
+    elif name in COMMANDS:
+        _run(name, rest)
+    else:
+        guesses = "".join(
+            f" Did you mean {guess!r}?" for guess in difflib.get_close_matches(name, COMMANDS, 1)
+        )
+        print(f"Error: there is no command {name!r}.{guesses}\n\n{_usage()}", file=sys.stderr)
+        sys.exit(2)
+
+
+def _run(name: str, arguments: list[str]) -> None:
+    from sandgym.cli.output import printable
+    from sandgym.records import SandgymError, SetupError
+
+    try:
+        importlib.import_module(f"sandgym.cli.{name}").app(arguments, prog_name=f"sandgym {name}")
+    except (SandgymError, OSError) as error:
+        print(f"Error: {printable(str(error))}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, SetupError) else 1)
+
+
+def _usage() -> str:
+    listed = "\n".join(f"  {name:<9}{summary}" for name, summary in COMMANDS.items())
+    return (
+        "Usage: sandgym COMMAND [OPTIONS]\n\n"
+        "Gymnasium environments for LLM agents, through MCP tools or a sandboxed terminal.\n\n"
+        f"Commands:\n{listed}\n\n"
+        "`sandgym COMMAND --help` lists a command's options."
+    )

@@ -1,0 +1,1 @@
+"""Runs the tests and reads the changes, to give a verdict with findings."""

@@ -1,0 +1,116 @@
+"""The record of an episode: all that rewards are computed from."""
+
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainSerializer, SerializeAsAny
+from pydantic_core import to_jsonable_python
+
+from sandgym.records.calls import Action, ToolCall, ToolResult
+from sandgym.records.coding import CodingTask
+from sandgym.records.tasks import SearchTask, Task
+from sandgym.records.verdicts import Change, Finding
+
+ActionSpaceName = Literal["mcp", "terminal"]
+
+_TASK_KINDS: dict[str, type[Task]] = {"coding": CodingTask, "search": SearchTask}
+
+
+def _stored_task(task: object) -> object:
+    """Keep the fields of a user's subclass as attributes, so that reading a run imports no user code."""
+    if not isinstance(task, dict):
+        return task
+    return _TASK_KINDS.get(task.get("kind", ""), Task).model_validate(task, extra="allow")
+
+
+def _plain_state(state: object) -> object:
+    return to_jsonable_python(
+        state, bytes_mode="base64", fallback=lambda value: getattr(value, "__dict__", None) or repr(value)
+    )
+
+
+State = Annotated[Any, PlainSerializer(_plain_state, when_used="json")]
+
+
+class Turn(BaseModel):
+    """One `step`. `results` has one entry for each of `calls`; a malformed turn has neither."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    action: Action
+    calls: list[ToolCall] = []
+    results: list[ToolResult] = []
+    observation: str = ""
+    malformed: bool = False
+    rewards: dict[str, float] = {}
+    details: dict[str, Any] = {}
+    """What hooks kept beside their values, such as a judge's verdict, by reward name."""
+    state: State = None
+    """The episode's state as this turn left it."""
+    tokens: int | None = None
+    """Tokens that the model generated. `None` means unknown, not zero."""
+    seconds: float = 0.0
+
+    def exchanges(self) -> Iterator[tuple[ToolCall, ToolResult]]:
+        """Each call with its result, and after a `bash` call the host tools that it ran as commands."""
+        for call, result in zip(self.calls, self.results, strict=True):
+            yield call, result
+            yield from result.nested
+
+
+class Episode(BaseModel):
+    """One attempt at one task. The fields from `success` on are filled in when it ends."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    task: Annotated[SerializeAsAny[Task], BeforeValidator(_stored_task)]
+    actions: ActionSpaceName = "mcp"
+    seed: int | None = None
+    token_budget: int | None = None
+    prompt: list[dict[str, str]] = []
+    """The system and user messages that opened the episode."""
+    tools: list[dict[str, Any]] = []
+    """The schemas of the tools on offer, in OpenAI form."""
+    turns: list[Turn] = []
+    answer: str | None = None
+    state: State = None
+
+    success: bool | None = None
+    truncated: str | None = None
+    """The limit that ended the episode, if one did."""
+    wrecked: bool = False
+    """Whether the agent's memory use killed the sandbox."""
+    changes: list[Change] = []
+    findings: list[Finding] = []
+    penalty: float = 0.0
+    tampered: bool = False
+    tests: dict[str, str] = {}
+    patch: str = ""
+    grading: str = ""
+    rewards: dict[str, float] = {}
+    """Weighted outcome rewards, by name. Turn rewards are on the turns."""
+    details: dict[str, Any] = {}
+    reward: float | None = None
+    """The total of turn and outcome rewards. `None` while the episode runs, and if it is unscored."""
+    unscored: str | None = None
+    seconds: float = 0.0
+
+    @property
+    def tokens(self) -> int | None:
+        """Tokens that the model generated in all, or `None` if any turn's count is unknown."""
+        counts = [turn.tokens for turn in self.turns if turn.tokens is not None]
+        return sum(counts) if len(counts) == len(self.turns) else None
+
+    def until(self, index: int) -> "Episode":
+        """The record as it stood when turn `index` had just been played, with nothing of the outcome."""
+        return Episode.model_construct(
+            task=self.task,
+            actions=self.actions,
+            seed=self.seed,
+            token_budget=self.token_budget,
+            prompt=self.prompt,
+            tools=self.tools,
+            turns=self.turns[: index + 1],
+            answer=self.answer if index == len(self.turns) - 1 else None,
+            state=self.turns[index].state,
+        )

@@ -1,0 +1,25 @@
+"""Every failure is blamed on one side: the agent, the harness, or the set-up."""
+
+
+class SandgymError(Exception):
+    """The root of the errors that sandgym raises on purpose."""
+
+
+class SetupError(SandgymError, ValueError):
+    """The user's settings, files or machine cannot work. The message names the cause and the remedy."""
+
+
+class HarnessError(SandgymError):
+    """Our fault in mid-episode (engine gone, judge down, a hook raised). The episode is left unscored."""
+
+
+class ToolError(SandgymError):
+    """The agent's fault. It reads the message as the call's result, and the episode goes on."""
+
+
+class ParseError(SandgymError):
+    """The agent wrote a malformed call. Nothing runs, and the turn is spent."""
+
+
+class WreckedError(SandgymError):
+    """The agent's own memory use killed the sandbox, in play or in grading. It scores the minimum."""

@@ -1,0 +1,1 @@
+"""Rewards as functions of the record, and advantages."""

@@ -1,0 +1,1 @@
+"""Policies, the runner, run folders and what reads them."""

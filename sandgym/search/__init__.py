@@ -1,0 +1,1 @@
+"""Retrievers: the on-disk index, corpus readers and live Wikipedia."""

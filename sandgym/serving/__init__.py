@@ -1,0 +1,1 @@
+"""Servers through which an outside agent plays episodes."""

@@ -1,0 +1,1 @@
+"""Task readers, the task generator and the starter tasks."""
