@@ -1,0 +1,83 @@
+"""The rewards of WikiSearch. Calling a tool earns nothing; finding evidence does."""
+
+import dataclasses
+import functools
+import html
+import unicodedata
+from collections.abc import Callable, Iterator
+
+from sandgym.records import Episode, Passage, SearchTask, Turn
+from sandgym.rewards.answers import YES_OR_NO, normalize, words
+from sandgym.rewards.hooks import success, turn_reward
+
+#: One piece of evidence, as a test of whether a passage is it.
+Piece = Callable[[Passage], bool]
+
+#: It follows `success`, so that the environment's grader alone decides what is right.
+answer = dataclasses.replace(success, name="answer")
+
+
+@turn_reward(weight=0.5)
+def evidence(turn: Turn, episode: Episode) -> float | None:
+    """The share of the task's evidence that the agent saw on this turn for the first time.
+
+    A piece is a supporting page or, where the task names none, any passage that holds the answer.
+    """
+    if not isinstance(episode.task, SearchTask):
+        return None
+    if not any(_passages(turn)):
+        return 0.0
+    pieces = _pieces(episode.task)
+    new = sum(_shows(turn, piece) and not _shown_before(episode, piece) for piece in pieces)
+    return new / len(pieces) if new else 0.0
+
+
+SEARCH_REWARDS = (answer, evidence)
+
+
+def _passages(turn: Turn) -> Iterator[Passage]:
+    return (passage for result in turn.results for passage in result.evidence if passage.text.strip())
+
+
+def _shows(turn: Turn, piece: Piece) -> bool:
+    return any(map(piece, _passages(turn)))
+
+
+def _shown_before(episode: Episode, piece: Piece) -> bool:
+    # Looking backwards stops at the piece's last sighting, so no turn is read twice for one piece.
+    earlier = reversed(episode.turns)
+    next(earlier, None)
+    return any(_shows(turn, piece) for turn in earlier)
+
+
+def _pieces(task: SearchTask) -> list[Piece]:
+    if task.evidence:
+        return [functools.partial(_is_from, page) for page in set(map(_page, task.evidence))]
+    # Any search for the question would find an answer that the question holds, and "no" is everywhere.
+    answers = tuple(task.answers)
+    if _mentions(task.question, answers) or any(normalize(each) in YES_OR_NO for each in answers):
+        return []
+    return [lambda passage: _mentions(passage.text, answers)]
+
+
+def _is_from(page: str, passage: Passage) -> bool:
+    return _page(passage.title) == page
+
+
+def _page(title: str) -> str:
+    """Question sets and corpora spell one title in several ways: `AT&amp;T`, `New_York`, split accents."""
+    return " ".join(unicodedata.normalize("NFKC", html.unescape(title)).replace("_", " ").casefold().split())
+
+
+def _mentions(text: str, answers: tuple[str, ...]) -> bool:
+    """Whether an answer stands in `text` as whole words: "US" in "the U.S.", "Paris" in "Paris-born"."""
+    for split in (False, True):
+        spaced = f" {' '.join(words(text, split_at_marks=split))} "
+        if any(phrase in spaced for phrase in _phrases(answers, split)):
+            return True
+    return False
+
+
+@functools.lru_cache(maxsize=1024)
+def _phrases(answers: tuple[str, ...], split: bool) -> tuple[str, ...]:
+    return tuple(f" {' '.join(found)} " for each in answers if (found := words(each, split_at_marks=split)))
