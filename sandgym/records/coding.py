@@ -9,6 +9,8 @@ from sandgym.records.tasks import Task
 
 DEFAULT_CACHES = ("__pycache__", "*.pyc", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".coverage", ".git")
 
+GradingMode = Literal["auto", "pytest", "exit-status", "unittest-log", "sympy-log", "harbor"]
+
 
 class CodingTask(Task):
     """Change `files` so that the tests pass. Globs are written as in `.gitignore`."""
@@ -20,6 +22,12 @@ class CodingTask(Task):
     """Laid over the workspace in the grading sandbox only."""
     solution: dict[RelativePath, Content | None] = {}
     """The reference's changed files, with `None` for one that it deletes. Empty if there is no reference."""
+    solve_command: str | None = None
+    """A reference that is a script. It runs in the workspace, in place of `solution`."""
+    hidden_patch: str | None = None
+    """More hidden files, as a diff for `git apply`, for a workspace that lies in an image."""
+    hidden_paths: list[RelativePath] = []
+    """More hidden files: those of the image's workspace that `setup` takes away."""
     executables: list[RelativePath] = []
     symlinks: dict[RelativePath, str] = {}
 
@@ -30,13 +38,32 @@ class CodingTask(Task):
 
     test_command: str = "python -m pytest -q"
     """How the agent runs the visible tests. The prompt states it, and `run_tests` runs it."""
-    test_timeout: float = Field(default=60.0, gt=0)
+    test_timeout: float = Field(default=60.0, gt=0, allow_inf_nan=False)
+    case_timeout: float | None = Field(default=None, gt=0, allow_inf_nan=False)
+    """Seconds of processor time for one Python test. It ends an endless loop early, whatever the load."""
     must_pass: list[str] = []
-    """Ids of the tests that decide success. Empty means every test, visible or hidden."""
+    """Ids of the tests (or their files or classes) that decide success. Empty means every test."""
+    protected: list[str] = []
+    """Globs of more files that belong to the tests. A `!glob` frees files that only look like tests."""
+
+    grade_command: str | None = None
+    """The command that grading runs, if it is not `test_command`. The agent never sees it."""
+    grading: GradingMode = "auto"
+    """How results are read. `auto` takes the most trustworthy way that the tests allow."""
+    junit: str | None = None
+    """The path, or shell glob, of the JUnit XML that the command writes."""
+    verifier_files: dict[RelativePath, Content] = {}
+    """With `grading="harbor"`, the files of `/tests`."""
 
     setup: str | None = None
     """A command run before the baseline is taken."""
     image: str | None = None
+    image_files: dict[RelativePath, Content] = {}
+    """A build context with a `Dockerfile`, in place of `image`. It is built on first use."""
+    env: dict[str, str] = {}
+    """Variables for every command in the sandbox."""
+    memory_mb: int | None = Field(default=None, gt=0)
+    """The least memory that the task needs. It raises the sandbox's limit."""
     workdir: str | None = None
     """A folder of `image` that already holds the workspace. `files` are laid over it."""
     root: bool = False
