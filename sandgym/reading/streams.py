@@ -1,0 +1,141 @@
+"""A file's bytes, with compression and single-file archives taken off."""
+
+import bz2
+import gzip
+import io
+import lzma
+import os
+import re
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path, PurePosixPath
+from typing import IO, Any
+
+from sandgym.records import SetupError
+
+PathLike = str | os.PathLike[str]
+Progress = Callable[[int], object]
+
+HEAD = 2**20
+_CHUNK = 2**18
+_MAX_LAYERS = 4
+_DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile)
+_COMPRESSIONS: dict[bytes, Callable[[IO[bytes]], Any]] = {
+    rb"\x1f\x8b": gzip.open,
+    rb"BZh[1-9](1AY&SY|\x17rE8P)": bz2.open,
+    rb"\xfd7zXZ\x00": lzma.open,
+}
+_UNREAD = {
+    b"\x28\xb5\x2f\xfd": "is compressed with Zstandard: unpack it with `zstd -d`",
+    b"7z\xbc\xaf\x27\x1c": "is a 7-Zip archive: unpack it first",
+    b"\xd0\xcf\x11\xe0": "is an Office document: save it as CSV",
+    b"version https://git-lfs": "is a Git LFS pointer, not the data: fetch it with `git lfs pull`",
+}
+
+
+class _Chunks(io.RawIOBase):
+    """A stream over chunks, so that looking at a file's head needs no seek and works on a pipe."""
+
+    def __init__(self, head: bytes, rest: Iterator[bytes]) -> None:
+        self._pending, self._rest = memoryview(head), rest
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        if not self._pending:
+            self._pending = memoryview(next(self._rest, b""))
+        size = min(len(buffer), len(self._pending))
+        buffer[:size], self._pending = self._pending[:size], self._pending[size:]
+        return size
+
+
+@contextmanager
+def open_binary(path: PathLike, progress: Progress | None = None) -> Iterator[io.BufferedReader]:
+    """The bytes in `path`, out of any gzip, bzip2, xz, or tar or zip that holds one file.
+
+    The stream cannot seek, but `peek()` shows the first MiB before anything is read. `progress` is
+    called with the size of each piece read from disk, so the calls add up to the file's size.
+    """
+    path = Path(path)
+    with ExitStack() as stack:
+        with _blaming(path):
+            file = stack.enter_context(path.open("rb"))
+            stream = _buffered(_chunks(file, progress), path)
+            if stream.peek().startswith(b"PK\x03\x04"):
+                stream = _buffered(_zip_member(stack.enter_context(zipfile.ZipFile(file)), path), path)
+            for _ in range(_MAX_LAYERS):
+                if (inner := _unpacked(stream, path)) is None:
+                    break
+                stream = _buffered(inner, path)
+        yield stream
+
+
+@contextmanager
+def _blaming(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except _DAMAGE as error:
+        cause = getattr(error, "strerror", None) or f"it is damaged or cut short ({error})"
+        raise SetupError(f"Cannot read {path}: {cause}.") from error
+
+
+def _buffered(chunks: Iterator[bytes], path: Path) -> io.BufferedReader:
+    def blamed() -> Iterator[bytes]:
+        with _blaming(path):
+            yield from chunks
+
+    rest, head = blamed(), b""
+    while len(head) < HEAD and (chunk := next(rest, b"")):
+        head += chunk
+    return io.BufferedReader(_Chunks(head, rest), HEAD)
+
+
+def _chunks(file: IO[bytes], progress: Progress | None = None) -> Iterator[bytes]:
+    while chunk := file.read(_CHUNK):
+        if progress:
+            progress(len(chunk))
+        yield chunk
+
+
+def _unpacked(stream: io.BufferedReader, path: Path) -> Iterator[bytes] | None:
+    head = stream.peek()
+    for magic, problem in _UNREAD.items():
+        if head.startswith(magic):
+            raise SetupError(f"{path} {problem}.")
+    for magic, decompress in _COMPRESSIONS.items():
+        if re.match(magic, head):
+            return _chunks(decompress(stream))
+    return _tar_member(stream, path) if head[257:265] in (b"ustar\x0000", b"ustar  \x00") else None
+
+
+def _is_content(name: str) -> bool:
+    """macOS adds hidden files to every archive that it makes."""
+    return not PurePosixPath(name).name.startswith(".")
+
+
+def _tar_member(stream: IO[bytes], path: Path) -> Iterator[bytes]:
+    with tarfile.open(fileobj=stream, mode="r|") as archive:
+        members = (member for member in archive if member.isfile() and _is_content(member.name))
+        first = next(members, None)
+        if first and (file := archive.extractfile(first)):
+            yield from _chunks(file)
+        if next(members, None):
+            raise SetupError(f"{path} is an archive of several files: unpack it first.")
+
+
+def _zip_member(archive: zipfile.ZipFile, path: Path) -> Iterator[bytes]:
+    names = [name for name in archive.namelist() if not name.endswith("/") and _is_content(name)]
+    if {"[Content_Types].xml", "mimetype"} & set(names):
+        raise SetupError(f"{path} is a spreadsheet or other office document: save it as CSV.")
+    if len(names) != 1:
+        raise SetupError(f"{path} is an archive of {len(names)} files: unpack it first.")
+    try:
+        file = archive.open(names[0])
+    except RuntimeError as error:
+        raise SetupError(f"{path} is encrypted, or packed in an unusual way: unpack it first.") from error
+    with file:
+        yield from _chunks(file)
