@@ -7,7 +7,10 @@ from sandgym.records import Passage
 
 @runtime_checkable
 class Retriever(Protocol):
-    """A searchable corpus, safe to call from many threads. An outage raises; it is never "no results"."""
+    """A searchable corpus, safe to call from many threads. An outage raises; it is never "no results".
+
+    It may also have `similar_titles(title, k) -> list[str]`. Without it, a search supplies the suggestions.
+    """
 
     def search(self, query: str, k: int) -> list[Passage]:
         """The `k` best passages for any text at all, best first."""

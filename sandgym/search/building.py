@@ -1,0 +1,90 @@
+"""Streams pages into an index."""
+
+import shutil
+from collections.abc import Iterable
+from pathlib import Path
+
+import tantivy
+from filelock import FileLock
+
+from sandgym.records import SetupError
+from sandgym.search.layout import IndexSize, is_index, new_document, new_index, write_manifest
+from sandgym.search.pages import MAX_TITLE, Page, one_line, split_passages, title_key
+
+_MAX_THREADS = 8
+_HEAP = 256_000_000
+"""For all threads together, so that memory is flat in the machine's cores as in the corpus's size."""
+
+
+def write_pages(index: tantivy.Index, pages: Iterable[Page], threads: int = 1) -> IndexSize:
+    """Add `pages` to an empty index, and commit."""
+    writer = index.writer(_HEAP, min(threads, _MAX_THREADS))
+    try:
+        size = _add(writer, pages)
+        writer.commit()
+    finally:
+        writer.wait_merging_threads()  # Also ends the threads, which must not write while we clean up.
+    if not size.passages:
+        raise SetupError("The corpus holds no text to index.")
+    return size
+
+
+def _add(writer: tantivy.IndexWriter, pages: Iterable[Page]) -> IndexSize:
+    passages = redirects = empty = 0
+    previous = None
+    for page in pages:
+        title = one_line(page.title)[:MAX_TITLE]
+        key = title_key(title)
+        if page.redirect:
+            target = one_line(page.redirect)
+            writer.add_document(new_document(-1, title, key, redirect=target, is_first=True))
+            redirects += 1
+            continue
+        # A passage that only repeats its title would let a guessed title pass for evidence.
+        texts = [text for text in split_passages(page.text) if text != title]
+        empty += not texts
+        for text in texts:
+            writer.add_document(new_document(passages, title, key, text=text, is_first=title != previous))
+            passages += 1
+            previous = title
+    return IndexSize(passages, redirects, empty)
+
+
+def write_index(folder: Path, pages: Iterable[Page], *, threads: int = 1, replace: bool = False) -> IndexSize:
+    """Build beside `folder` and rename, so that the folder is a whole index or as it was."""
+    folder = folder.resolve()
+    _check_free(folder, replace)
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    work = folder.with_name(f".{folder.name}.partial")
+    with FileLock(folder.with_name(f".{folder.name}.lock")):
+        shutil.rmtree(work, ignore_errors=True)  # What a killed build left.
+        try:
+            (new := work / "new").mkdir(parents=True)
+            size = write_pages(new_index(new), pages, threads)
+            write_manifest(new, size)
+            _make_shareable(new)
+            _check_free(folder, replace)
+            if is_index(folder):
+                folder.rename(work / "old")
+            new.rename(folder)
+        finally:
+            shutil.rmtree(work, ignore_errors=True)
+    return size
+
+
+def _check_free(folder: Path, replace: bool) -> None:
+    if is_index(folder):
+        if not replace:
+            raise SetupError(f"{folder} already holds an index. Pass --replace to build it again.")
+    elif folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise SetupError(f"{folder} exists and is not an index. Choose a new or empty folder.")
+
+
+def _make_shareable(folder: Path) -> None:
+    """Drop the writer's bookkeeping, and let the umask decide who reads: tantivy writes some files 0600."""
+    mode = folder.stat().st_mode & 0o666
+    for file in folder.iterdir():
+        if file.name.startswith("."):
+            file.unlink()
+        else:
+            file.chmod(mode)

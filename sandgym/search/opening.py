@@ -1,0 +1,43 @@
+"""Turns the `corpus` argument into a retriever."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from sandgym.records import SetupError, Task
+from sandgym.search.layout import is_index
+from sandgym.search.retriever import Retriever
+from sandgym.search.sharing import index_of_files, index_of_folder, index_of_tasks
+
+Corpus = str | os.PathLike[str] | Retriever | None
+
+
+def open_corpus(corpus: Corpus, tasks: Sequence[Task] = ()) -> Retriever:
+    """The retriever for a corpus file or folder, a built index, `"live"`, or a Search-R1 server's URL.
+
+    With `None` it searches the passages that come with `tasks`. A `Retriever` is returned as it is.
+    """
+    if corpus is None:
+        return index_of_tasks(tasks)
+    if isinstance(corpus, str | os.PathLike):
+        return _named(corpus)
+    if isinstance(corpus, Retriever) and not isinstance(corpus, type):
+        return corpus
+    raise SetupError(
+        f'A corpus is a path, "live", or an object with search(query, k) and read(title); got {corpus!r:.80}.'
+    )
+
+
+def _named(corpus: str | os.PathLike[str]) -> Retriever:
+    if corpus == "live":
+        from sandgym.search.live import LiveWikipedia
+
+        return LiveWikipedia()
+    if isinstance(corpus, str) and corpus.startswith(("http://", "https://")):
+        from sandgym.search.remote import RetrievalServer
+
+        return RetrievalServer(corpus)
+    if not os.fspath(corpus):
+        raise SetupError("The corpus's path is empty.")
+    path = Path(corpus).expanduser()
+    return index_of_folder(path) if is_index(path) else index_of_files(path)

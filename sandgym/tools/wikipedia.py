@@ -1,0 +1,100 @@
+"""The two tools of WikiSearch.
+
+No output repeats what the agent sent: all its words are ours or the corpus's, so a guess cannot come back
+looking like a find.
+"""
+
+import dataclasses
+from collections.abc import Iterable
+from typing import Annotated
+
+from pydantic import Field
+
+from sandgym.records import HarnessError, Passage, Retrieved, ToolError
+from sandgym.search.pages import MAX_QUERY, MAX_TITLE, one_line, split_passages
+from sandgym.search.retriever import Retriever
+from sandgym.tools.tool import Tool, tool
+
+MAX_RESULTS = 10
+_PART_LENGTH = 6_000
+_SUGGESTIONS = 5
+
+
+def wikipedia_tools(retriever: Retriever) -> list[Tool]:
+    """`search` and `read_page` over `retriever`. Each shows a passage on one line, word for word."""
+    library = _Library(retriever)
+    return [tool(library.search), tool(library.read_page)]
+
+
+@dataclasses.dataclass(frozen=True)
+class _Library:
+    retriever: Retriever
+
+    def search(
+        self,
+        query: Annotated[str, Field(max_length=MAX_QUERY, description="Keywords or a question.")],
+        k: Annotated[int, Field(ge=1, le=MAX_RESULTS, description="How many passages.")] = 5,
+    ) -> Retrieved:
+        """Search the encyclopedia. Gives the best passages, one a line, each after its page's [title]."""
+        if not (query := one_line(query)):
+            raise ToolError("The query is empty.")
+        passages = list(dict.fromkeys(_showable(self.retriever.search(query, k))))[:k]
+        lines = [f"[{passage.title}] {passage.text}" for passage in passages]
+        return Retrieved("\n".join(lines) or "Nothing matches. Try other words.", passages)
+
+    def read_page(
+        self,
+        title: Annotated[str, Field(max_length=MAX_TITLE, description="The page's title.")],
+        part: Annotated[int, Field(ge=1, description="Which part of a long page.")] = 1,
+    ) -> Retrieved:
+        """Read a page of the encyclopedia. A long page comes in parts."""
+        if not (title := one_line(title)):
+            raise ToolError("The title is empty.")
+        parts = _parts(self._read(title))
+        if not parts:
+            raise ToolError(self._not_found(title))
+        if part > len(parts):
+            raise ToolError(f"That page ends with part {len(parts)}.")
+        passages = parts[part - 1]
+        position = f" part {part} of {len(parts)}" if len(parts) > 1 else ""
+        lines = [f"[{passages[0].title}]{position}", *(passage.text for passage in passages)]
+        return Retrieved("\n".join(lines), passages)
+
+    def _read(self, title: str) -> list[Passage]:
+        passages = _showable(self.retriever.read(title))
+        if not passages and title[0] + title[-1] == "[]" and (bare := title[1:-1].strip()):
+            return _showable(self.retriever.read(bare))  # Copied from a result, brackets and all.
+        return passages
+
+    def _not_found(self, title: str) -> str:
+        if similar_titles := getattr(self.retriever, "similar_titles", None):
+            titles = similar_titles(title, _SUGGESTIONS)
+        else:
+            titles = [passage.title for passage in _showable(self.retriever.search(title, _SUGGESTIONS))]
+        listed = "".join(f"\n[{one_line(near)}]" for near in dict.fromkeys(titles))
+        return "No page has that title. " + (f"Near titles:{listed}" if listed else "Try a search.")
+
+
+def _showable(passages: Iterable[Passage]) -> list[Passage]:
+    """Any retriever's passages as single lines, less those that say no more than their title."""
+    shown = []
+    for passage in passages:
+        if not isinstance(passage, Passage):
+            raise HarnessError(f"A retriever must return Passage objects, not {type(passage).__name__}.")
+        title, text = one_line(passage.title), one_line(passage.text)
+        if text not in ("", title):
+            shown.append(Passage(title=title, text=text))
+    return shown
+
+
+def _parts(page: list[Passage]) -> list[list[Passage]]:
+    parts: list[list[Passage]] = []
+    room = 0
+    for passage in page:
+        for text in split_passages(passage.text):
+            if len(text) > room:
+                parts.append([])
+                room = _PART_LENGTH
+            parts[-1].append(Passage(title=passage.title, text=text))
+            room -= len(text) + 1
+    return parts
