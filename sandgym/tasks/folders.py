@@ -105,7 +105,7 @@ def _read_layout(file: Path) -> _Layout:
     if len(text) > MAX_SETTINGS_CHARACTERS:
         raise SetupError(f"{file} is over the limit of {MAX_SETTINGS_CHARACTERS:,} characters.")
     try:
-        settings = tomllib.loads(text if "\n" in text else text.replace("\r", "\n"))
+        settings = tomllib.loads(text)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise SetupError(f"{file} is not valid TOML: {error}") from None
     if isinstance(version := settings.get("format"), int) and version > FORMAT:
