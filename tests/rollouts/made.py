@@ -1,0 +1,13 @@
+"""Episodes made by hand, for tests that need no environment."""
+
+from sandgym.records import Action, Episode, Task, Turn
+
+
+def episode(task="t", seed=0, success=True, **fields):
+    task = Task(id=task) if isinstance(task, str) else task
+    made = {"turns": [Turn(action=Action("done"))], "success": success, "reward": float(success)}
+    return Episode(task=task, seed=seed, **made | fields)
+
+
+def unscored(task="t", seed=0, cause="engine gone"):
+    return Episode(task=Task(id=task), seed=seed, unscored=cause)
