@@ -1,11 +1,12 @@
 """Streams pages into an index."""
 
+import contextlib
+import os
 import shutil
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 import tantivy
-from filelock import FileLock
 
 from sandgym.records import SetupError
 from sandgym.search.layout import IndexSize, is_index, new_document, new_index, write_manifest
@@ -14,6 +15,30 @@ from sandgym.search.pages import MAX_TITLE, Page, one_line, split_passages, titl
 _MAX_THREADS = 8
 _HEAP = 256_000_000
 """For all threads together, so that memory is flat in the machine's cores as in the corpus's size."""
+
+
+def build_index(
+    corpus: str | os.PathLike[str],
+    out: str | os.PathLike[str],
+    *,
+    workers: int = 1,
+    replace: bool = False,
+    progress: Callable[[int], object] | None = None,
+) -> IndexSize:
+    """Index a corpus file or folder into the folder `out`, which appears only when it is whole.
+
+    With more than one of `workers`, wikitext is cleaned in spawned processes, so a calling script needs
+    its `if __name__ == "__main__":`. `progress` is called with each count of bytes read.
+    """
+    from sandgym.search.cleaning import cleaned
+    from sandgym.search.corpora import read_corpus
+
+    if workers < 1:
+        raise SetupError(f"workers must be 1 or more, not {workers}.")
+    if is_index(source := Path(corpus).expanduser()):
+        raise SetupError(f"{corpus} is already an index. Give it as the corpus of an environment.")
+    pages = cleaned(read_corpus(source, progress), workers)
+    return write_index(Path(out).expanduser(), pages, threads=workers, replace=replace)
 
 
 def write_pages(index: tantivy.Index, pages: Iterable[Page], threads: int = 1) -> IndexSize:
@@ -54,22 +79,35 @@ def write_index(folder: Path, pages: Iterable[Page], *, threads: int = 1, replac
     """Build beside `folder` and rename, so that the folder is a whole index or as it was."""
     folder = folder.resolve()
     _check_free(folder, replace)
-    folder.parent.mkdir(parents=True, exist_ok=True)
+    with _work_folder(folder) as work:
+        (new := work / "new").mkdir()
+        size = write_pages(new_index(new), pages, threads)
+        write_manifest(new, size)
+        _make_shareable(new)
+        if replace and is_index(folder):
+            folder.rename(work / "old")
+        new.rename(folder)
+    return size
+
+
+@contextlib.contextmanager
+def _work_folder(folder: Path) -> Iterator[Path]:
+    """An empty folder beside `folder`. Its name is fixed, so the next build clears what a killed one left."""
+    import filelock
+
     work = folder.with_name(f".{folder.name}.partial")
-    with FileLock(folder.with_name(f".{folder.name}.lock")):
-        shutil.rmtree(work, ignore_errors=True)  # What a killed build left.
+    work.mkdir(parents=True, exist_ok=True)
+    try:
+        held = filelock.FileLock(work / "lock").acquire(timeout=0)
+    except filelock.Timeout as error:
+        raise SetupError(f"Another process is building {folder}. Wait for it, or stop it.") from error
+    with held:
         try:
-            (new := work / "new").mkdir(parents=True)
-            size = write_pages(new_index(new), pages, threads)
-            write_manifest(new, size)
-            _make_shareable(new)
-            _check_free(folder, replace)
-            if is_index(folder):
-                folder.rename(work / "old")
-            new.rename(folder)
+            for left in ("new", "old"):
+                shutil.rmtree(work / left, ignore_errors=True)
+            yield work
         finally:
             shutil.rmtree(work, ignore_errors=True)
-    return size
 
 
 def _check_free(folder: Path, replace: bool) -> None:

@@ -6,6 +6,8 @@ from pathlib import Path
 
 from sandgym.records import SetupError, Task
 from sandgym.search.layout import is_index
+from sandgym.search.live import LiveWikipedia
+from sandgym.search.remote import RetrievalServer
 from sandgym.search.retriever import Retriever
 from sandgym.search.sharing import index_of_files, index_of_folder, index_of_tasks
 
@@ -30,13 +32,11 @@ def open_corpus(corpus: Corpus, tasks: Sequence[Task] = ()) -> Retriever:
 
 def _named(corpus: str | os.PathLike[str]) -> Retriever:
     if corpus == "live":
-        from sandgym.search.live import LiveWikipedia
-
         return LiveWikipedia()
     if isinstance(corpus, str) and corpus.startswith(("http://", "https://")):
-        from sandgym.search.remote import RetrievalServer
-
-        return RetrievalServer(corpus)
+        server = RetrievalServer(corpus)
+        server.check()
+        return server
     if not os.fspath(corpus):
         raise SetupError("The corpus's path is empty.")
     path = Path(corpus).expanduser()

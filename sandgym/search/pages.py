@@ -10,6 +10,7 @@ from sandgym.records.text import well_formed
 
 MAX_QUERY = 10_000
 MAX_TITLE = 1_000
+MAX_PAGE = 2**25
 MAX_PASSAGE = 1_800
 """Ten passages this long, with their titles, fit in one observation of the default size."""
 _USUAL_PASSAGE = 800
@@ -34,6 +35,12 @@ def one_line(text: str) -> str:
 def title_key(title: str) -> str:
     """What spellings of one title have in common: no case, underscores or HTML entities."""
     return one_line(unicodedata.normalize("NFKC", html.unescape(title)).replace("_", " ")).casefold()
+
+
+def without_title(title: str, text: str) -> str:
+    """`text` less a first line that only repeats the title, plain or as a Markdown heading."""
+    line, _, rest = text.lstrip().partition("\n")
+    return rest if line.lstrip("# ").rstrip() == title else text
 
 
 def split_passages(text: str) -> list[str]:

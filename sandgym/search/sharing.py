@@ -3,14 +3,13 @@
 import hashlib
 import threading
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-import platformdirs
-from filelock import FileLock
-
+from sandgym.reading.cache import cache_folder
 from sandgym.records import SearchTask, SetupError, Task
-from sandgym.search.building import write_index, write_pages
+from sandgym.search.building import build_index, write_index, write_pages
 from sandgym.search.index import Index
 from sandgym.search.layout import VERSION, is_index, new_index
 from sandgym.search.pages import Page, one_line
@@ -47,11 +46,11 @@ def index_of_tasks(tasks: Sequence[Task]) -> Index:
 
 def index_of_files(path: Path) -> Index:
     """The index of a corpus file or folder, built again when any of its files changes."""
-    from sandgym.search.corpora import corpus_files, read_corpus
+    from sandgym.search.corpora import corpus_files
 
     stats = ((file.resolve(), file.stat()) for file in corpus_files(path))
     name = _digest(f"{file} {at.st_size} {at.st_mtime_ns} {at.st_ctime_ns}" for file, at in stats)
-    return _once(name, lambda: _cached(name, read_corpus(path)))
+    return _once(name, lambda: _cached(name, partial(build_index, path)))
 
 
 def index_of_folder(folder: Path) -> Index:
@@ -72,29 +71,33 @@ def _pages_of(tasks: Sequence[Task]) -> list[Page]:
 
 def _index_of_pages(pages: Sequence[Page]) -> Index:
     name = _digest(f"{one_line(page.title)}\n{page.text}" for page in pages)
-    return _once(name, lambda: _MemoryIndex(pages) if len(pages) <= MAX_IN_MEMORY else _cached(name, pages))
+    if len(pages) <= MAX_IN_MEMORY:
+        return _once(name, lambda: _MemoryIndex(pages))
+    return _once(name, lambda: _cached(name, partial(write_index, pages=pages)))
 
 
 def _once(key: object, make: Callable[[], Index], holding: object = None) -> Index:
     with _lock:
-        _recent[key] = _recent.pop(key, None) or (make(), holding)
+        _recent[key] = _recent.pop(key) if key in _recent else (make(), holding)
         while len(_recent) > _KEPT:
             del _recent[next(iter(_recent))]
         return _recent[key][0]
 
 
-def _cached(name: str, pages: Iterable[Page]) -> Index:
-    folder = platformdirs.user_cache_path("sandgym") / "indexes" / name
+def _cached(name: str, build: Callable[[Path], object]) -> Index:
+    from filelock import FileLock
+
+    folder = cache_folder() / "indexes" / name
     if not is_index(folder):
         try:
             folder.parent.mkdir(parents=True, exist_ok=True)
             with FileLock(folder.with_name(f".{name}.wait")):
                 if not is_index(folder):
-                    write_index(folder, pages)
+                    build(folder)
         except OSError as error:
             raise SetupError(
                 f"Cannot build the index in {folder.parent} ({error}). "
-                "Set XDG_CACHE_HOME to a writable folder, or build it with `sandgym index`."
+                "Set SANDGYM_CACHE to a writable folder, or build it with `sandgym index`."
             ) from error
     return Index(folder)
 
