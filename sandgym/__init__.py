@@ -1,3 +1,22 @@
-"""Gymnasium environments for LLM agents. Importing the package registers them."""
+"""Gymnasium environments for LLM agents, through MCP tools or a sandboxed terminal.
+
+`__init__.pyi` lists the public names, and each is imported on first use. docs/api.md describes them.
+"""
+
+import gymnasium
+import lazy_loader
 
 __version__ = "0.1.0"
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+
+gymnasium.register(
+    "sandgym/Coding-v0",
+    entry_point="sandgym.envs.coding:Coding",
+    vector_entry_point="sandgym.envs.vector:make_coding_vector",
+)
+gymnasium.register(
+    "sandgym/WikiSearch-v0",
+    entry_point="sandgym.envs.wikisearch:WikiSearch",
+    vector_entry_point="sandgym.envs.vector:make_search_vector",
+)

@@ -12,6 +12,7 @@ from sandgym.records.tasks import SearchTask, Task
 from sandgym.records.verdicts import Change, Finding
 
 ActionSpaceName = Literal["mcp", "terminal"]
+BudgetShape = Literal["cutoff", "ceiling", "target"]
 
 _TASK_KINDS: dict[str, type[Task]] = {"coding": CodingTask, "search": SearchTask}
 
@@ -41,6 +42,8 @@ class Turn(BaseModel):
     calls: list[ToolCall] = []
     results: list[ToolResult] = []
     observation: str = ""
+    shown: list[tuple[int, int]] = []
+    """Where each result's text starts and ends in `observation`."""
     malformed: bool = False
     rewards: dict[str, float] = {}
     details: dict[str, Any] = {}
@@ -57,6 +60,17 @@ class Turn(BaseModel):
             yield call, result
             yield from result.nested
 
+    def messages(self) -> list[dict[str, str]]:
+        """The chat messages that answer the action: one `tool` message a native call, or a `user` message."""
+        if not self.action.calls:
+            return [{"role": "user", "content": self.observation}]
+        spans = self.shown or [(0, len(self.observation))] * len(self.action.calls)
+        return [
+            {"role": "tool", "name": call.name, "content": self.observation[start:end]}
+            | ({"tool_call_id": call.id} if call.id is not None else {})
+            for call, (start, end) in zip(self.action.calls, spans, strict=True)
+        ]
+
 
 class Episode(BaseModel):
     """One attempt at one task. The fields from `success` on are filled in when it ends."""
@@ -67,6 +81,9 @@ class Episode(BaseModel):
     actions: ActionSpaceName = "mcp"
     seed: int | None = None
     token_budget: int | None = None
+    budget_shape: BudgetShape = "cutoff"
+    forked_at: int | None = None
+    """How many turns this episode shares with the one that it was forked from."""
     prompt: list[dict[str, str]] = []
     """The system and user messages that opened the episode."""
     tools: list[dict[str, Any]] = []
@@ -108,9 +125,21 @@ class Episode(BaseModel):
             actions=self.actions,
             seed=self.seed,
             token_budget=self.token_budget,
+            budget_shape=self.budget_shape,
+            forked_at=self.forked_at,
             prompt=self.prompt,
             tools=self.tools,
             turns=self.turns[: index + 1],
             answer=self.answer if index == len(self.turns) - 1 else None,
             state=self.turns[index].state,
+        )
+
+    def copy_record(self) -> "Episode":
+        """A copy that can be played on or scored without touching this one. It shares what never changes."""
+        turns = [
+            turn.model_copy(update={"rewards": dict(turn.rewards), "details": dict(turn.details)})
+            for turn in self.turns
+        ]
+        return self.model_copy(
+            update={"turns": turns, "rewards": dict(self.rewards), "details": dict(self.details)}
         )

@@ -1,0 +1,34 @@
+# Every target sets up what it needs, from python3 and make alone.
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint system-packages
+
+demo: .venv/.core system-packages
+	$(BIN)/sandgym demo
+
+test: .venv/.dev system-packages
+	$(BIN)/sandgym image build
+	$(BIN)/pytest -q -n 2
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+system-packages:
+	@scripts/need-packages mmdebstrap:mmdebstrap bwrap:bubblewrap
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "sandgym needs Python 3.11 or later: run make PYTHON=python3.11")'
+	@$(PYTHON) -c 'import ensurepip' 2>/dev/null || scripts/need-packages none:python3-venv
+	$(PYTHON) -m venv .venv
+
+.venv/.core: pyproject.toml $(BIN)/pip
+	$(BIN)/pip install -q --disable-pip-version-check -e .
+	@touch $@
+
+.venv/.dev: pyproject.toml $(BIN)/pip
+	$(BIN)/pip install -q --disable-pip-version-check -e '.[dev]'
+	@touch $@ .venv/.core

@@ -1,0 +1,46 @@
+"""`sandgym/Coding-v0`: change a workspace so that hidden tests pass, and change nothing else."""
+
+import functools
+import warnings
+from typing import Any
+
+from sandgym.envs.env import Env
+from sandgym.envs.factory import tasks_of_kind
+from sandgym.grading.collateral import CollateralConfig
+from sandgym.grading.grader import grade, statement
+from sandgym.records import CodingTask, SetupError
+from sandgym.rewards.coding import CODING_REWARDS, order_problem
+from sandgym.tasks.starters import starter_coding_tasks
+from sandgym.tools.files import FILE_TOOLS
+from sandgym.tools.tool import tool
+
+
+@tool
+def submit() -> str:
+    """End the episode and have your changes graded."""
+    return "Submitted."
+
+
+class Coding(Env):
+    """Coding tasks. `collateral` sets the weights of the penalty; `Env` takes the other arguments."""
+
+    def __init__(
+        self, tasks: Any = None, *, collateral: CollateralConfig | None = None, **settings: Any
+    ) -> None:
+        if not isinstance(collateral, CollateralConfig | None):
+            raise SetupError(f"collateral must be a sandgym.CollateralConfig, not {collateral!r:.80}.")
+        super().__init__(
+            starter_coding_tasks() if tasks is None else tasks_of_kind(tasks, CodingTask),
+            [*FILE_TOOLS, submit],
+            functools.partial(grade, collateral=collateral),
+            describe=_describe,
+            workspace=True,
+            default_rewards=CODING_REWARDS,
+            **settings,
+        )
+        if problem := order_problem(self.rewards):
+            warnings.warn(problem, stacklevel=2)
+
+
+def _describe(task: CodingTask) -> str:
+    return f"{task.prompt.rstrip()}\n\n{statement(task)}"

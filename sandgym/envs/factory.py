@@ -1,0 +1,70 @@
+"""Finds an environment by its short name, its Gymnasium id, or `module:factory`."""
+
+import importlib
+import os
+import sys
+from typing import Any, TypeVar
+
+from sandgym.envs.env import Env
+from sandgym.records import SetupError, Task
+from sandgym.rewards.hooks import Reward
+from sandgym.tasks import load_tasks
+
+T = TypeVar("T", bound=Task)
+
+_CODING = ("sandgym.envs.coding:Coding", "sandgym.rewards.coding:CODING_REWARDS")
+_SEARCH = ("sandgym.envs.wikisearch:WikiSearch", "sandgym.rewards.search:SEARCH_REWARDS")
+_BUILT_IN = {
+    "coding": _CODING,
+    "sandgym/Coding-v0": _CODING,
+    "search": _SEARCH,
+    "sandgym/WikiSearch-v0": _SEARCH,
+}
+
+
+def make_env(name: str, /, **arguments: Any) -> Env:
+    """The environment `coding`, `search` or `module:factory`, with no Gymnasium wrapper around it."""
+    if name not in _BUILT_IN and ":" not in name:
+        raise SetupError(f"There is no environment {name!r}: use coding, search or module:factory.")
+    made = find(_BUILT_IN[name][0] if name in _BUILT_IN else name)(**arguments)
+    env = getattr(made, "unwrapped", None)
+    if not isinstance(env, Env):
+        raise SetupError(f"{name} returned {type(made).__name__}, not a sandgym.Env.")
+    return env
+
+
+def default_rewards(env_id: str) -> list[Reward]:
+    """The hooks that a built-in environment uses unless it is given `rewards=`."""
+    if env_id not in _BUILT_IN:
+        raise SetupError(f"{env_id!r} is not a built-in environment. They are: {', '.join(_BUILT_IN)}.")
+    return list(find(_BUILT_IN[env_id][1]))
+
+
+def find(path: str) -> Any:
+    """What `module:name` names. As with `python -m`, the module may be in the current folder."""
+    module_name, _, name = path.rpartition(":")
+    if not (name.isidentifier() and all(part.isidentifier() for part in module_name.split("."))):
+        raise SetupError(
+            f"{path!r} is not of the form module:name, such as my_env:make or examples.shop:make."
+        )
+    if not module_name.startswith("sandgym.") and os.getcwd() not in sys.path:
+        sys.path.append(os.getcwd())
+    try:
+        module = importlib.import_module(module_name)
+    except ModuleNotFoundError as error:
+        raise SetupError(f"{path} cannot be imported: there is no module {error.name!r}.") from error
+    if not hasattr(module, name):
+        raise SetupError(f"The module {module_name} has no {name!r}.")
+    return getattr(module, name)
+
+
+def tasks_of_kind(source: Any, kind: type[T]) -> list[T]:
+    """The tasks of `source`, which must all be of `kind`."""
+    tasks = []
+    for task in load_tasks(source):
+        if not isinstance(task, kind):
+            raise SetupError(
+                f"The task {task.id!r} is a {type(task).__name__}, but this environment plays a {kind.__name__}."
+            )
+        tasks.append(task)
+    return tasks

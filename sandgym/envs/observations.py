@@ -1,0 +1,70 @@
+"""Turns a turn's results into the text that the agent reads, and keeps only the evidence that stands in it."""
+
+import re
+from itertools import groupby
+from typing import Any
+
+from sandgym.envs.settings import Settings
+from sandgym.records import Passage, ToolResult, Turn
+from sandgym.records.text import well_formed
+
+#: A passage that was cut counts from this many characters on, or from half of it if that is less.
+_ENOUGH = 200
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])")
+
+
+def observe(turn: Turn, settings: Settings) -> None:
+    """Write the observation of a turn whose calls have all been answered."""
+    wording = settings.format_result or (_information if settings.parser == "search-r1" else plain_wording)
+    observation, shown = "", []
+    for index, result in enumerate(turn.results):
+        text = well_formed(wording(result))
+        if result.evidence:
+            turn.results[index] = result.model_copy(update={"evidence": _visible(result.evidence, text)})
+        if len(turn.results) > 1:
+            observation += "\n\n" * bool(index) + f"[{index + 1}. {result.name}]\n"
+        shown.append((len(observation), len(observation) + len(text)))
+        observation += text
+    turn.observation, turn.shown = observation, shown
+
+
+def plain_wording(result: ToolResult) -> str:
+    """The output as it is, with a note if a command failed or nothing was printed."""
+    if result.timed_out:
+        note = "[timed out, and stopped]"
+    elif result.exit_code:
+        note = f"[exit code {result.exit_code}]"
+    else:
+        return result.output or "[no output]"
+    return result.output + ("\n" if result.output and not result.output.endswith("\n") else "") + note
+
+
+def _information(result: ToolResult) -> str:
+    return f"<information>{plain_wording(result)}</information>"
+
+
+def result_info(result: ToolResult) -> dict[str, Any]:
+    """One entry of `info["results"]`."""
+    info = {"name": result.name, "output": result.output, "is_error": result.is_error}
+    if result.exit_code is None:
+        return info
+    return info | {
+        "exit_code": result.exit_code,
+        "timed_out": result.timed_out,
+        "truncated": result.truncated,
+    }
+
+
+def _visible(passages: list[Passage], text: str) -> list[Passage]:
+    spaced = " ".join(text.split())
+    seen = []
+    for passage in dict.fromkeys(passages):
+        whole = " ".join(passage.text.split())
+        if whole and whole in spaced:
+            seen.append(passage)
+            continue
+        sentences = filter(None, _SENTENCE_END.split(whole))
+        runs = [" ".join(run) for stands, run in groupby(sentences, spaced.__contains__) if stands]
+        if sum(map(len, runs)) >= min(len(whole) / 2, _ENOUGH):
+            seen += [Passage(title=passage.title, text=run) for run in runs]
+    return seen

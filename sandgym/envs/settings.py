@@ -1,0 +1,81 @@
+"""The arguments that every environment takes, checked once."""
+
+import difflib
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any, Literal, Self
+
+import pydantic
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveInt
+
+from sandgym.envs.parsers import FORMS, Parser
+from sandgym.records import ActionSpaceName, SetupError, ToolResult
+from sandgym.records.text import MAX_OUTPUT
+from sandgym.rewards.budget import TokenBudget
+from sandgym.sandboxes import SandboxConfig
+
+Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+
+
+def _as_budget(value: Any) -> TokenBudget | None:
+    if value is None or isinstance(value, TokenBudget):
+        return value
+    return TokenBudget(**value) if isinstance(value, Mapping) else TokenBudget(value)
+
+
+class Settings(BaseModel):
+    """docs/environments.md describes each field."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    actions: ActionSpaceName = "mcp"
+    rewards: list[Any] | None = None
+    extra_rewards: list[Any] = []
+    reward_weights: dict[str, float] = {}
+    extra_tools: list[Any] = []
+    allowed_tools: list[str] | None = None
+    sandbox: Annotated[pydantic.InstanceOf[SandboxConfig], BeforeValidator(SandboxConfig.of)] = Field(
+        default="auto", validate_default=True
+    )  # type: ignore[assignment]
+
+    max_turns: PositiveInt | None = 30
+    max_seconds: Seconds | None = None
+    token_budget: Annotated[pydantic.InstanceOf[TokenBudget] | None, BeforeValidator(_as_budget)] = None
+    tokenizer: Any = None
+    max_tool_calls: PositiveInt = 16
+    max_observation: PositiveInt = MAX_OUTPUT
+    command_timeout: Seconds = 60.0
+
+    system_prompt: str | None = None
+    format_result: Callable[[ToolResult], str] | None = None
+    parser: str | Parser = "tool_call"
+    on_no_call: Literal["submit", "retry"] = "submit"
+    on_error: Literal["unscored", "raise"] = "unscored"
+    render_mode: None = None
+
+    @classmethod
+    def of(cls, arguments: Mapping[str, Any]) -> Self:
+        """Check `arguments`. `None` stands for the default, but for `max_turns`, where it lifts the limit."""
+        for name in arguments.keys() - cls.model_fields.keys():
+            near = difflib.get_close_matches(name, cls.model_fields, 1)
+            advice = f"Did you mean {near[0]!r}?" if near else f"They are: {', '.join(cls.model_fields)}."
+            raise SetupError(f"{name!r} is not one of this environment's arguments. {advice}")
+        given = {name: value for name, value in arguments.items() if value is not None or name == "max_turns"}
+        if given.get("actions") == "terminal":
+            given.setdefault("parser", "command")
+        try:
+            settings = cls(**given)
+        except pydantic.ValidationError as error:
+            problem = error.errors()[0]
+            name, why = str(problem["loc"][0]), problem["msg"].removeprefix("Value error, ")
+            raise SetupError(f"{name}={arguments[name]!r:.80}: {why}") from None
+        settings._check()
+        return settings
+
+    def _check(self) -> None:
+        if isinstance(self.parser, str) and self.parser not in FORMS:
+            raise SetupError(f"parser={self.parser!r}: use a function, or one of {', '.join(FORMS)}.")
+        if self.parser in ("command", "fenced") and self.actions != "terminal":
+            raise SetupError(f"parser={self.parser!r} reads shell commands, so it needs actions='terminal'.")
+        counts = callable(self.tokenizer) or hasattr(self.tokenizer, "encode")
+        if self.tokenizer is not None and (isinstance(self.tokenizer, str) or not counts):
+            raise SetupError("tokenizer must have an encode method, or be a function from text to a count.")

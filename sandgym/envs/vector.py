@@ -1,0 +1,169 @@
+"""The vector env behind `gym.make_vec`: copies of one environment, stepped at once on threads."""
+
+import copy
+import functools
+from collections.abc import Callable, Sequence
+from concurrent.futures import wait
+from typing import Any, TypeVar
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.vector import AutoresetMode
+from gymnasium.vector.utils import batch_space
+
+from sandgym.background import in_thread
+from sandgym.envs.env import Env, Info, Step
+from sandgym.envs.factory import make_env
+from sandgym.records import Episode, SetupError
+
+T = TypeVar("T")
+
+
+class VectorEnv(gym.vector.VectorEnv[Any, Any, Any]):
+    """`num_envs` copies of `env`, which share its tasks, tools and index.
+
+    Each of `reset`'s options is one value for all, or a list with one for each env. With autoreset
+    disabled, a finished env ignores its action and pays 0 until `reset_mask` names it.
+    """
+
+    def __init__(
+        self,
+        env: gym.Env[Any, Any],
+        num_envs: int,
+        autoreset_mode: str | AutoresetMode = AutoresetMode.NEXT_STEP,
+    ) -> None:
+        inner = env.unwrapped
+        if not isinstance(inner, Env) or num_envs < 1:
+            raise SetupError("A VectorEnv takes a sandgym environment, and num_envs of at least 1.")
+        self.num_envs = num_envs
+        self.envs = [copy.copy(inner) for _ in range(num_envs)]
+        for each in self.envs:
+            each._np_random = None  # Copies of a seeded env would all draw the same tasks.
+        self.autoreset_mode = _mode(autoreset_mode)
+        self.metadata = inner.metadata | {"autoreset_mode": self.autoreset_mode}
+        self.single_observation_space, self.single_action_space = inner.observation_space, inner.action_space
+        self.observation_space = batch_space(inner.observation_space, num_envs)
+        self.action_space = batch_space(inner.action_space, num_envs)
+        self._observations = [""] * num_envs
+        self._ended = [(False, False)] * num_envs
+        self._played: dict[int, Episode] = {}
+
+    @property
+    def episodes(self) -> list[Episode]:
+        """Each env's record as the last call left it. One that just ended is here, even after an autoreset."""
+        return [self._played.get(index) or env.episode for index, env in enumerate(self.envs)]
+
+    def reset(
+        self, *, seed: int | Sequence[int | None] | None = None, options: Info | None = None
+    ) -> tuple[tuple[str, ...], Info]:
+        options = dict(options or {})
+        mask = self._each("reset_mask", options.pop("reset_mask", True))
+        seeds = range(seed, seed + self.num_envs) if isinstance(seed, int) else self._each("seed", seed)
+        super().reset(seed=seed if isinstance(seed, int) else seeds[0])
+        columns = {name: self._each(name, value) for name, value in options.items()}
+        chosen = [{name: column[index] for name, column in columns.items()} for index in range(self.num_envs)]
+        self._share_budgets(chosen)
+
+        indexes = [index for index in range(self.num_envs) if mask[index]]
+        infos: Info = {}
+        replies = _together(lambda index: self._reset_one(index, seeds[index], chosen[index]), indexes)
+        for index, info in zip(indexes, replies, strict=True):
+            self._add_info(infos, info, index)
+        return tuple(self._observations), infos
+
+    def step(self, actions: Sequence[Any]) -> tuple[tuple[str, ...], Any, Any, Any, Info]:
+        if not isinstance(actions, list | tuple | np.ndarray) or len(actions) != self.num_envs:
+            raise SetupError(f"step takes a list of {self.num_envs} actions, one for each env.")
+        steps = _together(lambda index: self._step_one(index, actions[index]), range(self.num_envs))
+        observations, rewards, terminated, truncated, each_info = zip(*steps, strict=True)
+        infos: Info = {}
+        for index, info in enumerate(each_info):
+            self._add_info(infos, info, index)
+        return observations, np.array(rewards), np.array(terminated), np.array(truncated), infos
+
+    def call(self, name: str, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
+        """Call the method `name` of every env at once, or read the attribute if it is no method."""
+
+        def call_one(index: int) -> Any:
+            found = getattr(self.envs[index], name)
+            result = found(*args, **kwargs) if callable(found) else found
+            if name == "finish":
+                self._ended[index] = result[2:4]
+            return result
+
+        return tuple(_together(call_one, range(self.num_envs)))
+
+    def get_attr(self, name: str) -> tuple[Any, ...]:
+        return tuple(getattr(env, name) for env in self.envs)
+
+    def close_extras(self, **kwargs: Any) -> None:
+        _together(lambda index: self.envs[index].close(), range(self.num_envs))
+
+    def _reset_one(self, index: int, seed: int | None = None, options: Info | None = None) -> Info:
+        self._observations[index], info = self.envs[index].reset(seed=seed, options=options)
+        self._ended[index] = (False, False)
+        self._played.pop(index, None)
+        return info
+
+    def _step_one(self, index: int, action: Any) -> Step:
+        if any(self._ended[index]):
+            if self.autoreset_mode == AutoresetMode.DISABLED:
+                return "", 0.0, *self._ended[index], {}
+            info = self._reset_one(index)
+            return self._observations[index], 0.0, False, False, info
+        env = self.envs[index]
+        observation, reward, terminated, truncated, info = env.step(action)
+        self._observations[index], self._ended[index] = observation, (terminated, truncated)
+        episode = env.episode
+        if terminated or truncated:
+            if self.autoreset_mode == AutoresetMode.SAME_STEP:
+                info = {"final_obs": observation, "final_info": info} | self._reset_one(index)
+            info["final_episode"] = episode
+        self._played[index] = episode
+        return self._observations[index], reward, terminated, truncated, info
+
+    def _each(self, name: str, value: Any) -> list[Any]:
+        if not isinstance(value, list | tuple | np.ndarray):
+            return [value] * self.num_envs
+        if len(value) != self.num_envs:
+            raise SetupError(f"{name} has {len(value)} values, but there are {self.num_envs} envs.")
+        return value.tolist() if isinstance(value, np.ndarray) else list(value)
+
+    def _share_budgets(self, chosen: list[Info]) -> None:
+        """Episodes asked for on one task are a group, and can be compared only under one budget."""
+        budget = self.envs[0].settings.token_budget
+        drawn: dict[str, int] = {}
+        for options in chosen:
+            if budget and options.get("task_id") is not None and options.get("token_budget") is None:
+                options["token_budget"] = drawn.setdefault(options["task_id"], budget.draw(self.np_random))
+
+
+def _make_vector(
+    name: str,
+    num_envs: int = 1,
+    autoreset_mode: str | AutoresetMode = AutoresetMode.NEXT_STEP,
+    max_episode_steps: int | None = None,
+    **arguments: Any,
+) -> VectorEnv:
+    """What `gym.make_vec` calls. A step limit becomes `max_turns`, so that the work is still graded."""
+    if max_episode_steps is not None:
+        arguments["max_turns"] = max_episode_steps
+    return VectorEnv(make_env(name, **arguments), num_envs, autoreset_mode)
+
+
+make_coding_vector = functools.partial(_make_vector, "coding")
+make_search_vector = functools.partial(_make_vector, "search")
+
+
+def _mode(given: str | AutoresetMode) -> AutoresetMode:
+    for mode in AutoresetMode:
+        if given in (mode, mode.value, mode.name, mode.name.lower()):
+            return mode
+    raise SetupError(f"autoreset_mode is next_step, same_step or disabled, not {given!r}.")
+
+
+def _together(function: Callable[[int], T], indexes: Sequence[int]) -> list[T]:
+    """Every call ends before the first error is raised, so that no env is left in mid-step."""
+    futures = [in_thread(function, index) for index in indexes]
+    wait(futures)
+    return [future.result() for future in futures]
