@@ -11,8 +11,8 @@ from sandgym.records import SetupError
 
 _CHUNK = 2**20
 _DECODER = json.JSONDecoder()
-# Joined files bring byte-order marks, and hand-kept ones bring comments.
-_GAP = re.compile(r"(?:[\s\ufeff\x1a\x1e]+|(?://|#)[^\n]*\n)*")
+# Joined files bring byte-order marks, hand-kept ones comments, and pasted ones code fences.
+_GAP = re.compile(r"(?:[\s\ufeff\x1a\x1e]+|(?://|#)[^\n]*\n|```\w*)*")
 _WRAPPER = re.compile(
     r"""\{\s*
     (?: "(?:version|name|description|domain|split|verifiedeval)" \s*:\s* (?:"[^"]*"|[\w.]+) \s*,\s* )*

@@ -66,7 +66,9 @@ def open_binary(path: PathLike, progress: Progress | None = None) -> Iterator[io
             file = stack.enter_context(path.open("rb"))
             stream = _buffered(_chunks(file, progress), path)
             if stream.peek().startswith(b"PK\x03\x04"):
-                stream = _buffered(_zip_member(stack.enter_context(zipfile.ZipFile(file)), path), path)
+                start = file.tell()
+                member = _zip_member(stack.enter_context(zipfile.ZipFile(file)), path)
+                stream = _buffered(_followed(member, file, start, progress), path)
             for _ in range(_MAX_LAYERS):
                 if (inner := _unpacked(stream, path)) is None:
                     break
@@ -98,6 +100,17 @@ def _chunks(file: IO[bytes], progress: Progress | None = None) -> Iterator[bytes
     while chunk := file.read(_CHUNK):
         if progress:
             progress(len(chunk))
+        yield chunk
+
+
+def _followed(
+    chunks: Iterator[bytes], file: IO[bytes], done: int, progress: Progress | None
+) -> Iterator[bytes]:
+    """`zipfile` reads the file by itself, so progress is told from the file's position."""
+    for chunk in chunks:
+        if progress and file.tell() > done:
+            progress(file.tell() - done)
+            done = file.tell()
         yield chunk
 
 

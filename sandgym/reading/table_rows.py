@@ -31,7 +31,7 @@ def table_rows(head: str, rest: TextIO, path: Path, columns: Collection[str]) ->
         raise SetupError(f"{path}, line {start + 1}: more than one column is named {repeated[0]!r}.")
     for line, cells in _records(chain(top[start + 1 :], lines), start + 2, delimiter, path):
         cells = [cell.strip() for cell in cells]
-        if not any(cells) or cells == names:
+        if not any(cells) or cells in (names, ["```"]):
             continue
         if any(cells[len(names) :]) or (not names[-1] and any(cells[len(names) - 1 :])):
             raise SetupError(

@@ -50,8 +50,10 @@ def _encoding(head: bytes, path: Path) -> str:
     for mark, encoding in _MARKS.items():
         if head.startswith(mark):
             return encoding
-    if b"\0" in head[:4096]:
-        return _wide_encoding(head[:4096], path)
+    # A stray zero is padding from a fixed-width export. Binary files have other control bytes too.
+    start = head[:4096]
+    if 0 in start and (start.count(0) > len(start) / 20 or re.search(rb"[\x01-\x06]", start)):
+        return _wide_encoding(start, path)
     text = codecs.getincrementaldecoder("utf-8")("surrogateescape").decode(head)
     invalid = len(re.findall("[\udc80-\udcff]", text))
     # Text in an older encoding is seldom valid UTF-8 by chance, so this is UTF-8, perhaps damaged.

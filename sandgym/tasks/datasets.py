@@ -6,6 +6,7 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
+from sandgym.reading.cache import cache_folder
 from sandgym.records import SetupError
 
 MAX_DOWNLOAD = 16 * 2**30
@@ -65,10 +66,8 @@ DATA_SETS = {
 def download(url: str, sha256: str | None = None) -> Path:
     """The local copy of `url`, which is whole and has the checksum, if one is given."""
     from filelock import FileLock
-    from platformdirs import user_cache_path
 
-    cache = Path(os.environ.get("SANDGYM_CACHE") or user_cache_path("sandgym"))
-    folder = cache / "downloads" / (sha256 or hashlib.sha256(url.encode()).hexdigest())[:16]
+    folder = cache_folder() / "downloads" / (sha256 or hashlib.sha256(url.encode()).hexdigest())[:16]
     try:
         name = PurePosixPath(unquote(urlsplit(url).path)).name.lstrip(".")[-100:]
         path = folder / (name or "download")

@@ -1,6 +1,7 @@
 """The starter questions, about a seeded, invented encyclopedia that no model can know from memory."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from random import Random
 
@@ -50,7 +51,7 @@ def starter_search_tasks(size: int = 300, seed: int = 0) -> list[SearchTask]:
         shown = list(dict.fromkeys(chain + random.sample(pages, _PASSAGES_A_TASK)))[:_PASSAGES_A_TASK]
         tasks.append(
             SearchTask(
-                id=f"invented-{seed}-{len(tasks) + 1}",
+                id=f"invented-{size}-{seed}-{len(tasks) + 1}",
                 question=random.choice(fact.asks).format(subject),
                 answers=answers,
                 evidence=[page.title for page in chain],
@@ -79,7 +80,7 @@ def _invent_pages(each: int, random: Random) -> list[_Page]:
     for name, kind in KINDS.items():
         for fact in kind.facts:
             # Each page is drawn once for each fact, so no answer and no page is worth guessing.
-            values = (
+            values: Sequence[_Page | int] = (
                 random.sample(by_kind[fact.kind], each)
                 if isinstance(fact, Link)
                 else random.choices(fact.values, k=each)

@@ -27,6 +27,8 @@ _FURTHER_ANSWER = re.compile(r"(answer_)?aliases|answer_?\d+")
 _CONTEXTS = ("passages", "paragraphs", "contexts", "context")
 _EVIDENCE = ("supporting_facts", "evidence", "supporting_titles")
 _READ = {*_IDS, *_QUESTIONS, *_ANSWERS, *_CONTEXTS, *_EVIDENCE}
+_PACKED = re.compile(r"""\s*(\[[\s\[{]*|\{\s*)["']|\[\]$""")
+_STRING = re.compile(r"""('(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")(\s+(?=["']))?""")
 
 #: The names that mark the header of a table of questions.
 COLUMNS = frozenset((*_QUESTIONS, *_ANSWERS))
@@ -44,19 +46,19 @@ def _text(value: object, what: str) -> str:
         return "" if math.isnan(value) else str(value).removesuffix(".0")
     if isinstance(value, dict | list | bytes):
         raise ValueError(f"the {what} must be text, not {str(value)[:60]}")
-    return "" if value is None else well_formed(str(value)).strip()
+    return "" if value is None else well_formed(str(value)).replace("\0", "").strip()
 
 
 def _unpacked(value: Any) -> Any:
     """A list or mapping that a table's cell holds as JSON or as Python prints it; else `value`."""
-    if not (isinstance(value, str) and re.match(r"""\s*(\[[\s\[{]*|\{\s*)["']|\[\]$""", value)):
+    if not (isinstance(value, str) and _PACKED.match(value)):
         return value
-    # NumPy prints a list with no commas, and Python would join its strings into one.
-    strings = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
     with suppress(ValueError, RecursionError):
         return json.loads(value)
-    with suppress(ValueError, SyntaxError, RecursionError, MemoryError):
-        return ast.literal_eval(re.sub(rf"""({strings})(\s+(?=["']))?""", _with_comma, value.strip()))
+    with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        # NumPy prints a list with no commas, and Python would join its strings into one.
+        literal = ast.literal_eval(_STRING.sub(_with_comma, value.strip()))
+        return literal if isinstance(literal, list | dict) else value
     return value
 
 
@@ -79,7 +81,7 @@ def _answers(value: Any) -> list[str]:
     if isinstance(value, list | tuple):
         return [answer for item in value for answer in _answers(item)]
     if not isinstance(value, dict):
-        return [text] if (text := _text(value, "answer")) else []
+        return _one_answer(_text(value, "answer"))
     fields = fold_names(value)
     if len(fields.get("spans") or []) > 1:
         raise ValueError("the answer has several spans that are all required, which cannot be graded")
@@ -87,6 +89,15 @@ def _answers(value: Any) -> list[str]:
     if not parts:
         raise ValueError(f"the answer must be text or a list of texts, not {str(value)[:60]}")
     return _answers([fields[name] for name in parts])
+
+
+def _one_answer(text: str) -> list[str]:
+    if _PACKED.match(text):
+        raise ValueError(f"the answer {text[:60]!r} starts as a list but is not one. Write it as JSON")
+    if text == "<unk>":
+        raise ValueError("the answer is withheld, as in TriviaQA's test split. Use a split with answers")
+    # GSM8K puts the working first.
+    return [text.rpartition("\n#### ")[2]] if text else []
 
 
 def _passage(record: Any, title: str) -> Passage:
