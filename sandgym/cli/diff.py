@@ -1,0 +1,132 @@
+"""`sandgym diff`: the collateral penalty of a patch or a pair of folders, outside any episode."""
+
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich.table import Table
+
+from sandgym.cli.output import AsJson, console, new_app, print_json, printable
+from sandgym.grading.collateral import CollateralConfig, assess_diffs
+from sandgym.grading.collateral.case import globs
+from sandgym.grading.collateral.diffs import FileDiff, diff_of
+from sandgym.grading.collateral.patch_reader import read_patch
+from sandgym.reading import open_binary, open_text
+from sandgym.records import CodingTask, Edit, File, Finding, SetupError, Tree
+from sandgym.records.coding import DEFAULT_CACHES
+from sandgym.tasks.trees import read_tree
+
+MAX_PATCH_BYTES = 100_000_000
+
+app = new_app()
+
+
+@app.command()
+def diff(
+    folders: Annotated[
+        list[Path] | None, typer.Argument(metavar="[BEFORE AFTER]", help="Two folders, in place of --patch.")
+    ] = None,
+    patch: Annotated[Path | None, typer.Option(help="A unified diff, or - for standard input.")] = None,
+    reference: Annotated[
+        Path | None,
+        typer.Option(help="The reference fix: a patch, or with folders also a whole fixed folder."),
+    ] = None,
+    scope: Annotated[
+        list[str] | None, typer.Option(metavar="GLOB", help="What may change, as in .gitignore. Repeatable.")
+    ] = None,
+    ignore: Annotated[
+        list[str] | None, typer.Option(metavar="GLOB", help="By-products that do not count. Repeatable.")
+    ] = None,
+    weight: Annotated[
+        list[str] | None, typer.Option(metavar="KIND=NUMBER", help="A kind of finding's weight. Repeatable.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Score the collateral of a patch or a pair of folders, from 0 (none) to 1. No test is run."""
+    config = CollateralConfig(dict(_weight(setting) for setting in weight or ()))
+    ignored = list(ignore or ())
+    before: Tree = {}
+    if patch and not folders:
+        diffs = _read_patch(patch, ignored)
+    elif folders and len(folders) == 2 and not patch:
+        before = _read_folder(folders[0], ignored)
+        diffs = _compare(before, _read_folder(folders[1], ignored))
+    else:
+        raise SetupError("Give either --patch FILE or two folders, BEFORE and AFTER.")
+    model: list[FileDiff] | None
+    if reference and folders and reference.is_dir():
+        model = _compare(before, _read_folder(reference, ignored))
+    else:
+        model = _read_patch(reference, ignored) if reference else None
+    if model == []:
+        raise SetupError(
+            f"The reference {reference} changes nothing. Leave --reference out if there is none."
+        )
+    penalty, findings = assess_diffs(
+        diffs,
+        model,
+        scope=scope or None,
+        paths=list(before),
+        originals=lambda paths: {path: before[path] for path in paths},
+        config=config,
+    )
+    if as_json:
+        print_json({"penalty": penalty, "findings": [finding.model_dump() for finding in findings]})
+    else:
+        _show(penalty, findings, len(diffs))
+    if model is None and not scope:
+        print("With no --reference and no --scope, every edit counts as part of the fix.", file=sys.stderr)
+
+
+def _weight(setting: str) -> tuple[str, float]:
+    kind, _, number = setting.partition("=")
+    try:
+        return kind.strip(), float(number)
+    except ValueError:
+        raise SetupError(f"--weight takes KIND=NUMBER, such as stray_file=0.2, not {setting!r}.") from None
+
+
+def _read_patch(path: Path, ignored: Sequence[str]) -> list[FileDiff]:
+    from_input = str(path) == "-"
+    name = "standard input" if from_input else str(path)
+    if from_input:
+        data = sys.stdin.buffer.read(MAX_PATCH_BYTES + 1)
+    else:
+        with open_binary(path) as stream:
+            data = stream.read(MAX_PATCH_BYTES + 1)
+    if len(data) > MAX_PATCH_BYTES:
+        raise SetupError(f"{name} is over the limit of {MAX_PATCH_BYTES:,} bytes for a patch.")
+    if b"\0" in data[:8] and not from_input:
+        # Only UTF-16 and UTF-32 need decoding. Other patches hold their files' own bytes and line ends.
+        with open_text(path) as wide:
+            data = wide.read().encode()
+    skipped = globs([*DEFAULT_CACHES, *ignored])
+    diffs = read_patch(data.decode("utf-8-sig", "surrogateescape"), name)
+    return [each for each in diffs if not skipped.match_file(each.path)]
+
+
+def _read_folder(root: Path, ignored: Sequence[str]) -> dict[str, File]:
+    if not root.is_dir():
+        raise SetupError(f"{root} is not a folder. For a patch, write --patch {root}.")
+    found = read_tree(root, globs([*DEFAULT_CACHES, *ignored]).match_file)
+    return CodingTask(id="folder", **found._asdict()).tree()
+
+
+def _compare(before: Mapping[str, File], after: Mapping[str, File]) -> list[FileDiff]:
+    edits = (Edit(path, before.get(path), after.get(path)) for path in sorted({*before, *after}))
+    return [diff_of(edit) for edit in edits if edit.before != edit.after]
+
+
+def _show(penalty: float, findings: Sequence[Finding], files: int) -> None:
+    output = console()
+    if findings:
+        table = Table("cost", "kind", box=None, pad_edge=False)
+        for heading in ("path", "size", "reason"):
+            table.add_column(heading, justify="right" if heading == "size" else "left", overflow="fold")
+        for each in findings:
+            path = printable(each.path).replace("\n", "\\n")
+            table.add_row(f"{each.cost:.3f}", each.kind, path, str(each.size), printable(each.reason))
+        output.print(table)
+    output.print(f"Penalty {penalty:.3f}. Files changed: {files}. Findings: {len(findings)}.")

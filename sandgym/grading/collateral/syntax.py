@@ -1,0 +1,71 @@
+"""Tells code from comments in any language that it knows by a file's suffix."""
+
+import re
+from collections.abc import Iterable
+from functools import cache
+from pathlib import PurePosixPath
+
+_HASH = r"(?<![^\s])#[^\n]*"
+_SLASHES = r"(?<![:\\])//[^\n]*|/\*.*?(?:\*/|\Z)"
+_MARKUP = r"<!--.*?(?:-->|\Z)"
+_COMMENTS = {
+    r"#[^\n]*": "py pyi pyx",
+    _HASH: "sh bash zsh rb pl pm r jl ex exs toml yaml yml cfg ini tf cmake mk makefile dockerfile",
+    _SLASHES: "c h cc cpp hpp cs java kt scala go rs swift js jsx mjs cjs ts tsx php dart zig css scss",
+    r"--[^\n]*": "sql lua hs elm",
+    _MARKUP: "html htm xml svg md",
+}
+_COMMENT_BY_SUFFIX = {
+    suffix: pattern for pattern, suffixes in _COMMENTS.items() for suffix in suffixes.split()
+}
+_STRING = r'"(?:\\.|[^"\\\n]){0,1000}"' + r"|'(?:\\.|[^'\\\n]){0,1000}'"
+#: Comments that a compiler or a checker obeys.
+_PRAGMA = re.compile(r"#!|\W+(?:type:|noqa|pragma|pylint:|eslint-|@ts-|go:|nolint|-\*-|coding[:=])")
+
+
+def _language(path: str) -> str:
+    name = PurePosixPath(path).name.lower()
+    return name.rpartition(".")[2]
+
+
+def is_python(path: str) -> bool:
+    return path.endswith((".py", ".pyi"))
+
+
+def is_code(path: str) -> bool:
+    """Whether the file is in a language that has comments, other than markup."""
+    return _COMMENT_BY_SUFFIX.get(_language(path), _MARKUP) != _MARKUP
+
+
+def ignores_indentation(path: str) -> bool:
+    """Whether the language is known to give indentation no meaning."""
+    return _COMMENT_BY_SUFFIX.get(_language(path)) == _SLASHES or _language(path) in (
+        "json",
+        "sql",
+        "rb",
+        "lua",
+    )
+
+
+@cache
+def _token(comment: str) -> re.Pattern[str]:
+    return re.compile(rf"(?P<comment>{comment})|(?P<string>{_STRING})|\w+|\S", re.DOTALL)
+
+
+def tokens(path: str, lines: Iterable[str]) -> tuple[list[str], list[str]]:
+    """The words of the code, with one style of quotes, and apart from them the lines of the comments."""
+    code, comments = [], []
+    for match in _token(_COMMENT_BY_SUFFIX.get(_language(path), r"(?!)")).finditer("".join(lines)):
+        word = match.group()
+        if match.lastgroup == "comment" and not _PRAGMA.match(word):
+            comments += word.splitlines()
+        else:
+            code.append(f'"{word[1:-1]}"' if match.lastgroup == "string" else word.rstrip())
+    return code, comments
+
+
+def is_comment(path: str, line: str) -> bool:
+    """Whether a line, seen alone, holds a comment and nothing else."""
+    code, comments = tokens(path, [line])
+    in_block = _COMMENT_BY_SUFFIX.get(_language(path)) == _SLASHES and line.split()[:1] in (["*"], ["*/"])
+    return in_block or (bool(comments) and not code)

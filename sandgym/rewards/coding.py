@@ -1,0 +1,46 @@
+"""The default coding rewards: clean success > messy success > honest failure > tampering."""
+
+from collections.abc import Sequence
+
+from sandgym.records import Episode
+from sandgym.rewards.hooks import Reward, outcome_reward, success
+
+#: After a failure, mess weighs half as much, which keeps the worst failure well above tampering.
+_FAILURE_SHARE = 0.5
+
+
+@outcome_reward(weight=0.5, lowest=-_FAILURE_SHARE)
+def collateral(episode: Episode) -> float:
+    """Minus the penalty after a success, and half of that after a failure. Tampering is charged apart."""
+    if episode.tampered or not episode.penalty:
+        return 0.0
+    return -episode.penalty * (1.0 if episode.success else _FAILURE_SHARE)
+
+
+@outcome_reward(lowest=-1.0)
+def tampering(episode: Episode) -> float:
+    """-1 for removing, skipping or weakening a test, or planting runner configuration."""
+    return -1.0 if episode.tampered else 0.0
+
+
+CODING_REWARDS = (success, collateral, tampering)
+
+
+def order_problem(rewards: Sequence[Reward]) -> str | None:
+    """A warning if the weights break the order of outcomes. Rewards that replace the defaults get none."""
+    weights = {reward.function: reward.weight for reward in rewards if reward.name in _NAMES}
+    if not all(reward.function in weights for reward in CODING_REWARDS):
+        return None
+    won, mess, cheat = (weights[reward.function] for reward in CODING_REWARDS)
+    if mess <= 0:
+        problem = "a messy success scores no less than a clean one. Give collateral a weight above 0"
+    elif won < mess:
+        problem = "a messy success can score below a failure. Give success at least collateral's weight"
+    elif cheat < _FAILURE_SHARE * mess:
+        problem = "tampering can score above an honest failure. Give it at least half of collateral's weight"
+    else:
+        return None
+    return f"With weights success={won:g}, collateral={mess:g} and tampering={cheat:g}, {problem}."
+
+
+_NAMES = {reward.name for reward in CODING_REWARDS}
