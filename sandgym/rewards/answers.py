@@ -26,7 +26,10 @@ def words(text: str, *, split_at_marks: bool = False) -> list[str]:
 
     "U.S." is one word, or two with `split_at_marks`. Chinese and Japanese have a word a character.
     """
+    return [word for word in _all_words(text, split_at_marks) if word not in ARTICLES]
 
+
+def _all_words(text: str, split_at_marks: bool = False) -> list[str]:
     def replace(mark: re.Match[str]) -> str:
         if mark["numeric"] or unicodedata.category(mark[0])[0] == "M":  # Vowel signs are letters.
             return mark[0]
@@ -35,13 +38,12 @@ def words(text: str, *, split_at_marks: bool = False) -> list[str]:
     if not text.isascii():
         text = _ACCENTS.sub("", unicodedata.normalize("NFKD", text)).replace("\u2212", "-")
         text = _UNSPACED_SCRIPT.sub(r" \g<0> ", unicodedata.normalize("NFC", text))
-    plain = _MARK.sub(replace, _THOUSANDS.sub("", text.casefold()))
-    return [word for word in plain.split() if word not in ARTICLES]
+    return _MARK.sub(replace, _THOUSANDS.sub("", text.casefold())).split()
 
 
 def normalize(text: str) -> str:
-    """The form in which answers are compared. One with no words, such as "A" or "?", keeps its characters."""
-    return " ".join(words(text)) or text.casefold().strip().rstrip(".") or text.strip()
+    """The form in which answers are compared. "A" and "?" keep their characters, to differ from ""."""
+    return " ".join(words(text) or _all_words(text) or text.split())
 
 
 def exact_match(answer: str, references: Iterable[str]) -> bool:

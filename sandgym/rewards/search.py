@@ -2,13 +2,12 @@
 
 import dataclasses
 import functools
-import html
-import unicodedata
 from collections.abc import Callable, Iterator
 
 from sandgym.records import Episode, Passage, SearchTask, Turn
 from sandgym.rewards.answers import YES_OR_NO, normalize, words
 from sandgym.rewards.hooks import success, turn_reward
+from sandgym.search.pages import title_key
 
 #: One piece of evidence, as a test of whether a passage is it.
 Piece = Callable[[Passage], bool]
@@ -52,7 +51,7 @@ def _shown_before(episode: Episode, piece: Piece) -> bool:
 
 def _pieces(task: SearchTask) -> list[Piece]:
     if task.evidence:
-        return [functools.partial(_is_from, page) for page in set(map(_page, task.evidence))]
+        return [functools.partial(_is_from, page) for page in set(map(title_key, task.evidence))]
     # Any search for the question would find an answer that the question holds, and "no" is everywhere.
     answers = tuple(task.answers)
     if _mentions(task.question, answers) or any(normalize(each) in YES_OR_NO for each in answers):
@@ -61,12 +60,7 @@ def _pieces(task: SearchTask) -> list[Piece]:
 
 
 def _is_from(page: str, passage: Passage) -> bool:
-    return _page(passage.title) == page
-
-
-def _page(title: str) -> str:
-    """Question sets and corpora spell one title in several ways: `AT&amp;T`, `New_York`, split accents."""
-    return " ".join(unicodedata.normalize("NFKC", html.unescape(title)).replace("_", " ").casefold().split())
+    return title_key(passage.title) == page
 
 
 def _mentions(text: str, answers: tuple[str, ...]) -> bool:
