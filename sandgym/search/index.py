@@ -105,7 +105,7 @@ class Index:
     def _titled(self, title: str, start_only: bool) -> list[tantivy.Document]:
         """The documents of the one spelling that `title` means; none if it could mean several pages."""
         key = title_key(title) if len(title) <= MAX_TITLE else ""
-        if not (count := self._searcher.doc_freq("key", key)):
+        if not key or not (count := self._searcher.doc_freq("key", key)):
             return []
         wanted = Query.term_query(self._schema, "key", key, "basic")
         if start_only:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from sandgym.reading.cache import cache_folder
-from sandgym.records import Passage, SetupError, ToolError
+from sandgym.records import HarnessError, Passage, SetupError, ToolError
 from sandgym.search.pages import MAX_QUERY, one_line, split_passages
 
 if TYPE_CHECKING:
@@ -74,15 +74,21 @@ class LiveWikipedia:
             return []
         replies: list[Any] = []
         client = self._client(replies)
-        client.extracts(client.page(title), prop="extracts|pageprops", ppprop="disambiguation")
+        try:
+            client.extracts(client.page(title), prop="extracts|pageprops", ppprop="disambiguation")
+        except KeyError as error:
+            if error.args != ("extract",):  # How the package meets a page that has no text to extract.
+                raise
         # The package keeps no page properties, so they are read from the reply itself.
         page: dict[str, Any] = next(iter(replies[-1].json()["query"]["pages"].values()), {})
-        if page.get("ns") != 0 or "extract" not in page:
+        if page.get("ns") != 0 or "missing" in page:
             return []
         if "disambiguation" in page.get("pageprops", {}):
             links = client.page(page["title"]).links
             choices = [f"\n[{name}]" for name, link in links.items() if link.ns == 0][:_MAX_CHOICES]
             raise ToolError(f"That title is ambiguous. Read one of these:{''.join(choices)}")
+        if "extract" not in page:
+            raise HarnessError("The wiki sent an article with no text. It needs the TextExtracts extension.")
         text = re.sub(r"(?m)^=+ (.*) =+$", r"\1.", page["extract"])
         return [Passage(title=page["title"], text=passage) for passage in split_passages(text)]
 

@@ -24,6 +24,9 @@ _FIRST_ARGUMENT = re.compile(r"lang-.+|nihongo|abbr|ill|interlanguage link|quote
 _DATE = re.compile(r"(?:birth|death|start|end) date(?: and age)?|as of")
 _MARKS = {"ndash": "–", "mdash": "—", "snd": " – ", "spaced ndash": " – ", "nbsp": " ", "'": "'", "'s": "'s"}
 _RANGE_WORDS = frozenset(["-", "–", "to", "and", "or", "by", "x", "to(-)", "and(-)", "+/-"])
+_PAIRS = ("{}", "[]", "<>")
+_MAX_UNCLOSED = 300
+_ROUGH_MARKUP = re.compile(r"\{\{[^{}]*+\}\}|</?[a-z][^<>]*+>|\[\[[^][|]*+\|")
 _LEFTOVERS = [
     (r"(?m)^[ \t:]*(?:\{\||\||!).*$", ""),  # Rows of a table that a template opens or closes.
     (r"__[A-Z]+__|'{5}|'{2,3}|\{\{|\}\}|\[\[|\]\]", ""),
@@ -36,7 +39,22 @@ _LEFTOVERS = [
 
 def plain_text(wikitext: str) -> str:
     """What a reader sees of `wikitext`, a paragraph a line."""
-    code = mwparserfromhell.parse(_NOTES.sub("", wikitext), skip_style_tags=True)
+    wikitext = _NOTES.sub("", wikitext)
+    text = _parsed(wikitext) if _unclosed(wikitext) <= _MAX_UNCLOSED else _ROUGH_MARKUP.sub("", wikitext)
+    for pattern, replacement in _LEFTOVERS:
+        text = re.sub(pattern, replacement, text)
+    return "\n".join(filter(None, map(str.strip, html.unescape(text).split("\n"))))
+
+
+def _unclosed(wikitext: str) -> int:
+    """How many marks never close. The parser reads to the end for each, so many would stall it."""
+    brackets = sum(max(0, wikitext.count(pair[0]) - wikitext.count(pair[1])) for pair in _PAIRS)
+    tags = len(re.findall(r"(?i)<(?!(?:br|hr|wbr|li|dd|dt|td|th|tr)\b)[a-z][^<>]*+(?<!/)>", wikitext))
+    return brackets + max(0, tags - wikitext.count("</"))
+
+
+def _parsed(wikitext: str) -> str:
+    code = mwparserfromhell.parse(wikitext, skip_style_tags=True)
     parts = []
     hidden_level = None
     for node in code.nodes:
@@ -44,10 +62,7 @@ def plain_text(wikitext: str) -> str:
             hidden_level = node.level if str(node.title).strip().lower() in _BACK_MATTER else None
         if hidden_level is None:
             parts.append(_node_text(node))
-    text = "".join(parts)
-    for pattern, replacement in _LEFTOVERS:
-        text = re.sub(pattern, replacement, text)
-    return "\n".join(filter(None, map(str.strip, html.unescape(text).split("\n"))))
+    return "".join(parts)
 
 
 def _text(code: Wikicode | None) -> str:

@@ -1,0 +1,69 @@
+import json
+import pickle
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from sandgym.records import HarnessError, Passage, SetupError
+from sandgym.search import RetrievalServer, open_corpus
+from tests.search.made import serving
+
+DOCUMENTS = [
+    {"id": "10", "contents": '"Mars"\nTwo moons.'},
+    {"id": "3", "contents": '"Marsh"\nA wetland.'},
+    {"id": "9", "contents": '"Mars"\nA planet.'},
+]
+
+
+def retrieve(request):
+    asked = json.loads(request.body)
+    hits = [{"document": document, "score": 1.0} for document in DOCUMENTS[: asked["topk"]]]
+    return {"result": [hits for _ in asked["queries"]]}
+
+
+def test_a_url_is_a_search_r1_server():
+    with serving(retrieve) as url:
+        server = pickle.loads(pickle.dumps(open_corpus(f"{url}/retrieve")))
+        assert server.search("red", 1) == [Passage(title="Mars", text="Two moons.")]
+        assert [passage.text for passage in server.read("mars")] == ["A planet.", "Two moons."]
+        assert server.read("Venus") == []
+
+
+def test_64_searches_are_in_flight_together():
+    everyone = threading.Barrier(64)
+
+    def answer(request):
+        everyone.wait(25)
+        return retrieve(request)
+
+    with serving(answer) as url, ThreadPoolExecutor(64) as pool:
+        found = pool.map(RetrievalServer(url, retries=0).search, ["red"] * 64, [3] * 64)
+        assert [len(passages) for passages in found] == [3] * 64
+
+
+def test_a_passing_failure_is_tried_again():
+    replies = [(503, {}, "busy"), {"result": [DOCUMENTS]}]
+    with serving(lambda _: replies.pop(0)) as url:
+        assert len(RetrievalServer(url).search("red", 5)) == 3
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [(500, {}, ""), (404, {}, ""), (200, {}, "<html>"), {"result": []}, {"result": [[{"id": 1}]]}, []],
+)
+def test_an_outage_is_never_no_results(reply):
+    with serving(lambda _: reply) as url:
+        with pytest.raises(HarnessError) as raised:
+            RetrievalServer(f"{url}/?key=secret", retries=0).search("red", 5)
+        assert "secret" not in str(raised.value)
+        with pytest.raises(SetupError, match="Search-R1"):
+            open_corpus(url)
+
+
+def test_a_server_that_never_answers_meets_a_deadline():
+    over = threading.Event()
+    with serving(lambda _: over.wait(30)) as url:
+        with pytest.raises(HarnessError, match="Timeout"):
+            RetrievalServer(url, timeout=0.1, retries=0).search("red", 5)
+        over.set()
