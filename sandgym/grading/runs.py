@@ -1,0 +1,45 @@
+"""One run of a task's tests, however its results were read."""
+
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from sandgym.records import File
+
+#: Files to lay over the baseline. `None` deletes one.
+Overlay = Mapping[str, File | None]
+
+#: The most that is read of a test report, in bytes or characters.
+MAX_REPORT = 32_000_000
+
+
+@dataclass(frozen=True)
+class Run:
+    """Outcomes by test id. A run has crashed if it ended by itself without giving a verdict."""
+
+    tests: dict[str, str] = field(default_factory=dict)
+    ending: Literal["finished", "timeout", "crashed"] = "finished"
+    log: str = ""
+    forged: bool = False
+    """Whether a test that always fails was reported as passed."""
+
+    @property
+    def decisive(self) -> bool:
+        """Whether tests ran to their end, so that a failure cannot be the grader's own."""
+        return self.ending == "finished" and not {"passed", "failed"}.isdisjoint(self.tests.values())
+
+    def having(self, *outcomes: str) -> set[str]:
+        """The ids of the tests that had one of `outcomes`."""
+        return {name for name, outcome in self.tests.items() if outcome in outcomes}
+
+
+def events(text: str) -> Iterator[list[Any]]:
+    """The JSON lists among lines that came out of a sandbox, where anything may have written them."""
+    for line in text.split("\n"):
+        if not line.startswith("["):
+            continue
+        try:
+            yield json.loads(line)
+        except (ValueError, RecursionError):
+            continue

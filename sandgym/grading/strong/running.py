@@ -1,0 +1,58 @@
+"""Sends a suite's calls into the sandbox, and judges the values that come back."""
+
+import json
+import signal
+from collections import defaultdict
+
+from sandgym.grading.runs import MAX_REPORT, Overlay, Run, events
+from sandgym.grading.scripts import script
+from sandgym.grading.strong.assertions import Check
+from sandgym.grading.strong.suites import Suite
+from sandgym.records import CodingTask
+from sandgym.sandboxes.protocol import Sandbox
+
+_OUT_OF_TIME = (128 + signal.SIGPROF, -signal.SIGPROF)
+_PRELOAD = ("json", "numbers", "signal", "typing")
+
+
+def run_suite(sandbox: Sandbox, task: CodingTask, files: Overlay, suite: Suite) -> Run:
+    """Judge the workspace with `files` laid over it, and with no test file in it."""
+    sandbox.apply({**files, **{path: None for path in suite.test_files if path in task.files}})
+    request = {"modules": suite.modules, "case_timeout": task.case_timeout or task.test_timeout}
+    result = sandbox.run_python(
+        f"{script('run_cases')}\nmain(json.load(sys.stdin))",
+        task.test_timeout,
+        stdin=json.dumps(request).encode(),
+        preload=_PRELOAD,
+        max_output=MAX_REPORT // 8,
+    )
+    replies: dict[int, list[object]] = defaultdict(list)
+    for event in events(result.output):
+        match event:
+            case [int(index), reply]:
+                replies[index].append(reply)
+    rounds = min(len(suite.checks), 2)
+    tests = {
+        name: _outcome(checks, replies[index], rounds)
+        for index, (name, checks) in enumerate(suite.checks.items())
+    }
+    if result.timed_out or result.exit_code in _OUT_OF_TIME or "timeout" in tests.values():
+        return Run(tests, "timeout")
+    return Run(tests, "crashed" if "missing" in tests.values() else "finished", result.output[-2000:])
+
+
+def _outcome(checks: list[Check], replies: list[object], rounds: int) -> str:
+    for outcome in ("timeout", "error"):
+        if outcome in replies:
+            return outcome
+    # More replies than rounds would be guesses.
+    if len(replies) > rounds or not all(_holds(checks, values) for values in replies):
+        return "failed"
+    return "passed" if len(replies) == rounds else "missing"
+
+
+def _holds(checks: list[Check], values: object) -> bool:
+    try:
+        return isinstance(values, list) and all(check(values) for check in checks)
+    except (ArithmeticError, LookupError, RecursionError, TypeError, ValueError):
+        return False  # As the assertion would have raised.

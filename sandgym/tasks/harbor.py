@@ -1,0 +1,183 @@
+"""Reads Harbor task folders, the format of Terminal-Bench 2. What cannot be honoured is refused by name."""
+
+import base64
+import os
+import posixpath
+import re
+import shlex
+import tomllib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from sandgym.reading import open_text
+from sandgym.records import CodingTask, SetupError
+from sandgym.records.files import as_bytes
+from sandgym.tasks.trees import read_tree
+
+_NEWEST_SCHEMA = (1, 4)
+_MAX_TEXT = 10_000_000
+_HARBOR_SETTINGS = re.compile(
+    r"^\s*(schema_version\s*=|\[+(verifier|environment|agent|steps)[].])", re.MULTILINE
+)
+_CANARY = re.compile(r"\A(?:[ \t]*(?:<!--|#)[^\n]*canary[^\n]*\n\s*)+", re.IGNORECASE)
+_TEMPLATE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
+_COMPOSE_FILES = ("docker-compose.yaml", "docker-compose.yml", "compose.yaml", "compose.yml")
+_UNSUPPORTED = {
+    "steps": "multi-step tasks",
+    "environment.gpus": "GPUs",
+    "environment.tpu": "TPUs",
+    "environment.mcp_servers": "MCP servers",
+    "environment.skills_dir": "skills",
+    "environment.healthcheck": "health checks",
+    "verifier.environment": "a separate verifier environment",
+    "verifier.collect": "collection from other services",
+    **{f"{part}.allowed_hosts": "network access" for part in ("environment", "agent", "verifier")},
+}
+
+
+def is_harbor(path: str | Path) -> bool:
+    """Whether `path` is a Harbor task folder, and not one of sandgym's own."""
+    folder = Path(path)
+    if not (folder / "task.toml").is_file() or (folder / "workspace").is_dir():
+        return False
+    if (folder / "instruction.md").is_file():
+        return True
+    text = _text(folder / "task.toml")
+    return bool(_HARBOR_SETTINGS.search(text)) and not re.search(r"^prompt\s*=", text, re.MULTILINE)
+
+
+def read_harbor(path: str | Path) -> CodingTask:
+    """The task in a Harbor folder. Its image is pulled or built when it is first played."""
+    folder = Path(os.path.abspath(path))
+    try:
+        settings = tomllib.loads(_text(folder / "task.toml"))
+        if refused := list(_unsupported(folder, settings)):
+            raise ValueError(f"sandgym does not support {', '.join(refused)}")
+        for needed in ("instruction.md", "tests/test.sh"):
+            if not (folder / needed).is_file():
+                raise ValueError(f"it has no {needed}")
+        return _task(folder, settings)
+    except SetupError:
+        raise
+    except (ValueError, TypeError, RecursionError) as error:
+        raise SetupError(f"The Harbor task {folder} cannot be used: {error}.") from None
+
+
+def _text(file: Path) -> str:
+    with open_text(file) as stream:
+        text = stream.read(_MAX_TEXT + 1)
+    if len(text) > _MAX_TEXT:
+        raise SetupError(f"{file} is over the limit of {_MAX_TEXT:,} characters.")
+    return text
+
+
+def _get(settings: Any, name: str) -> Any:
+    for key in name.split("."):
+        if not isinstance(settings, dict | None):
+            raise ValueError(f"{name} must lie in a table")
+        settings = (settings or {}).get(key)
+    return settings
+
+
+def _unsupported(folder: Path, settings: dict[str, Any]) -> Iterator[str]:
+    version = str(settings.get("schema_version", settings.get("version", "1.0")))
+    if tuple(map(int, re.findall(r"\d+", version)[:2])) > _NEWEST_SCHEMA:
+        yield f"schema version {version} (upgrade sandgym)"
+    yield from (f"{what} ({name})" for name, what in _UNSUPPORTED.items() if _get(settings, name))
+    yield from (
+        f"compose services ({name})" for name in _COMPOSE_FILES if (folder / "environment" / name).exists()
+    )
+    allowed = {
+        "environment.os": ("linux",),
+        "verifier.environment_mode": ("shared",),
+        "agent.user": ("root", 0),
+        "verifier.user": ("root", 0),
+    }
+    for name, values in allowed.items():
+        if (value := _get(settings, name)) not in (None, *values):
+            yield f"{name} = {value!r}"
+
+
+def _variables(settings: dict[str, Any], table: str) -> dict[str, str]:
+    def default(found: re.Match[str]) -> str:
+        if found[2] is None:
+            raise ValueError(
+                f"{table}.env takes {found[0]} from the host, whose variables are never passed in"
+            )
+        return found[2]
+
+    variables = _get(settings, f"{table}.env") or {}
+    if not isinstance(variables, dict):
+        raise ValueError(f"{table}.env must be a table")
+    return {name: _TEMPLATE.sub(default, str(value)) for name, value in variables.items()}
+
+
+def _with_variables(settings: dict[str, Any], table: str, script: str) -> str:
+    pairs = [f"{name}={value}" for name, value in _variables(settings, table).items()]
+    # A shell also runs a script that has no `#!` line.
+    return shlex.join(["env", *pairs, "bash", "-c", script])
+
+
+def _solve_command(folder: Path, settings: dict[str, Any]) -> str | None:
+    files = read_tree(folder / "solution").files
+    if "solve.sh" not in files:
+        return None
+    lines = []
+    for path, content in files.items():
+        target, data = f"/solution/{path}", base64.b64encode(as_bytes(content)).decode()
+        lines.append(f"mkdir -p {shlex.quote(posixpath.dirname(target))}")
+        lines.append(f"printf %s '{data}' | base64 -d > {shlex.quote(target)}")
+    return "\n".join(
+        [*lines, "chmod -R +x /solution", _with_variables(settings, "solution", "/solution/solve.sh")]
+    )
+
+
+def _workdir(settings: dict[str, Any], dockerfile: str) -> str:
+    workdir = "/"
+    for word, value in re.findall(
+        r"^\s*(FROM|WORKDIR)\s+(.+?)\s*$", dockerfile, re.MULTILINE | re.IGNORECASE
+    ):
+        workdir = "/" if word.upper() == "FROM" else posixpath.join(workdir, value.strip("\"'"))
+    workdir = posixpath.normpath(_get(settings, "environment.workdir") or workdir)
+    if "$" in workdir:
+        raise ValueError(f"its WORKDIR is {workdir}: state it as environment.workdir")
+    return "/app" if workdir == "/" else workdir
+
+
+def _memory_mb(settings: dict[str, Any]) -> Any:
+    if size := re.fullmatch(
+        r"([\d.]+)\s*([GM])i?B?", str(_get(settings, "environment.memory")), re.IGNORECASE
+    ):
+        return int(float(size[1]) * (1024 if size[2].upper() == "G" else 1))
+    return _get(settings, "environment.memory_mb")
+
+
+def _task(folder: Path, settings: dict[str, Any]) -> CodingTask:
+    image = _get(settings, "environment.docker_image")
+    context = read_tree(folder / "environment")
+    builds = "Dockerfile" in context.files
+    if not (image or builds):
+        raise ValueError("it has neither environment/Dockerfile nor environment.docker_image")
+    if builds and not image and context.symlinks:
+        raise ValueError(f"its build context holds a symlink, {min(context.symlinks)}")
+    return CodingTask(
+        id=_get(settings, "task.name") or folder.name,
+        prompt=_CANARY.sub("", _text(folder / "instruction.md")).strip(),
+        metadata=settings.get("metadata", {}),
+        image=image,
+        image_files={} if image else context.files,
+        files={} if builds else context.files,
+        symlinks={} if builds else context.symlinks,
+        executables=context.executables,
+        workdir=_workdir(settings, _text(folder / "environment/Dockerfile") if builds else ""),
+        root=True,
+        env=_variables(settings, "environment"),
+        memory_mb=_memory_mb(settings),
+        grading="harbor",
+        test_command="echo 'This task has no visible tests.'",
+        grade_command=_with_variables(settings, "verifier", "/tests/test.sh"),
+        verifier_files=read_tree(folder / "tests").files,
+        test_timeout=_get(settings, "verifier.timeout_sec") or 600,
+        solve_command=_solve_command(folder, settings),
+    )
