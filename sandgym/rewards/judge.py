@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal, Protocol, runtime_checkable
 
 import pydantic
 
-from sandgym.background import submit
+from sandgym.background import in_thread, submit
 from sandgym.records import HarnessError, SetupError, ToolResult
 from sandgym.records.text import MAX_OUTPUT, cut, well_formed, without_thinking
 from sandgym.rewards.judgements import Judgement, JudgementCache
@@ -143,7 +143,7 @@ class Judge:
                 messages.append({"role": "assistant", "content": text, "tool_calls": wanted})
                 for call in wanted:
                     calls.append("{name}({arguments})".format_map(call["function"]))
-                    output = await asyncio.to_thread(self._run_tool, call["function"])
+                    output = await asyncio.wrap_future(in_thread(self._run_tool, call["function"]))
                     messages.append(
                         {"role": "tool", "tool_call_id": call["id"], "content": untrusted(output)}
                     )

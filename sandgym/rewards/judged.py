@@ -10,6 +10,7 @@ import json
 from collections.abc import Awaitable, Callable
 from typing import Any
 
+from sandgym.background import in_thread
 from sandgym.records import Episode, Turn, Verdict
 from sandgym.records.text import cut, without_thinking
 from sandgym.rewards.answers import exact_match, reference_answers, words
@@ -164,7 +165,7 @@ async def _rule_says_yes(rule: Rule | None, *record: Turn | Episode) -> Judgemen
     if rule is None:
         return None
     # On a thread, since a rule may block, as the math checker does.
-    value = await asyncio.to_thread(rule, *record)
+    value = await asyncio.wrap_future(in_thread(rule, *record))
     if inspect.isawaitable(value):
         value = await value
     if isinstance(value, Verdict | Score):

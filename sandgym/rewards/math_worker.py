@@ -1,14 +1,19 @@
 """The process behind `math_equal`: a JSON line in, a 1 or a 0 out."""
 
 import contextlib
+import dataclasses
 import json
 import logging
+import re
 import resource
 import signal
 import sys
 from typing import Any
 
 MEMORY_BYTES = 2 << 30
+
+# math-verify takes such letters for units and drops them, so that 2t would be 2. "5 m" does hold a unit.
+_ENDS_IN_A_VARIABLE = re.compile(r"(?![\d.,]+ [a-z]$).*(?<![A-Za-z])(?:[a-z]|ab|bc)")
 
 
 def equal(answer: str, reference: str) -> bool:
@@ -25,7 +30,9 @@ def _parse(text: str) -> list[Any]:
 
     # Outside a box, `2\sqrt{3}` is read as 2. With other extractions allowed, "not 3" is read as 3.
     boxed = f"\\boxed{{{text}}}"
-    only_the_box = [LatexExtractionConfig(boxed_match_priority=0)]
+    cleaning = LatexExtractionConfig().normalization_config
+    cleaning = dataclasses.replace(cleaning, units=not _ENDS_IN_A_VARIABLE.fullmatch(text))
+    only_the_box = [LatexExtractionConfig(boxed_match_priority=0, normalization_config=cleaning)]
     return list(parse(boxed, only_the_box, extraction_mode="first_match", parsing_timeout=None))
 
 
