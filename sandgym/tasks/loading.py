@@ -3,8 +3,6 @@
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from importlib import import_module
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +10,11 @@ from pydantic import ValidationError
 
 from sandgym.reading import fold_names, read_rows
 from sandgym.records import SetupError, Task
-from sandgym.tasks import questions
+from sandgym.tasks import humaneval, mbpp, questions, swe
 from sandgym.tasks.datasets import DATA_SETS, download
 from sandgym.tasks.folders import is_task_folder, read_task_folder
 from sandgym.tasks.formats import OWN_FORMAT
+from sandgym.tasks.harbor import is_harbor, read_harbor
 
 _Source = str | os.PathLike[str] | Task | Mapping[str, Any]
 TaskSource = _Source | Iterable[_Source]
@@ -25,13 +24,8 @@ _Found = tuple[Task, str]
 
 MAX_TASKS = 5_000_000
 
-_CODING = [f"sandgym.tasks.{name}" for name in ("humaneval", "mbpp", "swe")]
 # A coding row may also have a `prompt` and an `answer`, so the looser question formats go last.
-_FORMATS = [
-    OWN_FORMAT,
-    *(f for m in _CODING if find_spec(m) for f in import_module(m).FORMATS),
-    *questions.FORMATS,
-]
+_FORMATS = [OWN_FORMAT, *humaneval.FORMATS, *mbpp.FORMATS, *swe.FORMATS, *questions.FORMATS]
 _COLUMNS = questions.COLUMNS | {"instance_id", "task_id"}
 _PACKING = r"(\.(gz|bz2|xz|zip))?$"
 _ENDING = re.compile(rf"\.(jsonl?|ndjson|[ct]sv|parquet){_PACKING}", re.IGNORECASE)
@@ -103,10 +97,8 @@ def _task_folders(folder: Path, seen: set[Path]) -> Iterator[_Found]:
     if folder.resolve() in seen or (folder / "base.toml").is_file():
         return
     seen.add(folder.resolve())
-    if find_spec("sandgym.tasks.harbor") and (harbor := import_module("sandgym.tasks.harbor")).is_harbor(
-        folder
-    ):
-        yield harbor.read_harbor(folder), str(folder)
+    if is_harbor(folder):
+        yield read_harbor(folder), str(folder)
     elif is_task_folder(folder):
         yield read_task_folder(folder), str(folder)
     elif (folder / "workspace").is_dir() and any((folder / part).is_dir() for part in ("hidden", "solution")):
