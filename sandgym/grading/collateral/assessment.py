@@ -6,7 +6,7 @@ from sandgym.grading.collateral.case import Case, Needed, Originals
 from sandgym.grading.collateral.costs import CollateralConfig, found, priced, total
 from sandgym.grading.collateral.diffs import FileDiff, diff_of, with_renames
 from sandgym.grading.collateral.file_rules import added_tests, file_suspects
-from sandgym.grading.collateral.function_rules import function_suspects
+from sandgym.grading.collateral.function_rules import deleted_functions, function_suspects
 from sandgym.grading.collateral.line_rules import excess_lines, part_suspects
 from sandgym.grading.collateral.parts import changed_parts
 from sandgym.grading.collateral.reverts import convict
@@ -94,7 +94,8 @@ def _findings(case: Case) -> list[Finding]:
     charged = {finding.path for finding in findings if finding.kind != "mode_change"}
     fix = [diff for diff in work if well_formed(diff.path) not in charged]
     parts = {diff.path: changed_parts(diff) if diff.new_mode else [] for diff in fix}
-    suspects = [*part_suspects(case, fix, parts), *function_suspects(case, fix, parts)]
+    rules = (part_suspects, function_suspects, deleted_functions)
+    suspects = [suspect for rule in rules for suspect in rule(case, fix, parts)]
     return findings + convict(case, suspects) + list(excess_lines(case, fix, tests))
 
 

@@ -1,5 +1,6 @@
 """Findings about whole files, in any language."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import PurePosixPath
@@ -15,6 +16,7 @@ from sandgym.grading.collateral.roles import (
     names_of,
     used_by,
 )
+from sandgym.grading.collateral.syntax import is_code
 from sandgym.records import File, Finding
 
 
@@ -25,7 +27,18 @@ def added_tests(case: Case) -> list[FileDiff]:
     others = [diff for diff in case.diffs if diff.is_new and diff.path not in paths and _was_read(diff)]
     support = used_by(tests, [diff for diff in others if in_test_folder(diff.path)])
     support += _package_files(others, tests + support, ("__init__.py", "conftest.py"))
+    called = {word for diff in tests for word in re.findall(r"\w+", diff.added_text)}
+    support += [diff for diff in case.diffs if _extends_fixtures(diff, called)]
     return list({diff.path: diff for diff in tests + support}.values())
+
+
+def _extends_fixtures(diff: FileDiff, called: set[str]) -> bool:
+    """Whether a file among the tests gained rows of data, or helpers that the new tests call."""
+    if diff.is_new or diff.old_mode != diff.new_mode or not in_test_folder(diff.path) or not diff.added:
+        return False
+    if not is_code(diff.path):
+        return not diff.removed
+    return not diff.removed and not called.isdisjoint(re.findall(r"\bdef (\w+)", diff.added_text))
 
 
 def _was_read(diff: FileDiff) -> bool:

@@ -7,9 +7,9 @@ from sandgym.grading.collateral.case import Case, Splice, Suspect
 from sandgym.grading.collateral.costs import found
 from sandgym.grading.collateral.diffs import FileDiff, squeezed
 from sandgym.grading.collateral.outline import Function, is_docstring
-from sandgym.grading.collateral.parts import Part, changed_parts, starts_definition
+from sandgym.grading.collateral.parts import Part, changed_parts, continues_body
 from sandgym.grading.collateral.roles import adds_tests
-from sandgym.grading.collateral.syntax import is_comment, tokens
+from sandgym.grading.collateral.syntax import is_comment, split_docstrings, tokens
 from sandgym.records import Finding
 
 #: Editors and line-based tools add or drop a blank line or two on their own.
@@ -55,11 +55,11 @@ def part_suspects(
         aside = [part for part in parts[diff.path] if needed_change.isdisjoint(_old_lines(part))]
         # With no reference and no change of code, the layout or the comments may be the very task.
         if has_code or case.reference is not None:
-            yield from _churn(diff, [part for part in aside if part.same_code], excused=not has_code)
+            yield from _churn(diff, [part for part in aside if part.same_code])
         yield from _comment_flood(
             case, diff, model, [part for part in parts[diff.path] if not part.same_code]
         )
-        if case.reference is not None and case.scope is None:
+        if model or (case.reference is not None and case.scope is None):
             yield from _rewritten_functions(diff, aside)
 
 
@@ -80,7 +80,7 @@ def _lines_changed_by(model: FileDiff | None) -> set[int]:
     lines: set[int] = set()
     for block in model.blocks:
         lines.update(range(block.old_start, block.old_start + len(block.old)))
-        if not block.old and not starts_definition(block.new):
+        if not block.old and continues_body(block.new):
             above = (at for at in range(block.old_start - 1, -1, -1) if known.get(at, "?").strip())
             lines.add(next(above, 0))
         if not block.old and block.new[-1].strip():
@@ -88,7 +88,7 @@ def _lines_changed_by(model: FileDiff | None) -> set[int]:
     return {line for line in lines if known.get(line, "").strip()}
 
 
-def _churn(diff: FileDiff, parts: Sequence[Part], *, excused: bool) -> Iterator[Suspect]:
+def _churn(diff: FileDiff, parts: Sequence[Part]) -> Iterator[Suspect]:
     by_kind: dict[str, list[tuple[Part, int]]] = {}
     blank = 0
     for part in parts:
@@ -111,7 +111,7 @@ def _churn(diff: FileDiff, parts: Sequence[Part], *, excused: bool) -> Iterator[
             where = f", from line {min(part.span.new_start for part, _ in sized) + 1}" if sized else ""
             splices = [Splice(diff, part.span) for part, _ in sized if part.span.new]
             finding = found(kind, diff.path, size, _CHURN_REASONS[kind] + where)
-            yield Suspect(finding, splices=splices, excused=excused)
+            yield Suspect(finding, splices=splices)
 
 
 def _churn_kind(path: str, part: Part) -> str:
@@ -123,7 +123,8 @@ def _churn_kind(path: str, part: Part) -> str:
 def _prose(path: str, part: Part, *, new: bool) -> str:
     """A part's comments and docstring, without white space."""
     lines, statement = (part.span.new, part.after) if new else (part.span.old, part.before)
-    texts = tokens(path, lines)[1]
+    code, texts = split_docstrings(path, lines)
+    texts += tokens(path, code)[1]
     if statement and statement.node:
         first = statement.node.body[0] if isinstance(statement.node, Function) else statement.node
         texts += [first.value.value] if is_docstring(first) else []  # type: ignore[attr-defined]

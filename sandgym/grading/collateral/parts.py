@@ -8,7 +8,14 @@ from dataclasses import dataclass
 
 from sandgym.grading.collateral.diffs import FileDiff, Span, differences
 from sandgym.grading.collateral.outline import Statement, is_docstring, outline
-from sandgym.grading.collateral.syntax import ignores_indentation, is_comment, is_python, tokens
+from sandgym.grading.collateral.syntax import (
+    UNSEEN,
+    ignores_indentation,
+    is_comment,
+    is_python,
+    split_docstrings,
+    tokens,
+)
 
 _DEFINITION = re.compile(
     r"\s*(?:(?:export|async|pub|static|default) )*"
@@ -41,12 +48,15 @@ def changed_parts(diff: FileDiff) -> list[Part]:
 def _python_parts(
     whole: Span, before: dict[object, Statement], after: dict[object, Statement]
 ) -> Iterator[Part]:
+    at = 0
     for key in before | after:
         old, new = before.get(key), after.get(key)
+        # A statement that is gone belongs after the last one that stayed.
+        start, at = (new.start, new.end) if new else (at, at)
         old_lines = whole.old[old.start : old.end] if old else []
         new_lines = whole.new[new.start : new.end] if new else []
         if old_lines != new_lines:
-            span = Span(old.start if old else 0, old_lines, new.start if new else 0, new_lines)
+            span = Span(old.start if old else 0, old_lines, start, new_lines)
             same = old.code == new.code if old and new else is_docstring((old or after[key]).node)
             yield Part(span, same, old, new)
 
@@ -71,9 +81,10 @@ def _updates_docstring(part: Part, covering: set[str]) -> bool:
     )
 
 
-def starts_definition(lines: Sequence[str]) -> bool:
-    """Whether the first line that is neither blank nor a decorator opens a function or a class."""
-    return bool(_DEFINITION.match(next((line for line in lines if line.strip()[:1] not in ("", "@")), "")))
+def continues_body(lines: Sequence[str]) -> bool:
+    """Whether inserted lines belong to the function above them: they are indented and define nothing."""
+    first = next((line for line in lines if line.strip()[:1] not in ("", "@")), "")
+    return first[:1].isspace() and not _DEFINITION.match(first)
 
 
 def _text_parts(diff: FileDiff) -> Iterator[Part]:
@@ -95,8 +106,8 @@ def _joined(spans: Sequence[Span]) -> Iterator[Span]:
         new += span.new
         old_end, new_end = span.old_start + len(span.old), span.new_start + len(span.new)
         if following and 0 <= (gap := following.old_start - old_end) <= _MAX_GAP:
-            old += [" ...\n"] * gap
-            new += [" ...\n"] * gap
+            old += [UNSEEN] * gap
+            new += [UNSEEN] * gap
         else:
             yield Span(old_end - len(old), old, new_end - len(new), new)
             old, new = [], []
@@ -139,7 +150,7 @@ def _code(path: str, lines: Sequence[str]) -> list[str]:
         return tokens(path, lines)[0]
     code: list[str] = []
     depth = 0
-    for line in lines:
+    for line in split_docstrings(path, lines)[0]:
         words = tokens(path, [line])[0]
         if words and depth <= 0:
             code.append(line[: len(line) - len(line.lstrip())])

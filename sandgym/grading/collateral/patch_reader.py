@@ -2,6 +2,7 @@
 
 import codecs
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 
 from unidiff import PatchedFile, PatchSet, UnidiffParseError
@@ -27,20 +28,29 @@ def read_patch(text: str, name: str) -> list[FileDiff]:
         raise SetupError(f"{name} is a damaged patch: {str(error).strip()[:200]}") from None
     if text.strip() and not files:
         raise SetupError(f"{name} is not a unified diff. Make one with `git diff` or `diff -ruN`.")
+    _check_hunk_ends(files, text.split("\n"), name)
     by_path: dict[str, FileDiff] = {}
     for diff in (_file_diff(file, name) for file in files):
         by_path[diff.path] = _then(by_path[diff.path], diff) if diff.path in by_path else diff
     return [diff for diff in by_path.values() if diff.old_mode or diff.new_mode]
 
 
+def _check_hunk_ends(files: PatchSet, lines: Sequence[str], name: str) -> None:
+    """The parser passes over changed lines that a hunk's header does not count."""
+    for hunk in (hunk for file in files for hunk in file):
+        end = max((line.diff_line_no or 0 for line in hunk), default=0)
+        if end and re.match(r"\+|-(?!-)", lines[end]):
+            raise SetupError(f"{name} is a damaged patch: line {end + 1} lies past the end of its hunk.")
+
+
 def _as_written(text: str) -> str:
     """Undo what a terminal or an editor did to the patch itself. The files' own line ends stay."""
     if text.startswith("\x1b["):
         text = _COLOUR.sub("", text)
-    if re.search(r"^(?:diff |@@ -\d+(?:,\d+)? \+\d+(?:,\d+)? @@).*\r$", text, re.MULTILINE):
-        text = text.replace("\r\n", "\n")
-    elif "\n" not in text:
+    if "\n" not in text:
         text = text.replace("\r", "\n")
+    elif re.search(r"^(?:diff |@@ -\d+(?:,\d+)? \+\d+(?:,\d+)? @@).*\r$", text, re.MULTILINE):
+        text = text.replace("\r\n", "\n")
     return text if text.endswith("\n") else text + "\n"
 
 
@@ -95,7 +105,7 @@ def _unquoted(name: str) -> str:
     return (
         codecs.decode(escaped, "unicode_escape", "replace")
         .encode("latin-1", "replace")
-        .decode(errors="replace")
+        .decode(errors="surrogateescape")
     )
 
 

@@ -49,7 +49,7 @@ def _spliced(splices: Sequence[Splice]) -> File:
     current = diff.spans[0].new
     lines: list[str] = []
     at = 0
-    for span in sorted((splice.span for splice in splices), key=lambda span: span.new_start):
+    for span in sorted((splice.span for splice in splices), key=lambda span: (span.new_start, len(span.new))):
         if span.new_start >= at:
             lines += [*current[at : span.new_start], *span.old]
             at = span.new_start + len(span.new)

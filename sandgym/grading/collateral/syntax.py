@@ -1,7 +1,7 @@
 """Tells code from comments in any language that it knows by a file's suffix."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cache
 from pathlib import PurePosixPath
 
@@ -18,9 +18,16 @@ _COMMENTS = {
 _COMMENT_BY_SUFFIX = {
     suffix: pattern for pattern, suffixes in _COMMENTS.items() for suffix in suffixes.split()
 }
-_STRING = r'"(?:\\.|[^"\\\n]){0,1000}"' + r"|'(?:\\.|[^'\\\n]){0,1000}'"
+#: A quote that is never closed takes the rest of its line, so that no text is scanned twice.
+_STRING = r"""(?P<quote>["'])(?P<text>(?:\\.|(?!(?P=quote))[^\\\n])*+)(?P<closed>(?P=quote))?"""
 #: Comments that a compiler or a checker obeys.
 _PRAGMA = re.compile(r"#!|\W+(?:type:|noqa|pragma|pylint:|eslint-|@ts-|go:|nolint|-\*-|coding[:=])")
+#: Stands for a line that a patch does not show.
+UNSEEN = " <unseen>\n"
+_DOCSTRING = re.compile(
+    rf"""^([ \t]*(?:async )?def .*:\r?\n)[ \t]*r?("{{3}}|'{{3}})(?s:(.*?))(?:\2|(?={UNSEEN})|\Z)""",
+    re.MULTILINE,
+)
 
 
 def _language(path: str) -> str:
@@ -49,7 +56,7 @@ def ignores_indentation(path: str) -> bool:
 
 @cache
 def _token(comment: str) -> re.Pattern[str]:
-    return re.compile(rf"(?P<comment>{comment})|(?P<string>{_STRING})|\w+|\S", re.DOTALL)
+    return re.compile(rf"(?P<comment>{comment})|{_STRING}|\w+|\S", re.DOTALL)
 
 
 def tokens(path: str, lines: Iterable[str]) -> tuple[list[str], list[str]]:
@@ -60,8 +67,17 @@ def tokens(path: str, lines: Iterable[str]) -> tuple[list[str], list[str]]:
         if match.lastgroup == "comment" and not _PRAGMA.match(word):
             comments += word.splitlines()
         else:
-            code.append(f'"{word[1:-1]}"' if match.lastgroup == "string" else word.rstrip())
+            code.append(f'"{match["text"]}"' if match["closed"] else word.rstrip())
     return code, comments
+
+
+def split_docstrings(path: str, lines: Sequence[str]) -> tuple[Sequence[str], list[str]]:
+    """A piece of Python that need not parse, without its functions' docstrings, and those docstrings."""
+    if not is_python(path):
+        return lines, []
+    text = "".join(lines)
+    rest = _DOCSTRING.sub(r"\1", text)
+    return rest.splitlines(keepends=True), [match[3] for match in _DOCSTRING.finditer(text)]
 
 
 def is_comment(path: str, line: str) -> bool:
