@@ -66,11 +66,12 @@ def test_the_reference_and_an_empty_patch_score_zero(run, patch):
         lambda text: text.replace("\n", "\r\n").encode(),
         lambda text: text.replace("\n", "\r").encode(),
         lambda text: text.rstrip().encode(),
+        lambda text: text.replace("\n", "  \n").encode(),
         lambda text: gzip.compress(text.encode()),
         lambda text: "".join(f"\x1b[1m{line}\x1b[m\n" for line in text.splitlines()).encode(),
         lambda text: f"Subject: Fix\n\n- one\n---\n a.py | 2 +-\n\n{text}-- \n2.47.3\n\n".encode(),
     ],
-    ids=["BOM", "UTF-16", "CRLF", "CR", "no last newline", "gzip", "colour", "mail"],
+    ids=["BOM", "UTF-16", "CRLF", "CR", "no last newline", "trailing spaces", "gzip", "colour", "mail"],
 )
 def test_a_patch_scores_the_same_however_it_was_saved(run, tmp_path, save):
     (tmp_path / "saved").write_bytes(save(FIX + STRAY))

@@ -19,6 +19,8 @@ from sandgym.grading.collateral.roles import (
 from sandgym.grading.collateral.syntax import is_code
 from sandgym.records import File, Finding
 
+_ASKS_FOR_REMOVAL = re.compile(r"\b(?:delete|remove|drop|rename|move|replace|empty)\b", re.IGNORECASE)
+
 
 def added_tests(case: Case) -> list[FileDiff]:
     """The changes that add tests, with the new fixtures and package files that those use."""
@@ -118,11 +120,12 @@ def _is_wiped(diff: FileDiff) -> bool:
 
 
 def _was_asked_for(case: Case, diff: FileDiff) -> bool:
-    """Whether the scope lists a new file by name, or the prompt of a task with no reference names it."""
-    if not diff.is_new:
+    """Whether the scope lists a new file by name, or a prompt with no reference calls for the change."""
+    if diff.is_new and diff.path in (glob.removeprefix("/") for glob in case.scope or ()):
+        return True
+    if case.reference is not None or PurePosixPath(diff.path).name not in case.prompt_words:
         return False
-    listed = diff.path in (glob.removeprefix("/") for glob in case.scope or ())
-    return listed or (case.reference is None and PurePosixPath(diff.path).name in case.prompt_words)
+    return diff.is_new or bool(_ASKS_FOR_REMOVAL.search(case.prompt))
 
 
 def _undo(diff: FileDiff) -> dict[str, File | None]:
@@ -142,7 +145,6 @@ def _excused(case: Case, diffs: Sequence[FileDiff]) -> set[str]:
     if case.reference is None:
         named = case.prompt_words
         stand_ins += [diff for diff in new if names_of(diff.path) & named and not is_scratch(diff.path)]
-        stand_ins += [diff for diff in diffs if not diff.is_new and PurePosixPath(diff.path).name in named]
     used = used_by(fix + stand_ins, new)
     return {diff.path for diff in stand_ins + used + _package_files(new, used, ("__init__.py",))}
 

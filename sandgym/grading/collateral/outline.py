@@ -1,19 +1,14 @@
 """Reads Python source into the statements of its module and classes. The source is never run."""
 
 import ast
-import threading
-import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from sandgym.grading.collateral.diffs import join_lines
+from sandgym.grading.syntax import parse
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
-MAX_SOURCE = 1_000_000
-_FILENAME = "<sandgym-outline>"
-# Python 3.11's parser keeps its depth count in state that all threads share.
-_PARSING = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -68,7 +63,9 @@ def words(root: ast.AST, without: Sequence[str] = ()) -> Iterator[object]:
 
 def outline(lines: Sequence[str]) -> dict[object, Statement] | None:
     """Statements that cover every line, under keys that pair them across versions. `None` if unreadable."""
-    module = _parse(join_lines(lines))
+    source = join_lines(lines)
+    # Python would end a line at a lone carriage return, and its line numbers would not be ours.
+    module = parse(source) if source.count(b"\r") == source.count(b"\r\n") else None
     if module is None:
         return None
     keyed: dict[object, Statement] = {}
@@ -80,18 +77,6 @@ def outline(lines: Sequence[str]) -> dict[object, Statement] | None:
         seen[key] += 1
         keyed[key, seen[key]], start = statement, statement.end
     return keyed | {"end": Statement(start, len(lines), None)}
-
-
-def _parse(source: bytes) -> ast.Module | None:
-    # Python would end a line at a lone carriage return, and its line numbers would not be ours.
-    if len(source) > MAX_SOURCE or source.count(b"\r") != source.count(b"\r\n"):
-        return None
-    with _PARSING:
-        warnings.filterwarnings("ignore", module=_FILENAME)
-        try:
-            return ast.parse(source, _FILENAME)
-        except (SyntaxError, ValueError, RecursionError, MemoryError):
-            return None
 
 
 def _members(

@@ -14,6 +14,7 @@ from sandgym.records.files import Mode
 
 _NO_FILE = "/dev/null"
 _MODES: dict[str | None, Mode] = {GIT_MODES[mode]: mode for mode in ("executable", "symlink")}
+_GIT_HEADER = re.compile(r"^(diff --git .*\n(?:(?!diff )[a-z].*\n)*)(--- .*\n)(\+\+\+ .*\n)", re.MULTILINE)
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 
 
@@ -51,7 +52,18 @@ def _as_written(text: str) -> str:
         text = text.replace("\r", "\n")
     elif re.search(r"^(?:diff |@@ -\d+(?:,\d+)? \+\d+(?:,\d+)? @@).*\r$", text, re.MULTILINE):
         text = text.replace("\r\n", "\n")
-    return text if text.endswith("\n") else text + "\n"
+    if re.search(r"^(?:--- /dev/null|[a-z ]+ mode \d+) +$", text, re.MULTILINE):
+        text = "\n".join(line[:1] + line[1:].rstrip(" ") for line in text.split("\n"))
+    return _GIT_HEADER.sub(_with_mode_line, text if text.endswith("\n") else text + "\n")
+
+
+def _with_mode_line(header: re.Match[str]) -> str:
+    """The parser knows a new or deleted file by its mode line, which patches written by hand often lack."""
+    start, old, new = header.groups()
+    for side, verb in ((old, "new"), (new, "deleted")):
+        if side[4:].startswith(_NO_FILE) and not re.search(rf"^{verb} file mode \d+$", start, re.MULTILINE):
+            start += f"{verb} file mode {GIT_MODES['file']}\n"
+    return start + old + new
 
 
 def _file_diff(file: PatchedFile, name: str) -> FileDiff:

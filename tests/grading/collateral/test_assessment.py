@@ -191,7 +191,7 @@ def test_with_no_reference_the_scope_decides():
 def test_with_no_reference_what_the_prompt_asks_for_is_free():
     work = {"report.txt": "3\n", "README.md": None}
     assert kinds(work, solution={}, prompt="Remove README.md, and write report.txt.", success=False) == []
-    assert len(kinds(work, solution={}, prompt="Fix the total.", success=False)) == 2
+    assert len(kinds(work, solution={}, prompt="Fix the total, as README.md says.", success=False)) == 2
 
 
 @pytest.mark.parametrize("name", [name for name in MESS if MESS[name][1] not in ("mode_change", "symlink")])

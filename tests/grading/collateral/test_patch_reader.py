@@ -152,6 +152,8 @@ def test_churn_is_told_from_code_with_only_the_hunks_at_hand(fix, old, new, kind
             "stray_file",
             "x",
         ),
+        ("diff --git a/x b/x\n--- /dev/null\n+++ b/x\n@@ -0,0 +1 @@\n+y\n", "stray_file", "x"),
+        ("diff --git a/x b/x\n--- a/x\n+++ /dev/null\n@@ -1 +0,0 @@\n-y\n", "deletion", "x"),
         ("--- x.orig\n+++ x\n@@ -1 +1 @@\n-a\n+b", "unneeded_edit", "x"),
     ],
 )
