@@ -1,6 +1,6 @@
 """Search on a million passages, beside bm25s: time a query, memory to build, and memory for each reader.
 
-    pip install bm25s
+    pip install bm25s numba    # numba is optional: it adds bm25s's faster back end
     python benchmarks/search.py [--passages N] [--keep DIR] [--json]
 
 The corpus is synthetic, so this measures speed and says nothing of ranking. Linux only: it reads /proc.
@@ -8,6 +8,7 @@ The corpus is synthetic, so this measures speed and says nothing of ranking. Lin
 
 import argparse
 import importlib.metadata
+import importlib.util
 import json
 import multiprocessing
 import os
@@ -65,11 +66,12 @@ def build_bm25s(folder: Path) -> None:
     engine.save(folder / "bm25s", corpus=texts, show_progress=False)
 
 
-def open_bm25s(folder: Path):
+def open_bm25s(folder: Path, backend: str):
     import bm25s
 
     before = private_mb()
     engine = bm25s.BM25.load(folder / "bm25s", mmap=True, load_corpus=True, show_progress=False)
+    engine.backend = backend
 
     def search(query):
         tokens = bm25s.tokenize(query, stopwords="en", return_ids=False, show_progress=False)
@@ -96,7 +98,9 @@ def private_mb() -> float:
 def measure_reader(engine: str, folder: Path) -> dict:
     """In a process of its own: one pass to warm the page cache, then a timed one."""
     queries = json.loads((folder / "queries.json").read_text())
-    search, before = {"sandgym": open_sandgym, "bm25s": open_bm25s}[engine](folder)
+    search, before = (
+        open_sandgym(folder) if engine == "sandgym" else open_bm25s(folder, engine.partition("_")[2])
+    )
     found = statistics.mean(title in search(query) for query, title in queries)
     times = []
     for query, _ in queries:
@@ -133,14 +137,15 @@ def measure_build(engine: str, folder: Path) -> dict:
 
 
 def measure(folder: Path, passages: int) -> dict:
-    result = {"passages": passages, "bm25s_version": importlib.metadata.version("bm25s")}
+    result = {"passages": passages, "bm25s_version": importlib.metadata.version("bm25s"), "engines": {}}
     folder.mkdir(parents=True, exist_ok=True)
     if not (folder / "queries.json").exists():
         write_corpus(folder, passages)
     builds = {engine: measure_build(engine, folder) for engine in ("sandgym", "bm25s")}
-    for engine, figures in builds.items():
+    for engine in ["sandgym", "bm25s_numpy", *["bm25s_numba"] * bool(importlib.util.find_spec("numba"))]:
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as reader:
-            result[engine] = reader.submit(measure_reader, engine, folder).result() | figures
+            figures = reader.submit(measure_reader, engine, folder).result()
+        result["engines"][engine] = figures | builds[engine.partition("_")[0]]
     return result
 
 
@@ -159,9 +164,10 @@ def main() -> None:
     if options.json:
         print(json.dumps(result, indent=2))
         return
-    print(f"{f'{options.passages:,} passages':<22}{'sandgym':>10}{'bm25s':>10}")
-    for name, ours in result["sandgym"].items():
-        print(f"{name:<22}{ours:>10}{result['bm25s'][name]:>10}")
+    engines = result["engines"]
+    print(f"{options.passages:,} passages".ljust(22), *(f"{engine:>12}" for engine in engines))
+    for name in engines["sandgym"]:
+        print(name.ljust(22), *(f"{figures[name]:>12}" for figures in engines.values()))
 
 
 if __name__ == "__main__":
