@@ -13,7 +13,7 @@ from sandgym.rollouts.scripted import LABEL, play_scripted
 app = new_app()
 
 _AGENTS = {"clean": "oracle", "messy": "messy", "idle": "noop"}
-_TASKS = {"coding": "blog-last-page", "search": "invented-0-1"}
+_TASKS = {"coding": "blog-last-page", "search": "invented-300-0-2"}
 
 
 @app.command()

@@ -118,7 +118,7 @@ def _message(message: Mapping[str, Any]) -> dict[str, Any]:
     if message.get("role", "assistant") != "assistant":
         raise SetupError(f"An action is an assistant message, but this one's role is {message['role']!r}.")
     content = message.get("content") or message.get("refusal") or ""
-    fields = _blocks(content) if isinstance(content, list | tuple) else {"text": str(content), "calls": []}
+    fields = _blocks(content if isinstance(content, list | tuple) else [{"type": "text", "text": content}])
     fields["calls"] += message.get("tool_calls") or ()
     if message.get("function_call"):
         fields["calls"].append(message["function_call"])

@@ -41,7 +41,7 @@ def call_parts(data: object) -> tuple[object, object, str | None]:
         return None, data, None
     body = data["function"] if isinstance(data.get("function"), Mapping) else data
     call_id = data.get("call_id") or data.get("id")
-    arguments = next((body[key] for key in ARGUMENT_KEYS if key in body), {})
+    arguments: object = next((body[key] for key in ARGUMENT_KEYS if key in body), {})
     return body.get("name"), arguments, None if call_id is None else well_formed(str(call_id))
 
 

@@ -40,6 +40,11 @@ class Env(gym.Env[str, Any]):
 
     metadata: dict[str, Any] = {"render_modes": []}
 
+    _episode: Episode | None
+    _toolbox: Toolbox | None
+    _tokens: int
+    _busy: threading.Lock
+
     def __init__(
         self,
         tasks: Any,
@@ -88,7 +93,7 @@ class Env(gym.Env[str, Any]):
             self.close()
             self._toolbox = self._definition.open(episode)
             self._episode, self._tokens = episode, 0
-            info = {
+            info: Info = {
                 "task_id": episode.task.id,
                 "tools": self._toolbox.toolset.schemas(),
                 "messages": [dict(message) for message in episode.prompt],
@@ -219,9 +224,7 @@ class Env(gym.Env[str, Any]):
         return turn.observation if turn else "", sum(paid.values(), 0.0), terminated, truncated, info
 
     def _forget(self) -> None:
-        self._episode: Episode | None = None
-        self._toolbox: Toolbox | None = None
-        self._tokens = 0
+        self._episode, self._toolbox, self._tokens = None, None, 0
         self._busy = threading.Lock()
 
     def __getstate__(self) -> dict[str, Any]:

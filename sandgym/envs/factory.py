@@ -64,7 +64,7 @@ def tasks_of_kind(source: Any, kind: type[T]) -> list[T]:
     for task in load_tasks(source):
         if not isinstance(task, kind):
             raise SetupError(
-                f"The task {task.id!r} is a {type(task).__name__}, but this environment plays a {kind.__name__}."
+                f"The task {task.id!r} is a {type(task).__name__}, but a {kind.__name__} is needed."
             )
         tasks.append(task)
     return tasks

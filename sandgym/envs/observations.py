@@ -1,4 +1,4 @@
-"""Turns a turn's results into the text that the agent reads, and keeps only the evidence that stands in it."""
+"""Writes the text that the agent reads after a turn, and keeps only the evidence that stands in it."""
 
 import re
 from itertools import groupby

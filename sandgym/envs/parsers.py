@@ -101,7 +101,8 @@ def _read_block(text: str, match: re.Match[str]) -> _Found:
     if language not in ("bash", "sh", "shell", ""):
         return _Found(after, problem=f"A {language} block cannot be run.", rank=0)
     command = text[match.end() : end].removesuffix("\n").removesuffix("\r")
-    if "</think>" in command and end == len(text):
+    reopened = text[after : after + 1].isalpha()
+    if "</think>" in command and (end == len(text) or reopened):
         return _Found(match.end())  # A block that the model left open while thinking.
     return _Found(after, [ToolCall(name="bash", arguments={"command": command})], rank=2 if language else 1)
 

@@ -32,7 +32,7 @@ _BASH = Tool("bash", "", _bash, "workspace")
 
 
 class Toolset:
-    """The tools that an agent may call (`direct`), and those that it may type in the terminal (`commands`)."""
+    """The tools that an agent may call (`direct`), and those it may type in the terminal (`commands`)."""
 
     def __init__(self, tools: Sequence[Tool], settings: Settings) -> None:
         every = _by_name(tools)

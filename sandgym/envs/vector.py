@@ -50,7 +50,7 @@ class VectorEnv(gym.vector.VectorEnv[Any, Any, Any]):
 
     @property
     def episodes(self) -> list[Episode]:
-        """Each env's record as the last call left it. One that just ended is here, even after an autoreset."""
+        """Each env's record as the last call left it. One that just ended outlasts its autoreset."""
         return [self._played.get(index) or env.episode for index, env in enumerate(self.envs)]
 
     def reset(
