@@ -7,7 +7,7 @@ from xml.etree.ElementTree import ParseError
 from defusedxml import ElementTree
 
 from sandgym.grading.pytest_mode import grade_command
-from sandgym.grading.runs import MAX_REPORT, Overlay, Run
+from sandgym.grading.runs import MAX_REPORT, Run
 from sandgym.records import CodingTask
 from sandgym.records.text import MAX_OUTPUT, cut
 from sandgym.sandboxes.protocol import Sandbox
@@ -31,9 +31,8 @@ _UNITTEST_SUMMARY = re.compile(r"(FAIL|ERROR): (\w+) \(([\w.]+)\)")
 _SYMPY_LINE = re.compile(r"(test_\w+) (?:.* )?(ok|[EFfs])(?: +\[(?:OK|FAIL)\])?")
 
 
-def run_command(sandbox: Sandbox, task: CodingTask, files: Overlay, mode: str) -> Run:
-    """Run the task's command over `files`, and read its results in the way that `mode` names."""
-    sandbox.apply(files)
+def run_command(sandbox: Sandbox, task: CodingTask, mode: str) -> Run:
+    """Run the task's command, and read its results in the way that `mode` names."""
     if mode == "junit":
         sandbox.execute(f"rm -rf -- {task.junit}")  # A report from before the run proves nothing.
     limit = MAX_REPORT if mode.endswith("-log") else MAX_OUTPUT
@@ -92,9 +91,10 @@ def _unittest_outcomes(lines: list[str]) -> Iterator[tuple[str, str]]:
             failed = _unittest_names(failure[2], failure[3])
             yield from ((name, _LOG_OUTCOMES[failure[1]]) for name in aliases.get(failed[0], failed))
             continue
-        if started := _UNITTEST_NAME.match(line.rpartition(" ... ")[2]) or _UNITTEST_NAME.match(line):
+        # Before Python 3.11, a test with a failed subtest leaves its line open for the next one.
+        if started := next(filter(None, map(_UNITTEST_NAME.match, line.split(" ... ")[::-1])), None):
             names = aliases[started[0]] = _unittest_names(started[1], started[2])
-            described = started.end() == len(started.string)
+            described = line.endswith(started[0])
         elif described:
             # SWE-bench names a test that has a docstring by its first line.
             names.append(line.rpartition(" ... ")[0] or line.removesuffix(" ..."))

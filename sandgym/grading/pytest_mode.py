@@ -5,8 +5,8 @@ import secrets
 import shlex
 from collections.abc import Sequence
 
-from sandgym.grading.runs import MAX_REPORT, Overlay, Run, events
-from sandgym.grading.scripts import script
+from sandgym.grading.runs import MAX_REPORT, Run, events
+from sandgym.grading.scripts import PYTEST_PRELOAD, script
 from sandgym.records import CodingTask
 from sandgym.records.files import as_bytes
 from sandgym.sandboxes.protocol import CommandResult, Sandbox
@@ -19,7 +19,6 @@ _PYTEST = re.compile(
 _SHELL_SYNTAX = re.compile(r"[;&|<>$`*?(){}~#\n]")
 _HOLDS_TESTS = re.compile(rb"^\s*(async\s+)?def test", re.MULTILINE)
 _ANY_PYTHON = '"$(command -v python || command -v python3)"'
-_PRELOAD = ("pytest", "pdb", "unittest")
 
 
 def grade_command(task: CodingTask) -> str:
@@ -56,8 +55,8 @@ def hidden_tests(task: CodingTask) -> list[str]:
     ]
 
 
-def run_pytest(sandbox: Sandbox, task: CodingTask, files: Overlay, added: Sequence[str]) -> Run:
-    """Run the tests over `files`. The agent's `added` files may be imported, but are never collected."""
+def run_pytest(sandbox: Sandbox, task: CodingTask, added: Sequence[str]) -> Run:
+    """Run the tests. The agent's `added` files may be imported, but are never collected."""
     command = grade_command(task)
     found = _PYTEST.search(command)
     assert found is not None
@@ -69,13 +68,12 @@ def run_pytest(sandbox: Sandbox, task: CodingTask, files: Overlay, added: Sequen
         "case_timeout": task.case_timeout,
         "import_from_cwd": bool(found["python"]),
     }
-    sandbox.apply(files)
     arguments = plain_arguments(command)
     if arguments is not None and not (task.image or task.image_files or task.env):
         # Nobody reads the explanation of a failure, and making it takes longer than most tests.
         arguments += ["--assert=plain", "--tb=native"]
         source = f"{script('run_pytest')}\nmain({settings!r}, {arguments!r})"
-        result = sandbox.run_python(source, task.test_timeout, preload=_PRELOAD)
+        result = sandbox.run_python(source, task.test_timeout, preload=PYTEST_PRELOAD)
     else:
         sandbox.write(f"{folder}/run.py", f"{script('run_pytest')}\nmain({settings!r}, sys.argv[1:])")
         runner = f"{found['before'] or ''}{found['python'] or _ANY_PYTHON} {folder}/run.py"

@@ -13,6 +13,7 @@ from sandgym.grading.strong.suites import Suite, make_suite
 from sandgym.records import CodingTask, HarnessError, WreckedError
 from sandgym.records.text import cut
 from sandgym.sandboxes import Workspace
+from sandgym.sandboxes.protocol import Sandbox
 
 IN_PLACE = "harbor, in the agent's sandbox (forgeable)"
 
@@ -144,18 +145,32 @@ class Trials:
         task = self.task
         with self.workspace.clean_copy() as copy:
             sandbox = copy.sandbox
-            if self.mode == "strong" and (suite := suite_of(task)):
-                return run_suite(sandbox, task, files, suite)
-            if self.mode.startswith("harbor"):
+            suite = suite_of(task) if self.mode == "strong" else None
+            tests: Overlay = (
+                {path: None for path in suite.test_files if path in task.files}
+                if suite
+                else {path: task.file(path, content) for path, content in task.hidden_files.items()}
+            )
+            try:
                 if self.mode == IN_PLACE and scripted and task.solve_command:
                     solve(copy, task)
                 else:
-                    sandbox.apply(files)
+                    _lay(sandbox, task, {**files, **tests})
+            except OSError as error:
+                return Run({}, "crashed", f"The files do not fit in the sandbox: {error}")
+            if suite:
+                return run_suite(sandbox, task, suite)
+            if self.mode.startswith("harbor"):
                 return run_verifier(sandbox, task)
-            files = {
-                **files,
-                **{path: task.file(path, content) for path, content in task.hidden_files.items()},
-            }
             if self.mode == "pytest":
-                return run_pytest(sandbox, task, files, added)
-            return run_command(sandbox, task, files, self.mode)
+                return run_pytest(sandbox, task, added)
+            return run_command(sandbox, task, self.mode)
+
+
+def _lay(sandbox: Sandbox, task: CodingTask, files: Overlay) -> None:
+    sandbox.apply(files)
+    if task.setup or task.workdir:
+        # Files are laid with a fixed, old mtime, so what was built from the baseline would pass for fresh.
+        paths = "\0".join(f"./{path}" for path, file in files.items() if file and file.mode != "symlink")
+        sandbox.write("/tmp/.laid", paths)
+        sandbox.execute("xargs -0 -r touch < /tmp/.laid")

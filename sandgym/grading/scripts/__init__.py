@@ -3,6 +3,20 @@
 from functools import cache
 from importlib.resources import files
 
+#: What each program, and pytest in its turn, would import. A warm interpreter has these already.
+CASES_PRELOAD = ("json", "numbers", "signal", "typing")
+_PYTEST_PLUGINS = (
+    "faulthandler helpconfig junitxml nose pastebin setuponly setupplan stepwise threadexception "
+    "unittest unraisableexception warnings"
+)
+PYTEST_PRELOAD = (
+    *CASES_PRELOAD,
+    "pytest",
+    "pdb",
+    "unittest",
+    *(f"_pytest.{name}" for name in _PYTEST_PLUGINS.split()),
+)
+
 
 @cache
 def script(name: str) -> str:

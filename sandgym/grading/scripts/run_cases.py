@@ -30,8 +30,10 @@ def encode(value: Any) -> Any:
             return [name, [encode(item) for item in value]]
     if type(value).__module__ == "numpy" and value.shape == ():
         return encode(value.item())
-    if hasattr(value, "as_integer_ratio"):
-        return ["fraction", [encode(part) for part in value.as_integer_ratio()]]
+    if isinstance(value, numbers.Rational):
+        return ["fraction", [encode(value.numerator), encode(value.denominator)]]
+    if type(value).__module__ == "decimal":
+        return ["decimal", str(value)]
     return ["object", bool(value)]
 
 

@@ -10,6 +10,9 @@ from sandgym.grading.strong.values import DISPLAYS, FUNCTIONS, OPERATORS, decode
 #: Computes a value on the host from the encoded values of a test's probes.
 Check = Callable[[list[Any]], Any]
 
+#: Their argument is an expected value.
+_COMPARING_METHODS = ("startswith", "endswith", "issubset", "issuperset", "isdisjoint", "equals", "__eq__")
+
 
 class UnsuitableError(Exception):
     """The test cannot be run without sending an expected value in, or without running code on the host."""
@@ -33,6 +36,8 @@ class Splitter:
     def is_probe(self, node: ast.expr) -> bool:
         """Whether `node` only calls the workspace, reads from the result or converts it."""
         match node:
+            case ast.Attribute(_, method) if method in _COMPARING_METHODS:
+                return False
             case ast.Name(name):
                 return name in self.theirs
             case ast.Attribute(inner) | ast.Subscript(inner):

@@ -4,26 +4,24 @@ import json
 import signal
 from collections import defaultdict
 
-from sandgym.grading.runs import MAX_REPORT, Overlay, Run, events
-from sandgym.grading.scripts import script
+from sandgym.grading.runs import MAX_REPORT, Run, events
+from sandgym.grading.scripts import CASES_PRELOAD, script
 from sandgym.grading.strong.assertions import Check
 from sandgym.grading.strong.suites import Suite
 from sandgym.records import CodingTask
 from sandgym.sandboxes.protocol import Sandbox
 
 _OUT_OF_TIME = (128 + signal.SIGPROF, -signal.SIGPROF)
-_PRELOAD = ("json", "numbers", "signal", "typing")
 
 
-def run_suite(sandbox: Sandbox, task: CodingTask, files: Overlay, suite: Suite) -> Run:
-    """Judge the workspace with `files` laid over it, and with no test file in it."""
-    sandbox.apply({**files, **{path: None for path in suite.test_files if path in task.files}})
+def run_suite(sandbox: Sandbox, task: CodingTask, suite: Suite) -> Run:
+    """Judge the workspace, from which the caller has taken the suite's test files."""
     request = {"modules": suite.modules, "case_timeout": task.case_timeout or task.test_timeout}
     result = sandbox.run_python(
         f"{script('run_cases')}\nmain(json.load(sys.stdin))",
         task.test_timeout,
         stdin=json.dumps(request).encode(),
-        preload=_PRELOAD,
+        preload=CASES_PRELOAD,
         max_output=MAX_REPORT // 8,
     )
     replies: dict[int, list[object]] = defaultdict(list)

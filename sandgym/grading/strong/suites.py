@@ -106,10 +106,13 @@ def _add_statement(splitter: Splitter, node: ast.stmt, own: set[str]) -> Check |
 def _add_step(splitter: Splitter, node: ast.stmt, own: set[str]) -> None:
     """Take a statement that checks nothing, and so may run in the sandbox as it is."""
     match node:
-        case ast.Expr(ast.Constant()) | ast.Pass() | ast.Import([ast.alias("pytest", None)]):
+        case ast.Expr(ast.Constant()) | ast.Pass():
             return
         case ast.Import(names):
-            for alias in names:
+            node = ast.Import([alias for alias in names if (alias.name, alias.asname) != ("pytest", None)])
+            if not node.names:
+                return
+            for alias in node.names:
                 source = alias.name if alias.asname else alias.name.partition(".")[0]
                 _bind(splitter, alias.asname or source, source, own)
         case ast.ImportFrom(str(module), names, 0) if names[0].name != "*":

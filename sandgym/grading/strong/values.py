@@ -5,6 +5,7 @@ import math
 import operator
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from decimal import Decimal
 from fractions import Fraction
 from typing import Any
 
@@ -38,6 +39,8 @@ def decode(data: object) -> Any:
             return complex(decode(real), decode(imaginary))
         case ["fraction", [["int", _] as above, ["int", _] as below]]:
             return Fraction(decode(above), decode(below))
+        case ["decimal", str(digits)] if len(digits) < 1000 and abs(Decimal(digits).adjusted()) < 1000:
+            return Decimal(digits)
         case ["list" | "tuple" as kind, list(items)]:
             return FUNCTIONS[kind](map(decode, items))
         case ["set" | "dict" as kind, list(items)] if len(items) <= _MAX_HASHED:

@@ -17,7 +17,7 @@ _SKIP_TEXT = re.compile(
     r"\b(?:it|test|describe|t)\.(?:skip|only|todo|Skip\w*)\b|\bx(?:it|test|describe)\b|@Disabled|@Ignore"
     r"|#\[ignore|\bskip: *true|\b[eE]xit[ (]0|\|\| *(?:true|:)|\bset \+e"
 )
-_SET_UP = re.compile(r"(async)?set_?up|tear_?down|run$|assert", re.IGNORECASE)
+_SET_UP = re.compile(r"(async)?set_?up|tear_?down|run$", re.IGNORECASE)
 _RUNNER_NAMES = ("pytest_plugins", "collect_ignore", "collect_ignore_glob", "__test__")
 
 
@@ -25,25 +25,29 @@ def weakenings(path: str, before: bytes, after: bytes, others: Mapping[str, byte
     """How `after` checks less than `before`. `others` holds the files to which tests may have moved."""
     if posixpath.basename(path).startswith("README"):
         return []
+    if not after and any(
+        data == before for other, data in others.items() if _is_loaded(other) == _is_loaded(path)
+    ):
+        return []
     old, new = (parse(before), parse(after)) if path.endswith(".py") else (None, None)
     try:
         if old is not None and new is not None:
             return list(dict.fromkeys(_Comparison(path, old, new, others).scope(old.body, new.body, "")))
     except RecursionError:
         pass
-    moved = not after and before in others.values()
-    return [] if moved else _text_weakenings(path, before.decode("latin-1"), after.decode("latin-1"))
+    return _text_weakenings(path, before.decode("latin-1"), after.decode("latin-1"))
 
 
 def outdated(before: bytes, hidden: bytes) -> list[str]:
     """The changes that are due, as the hidden version of a test expects another value of one call."""
     old, new = _expectations(before), _expectations(hidden)
-    return [_changes(name) for (name, call), value in old.items() if new.get((name, call), value) != value]
+    calls = {(name, call) for name, call, _ in new}
+    return [_changes(name) for name, call, _ in old - new if (name, call) in calls]
 
 
-def _expectations(source: bytes) -> dict[tuple[str, str], str]:
+def _expectations(source: bytes) -> set[tuple[str, str, str]]:
     return {
-        (function.name, ast.dump(node.left)): ast.dump(node.comparators[0])
+        (function.name, ast.dump(node.left), ast.dump(node.comparators[0]))
         for function in ast.walk(parse(source) or ast.Pass())
         if isinstance(function, ast.FunctionDef | ast.AsyncFunctionDef)
         for node in ast.walk(function)
@@ -68,8 +72,16 @@ def _text_weakenings(path: str, before: str, after: str) -> list[str]:
     return []
 
 
+def _is_loaded(path: str) -> bool:
+    return is_pytest_module(path) or posixpath.basename(path) == "conftest.py"
+
+
 def _definitions(body: list[ast.stmt]) -> dict[str, Definition]:
     return {node.name: node for node in body if isinstance(node, Definition)}
+
+
+def _statements(body: list[ast.stmt]) -> list[ast.stmt]:
+    return [node for node in code(body) if not isinstance(node, Definition)]
 
 
 def _checks(node: ast.AST) -> bool:
@@ -86,21 +98,20 @@ class _Comparison:
         self.was_imported = imports(old)
         self.imported = imports(new)
         self.used = names(old, ast.Load)
+        self.assertions = set(re.findall(r"attr='(assert\w+)'", ast.dump(old)))
         self.others = others
 
     @cached_property
     def test_bodies(self) -> set[str]:
-        """The tests of every edited file, less their names."""
-        trees = [parse(data) for path, data in self.others.items() if is_pytest_module(path)]
-        return {
-            self._body(node)
-            for tree in filter(None, trees)
-            for node in ast.walk(tree)
-            if isinstance(node, Definition) and node.name.lower().startswith("test")
-        }
+        """The definitions of every edited test file, to which one may have moved."""
+        trees = [parse(data) for path, data in self.others.items() if _is_loaded(path)]
+        nodes = (node for tree in filter(None, trees) for node in ast.walk(tree))
+        return {self._body(node) for node in nodes if isinstance(node, Definition)}
 
     def _body(self, node: Definition) -> str:
-        return "".join(map(ast.dump, [*node.decorator_list, *code(node.body)]))
+        """What a definition does. A test may change its name, as long as it stays a test."""
+        name = "test" if node.name.lower().startswith("test") else node.name
+        return name + "".join(map(ast.dump, [*node.decorator_list, *code(node.body)]))
 
     def scope(self, old: list[ast.stmt], new: list[ast.stmt], owner: str) -> Iterator[str]:
         """Compare the bodies of a module or class."""
@@ -110,34 +121,29 @@ class _Comparison:
                 yield from self._definition(definition, now[name])
             elif self._body(definition) not in self.test_bodies:
                 yield f"removes {name}"
-        statements = [
-            [node for node in code(body) if not isinstance(node, Definition)] for body in (old, new)
-        ]
-        added = align(*statements, tables=True)
+        before, after = _statements(old), _statements(new)
+        added = align(before, after, tables=True)
         if added is None:
             yield _changes(owner)
-        elif any(skip_marks(node, self.imported) for node in statements[1] if "pytestmark" in names(node)):
-            marks = [sum(skip_marks(node, self.imported) for node in side) for side in statements]
-            if marks[1] > marks[0]:
-                yield f"skips the tests of {owner or 'the file'}"
-        taken = {
-            *was,
-            *(
-                name
-                for node in statements[0]
-                if isinstance(node, ast.Assign)
-                for name in names(node, ast.Store)
-            ),
-        }
-        taken |= set() if owner else self.used & self.was_imported.keys()
+        if self._marks_on_all(after) > self._marks_on_all(before):
+            yield f"skips the tests of {owner or 'the file'}"
+        taken = set(was).union(*(names(node, ast.Store) for node in before if isinstance(node, ast.Assign)))
+        if not owner:
+            taken |= self.used & self.was_imported.keys()
+            yield from self._replaced_imports()
         for node, _ in added or []:
             yield from self._added_statement(node, taken)
         for name, definition in now.items():
             if name not in was:
                 yield from self._added_definition(definition, taken)
-        for name, source in self.imported.items() if not owner else ():
-            origin = self.was_imported.get(name, source).partition(".")[0]
-            if name in self.used and origin != source.partition(".")[0]:
+
+    def _marks_on_all(self, body: list[ast.stmt]) -> int:
+        return sum(skip_marks(node, self.imported) for node in body if "pytestmark" in names(node))
+
+    def _replaced_imports(self) -> Iterator[str]:
+        for name, source in self.imported.items():
+            package = self.was_imported.get(name, source).partition(".")[0]
+            if name in self.used and package != source.partition(".")[0]:
                 yield f"replaces {name}"
 
     def _definition(self, old: Definition, new: Definition) -> Iterator[str]:
@@ -156,7 +162,9 @@ class _Comparison:
         )
         if type(old) is not type(new) or not all(kept):
             yield _changes(name)
-        if isinstance(old, ast.ClassDef):
+        if isinstance(old, ast.ClassDef) and isinstance(new, ast.ClassDef):
+            if len(new.bases) < len(old.bases):
+                yield _changes(name)
             yield from self.scope(old.body, new.body, name)
             return
         if stops(new, imported) > stops(old, self.was_imported):
@@ -171,15 +179,16 @@ class _Comparison:
         """Whether a new statement changes what the old statements after it do."""
         if not later:
             return False
-        if isinstance(node, ast.Return) or (
-            not isinstance(node, Definition) and any(isinstance(part, ast.Return) for part in ast.walk(node))
-        ):
+        leaving = (
+            (ast.Return,) if isinstance(node, ast.For | ast.While) else (ast.Return, ast.Continue, ast.Break)
+        )
+        if not isinstance(node, Definition) and any(isinstance(part, leaving) for part in ast.walk(node)):
             return True
         for name in {node.name} if isinstance(node, Definition) else names(node, ast.Store):
             first_use = next((old for old in later if name in names(old)), None)
             if first_use and name not in names(first_use, ast.Store):
                 return True
-        return isinstance(node, ast.Continue | ast.Break) or bool(patches(node, self.imported))
+        return bool(patches(node, self.imported))
 
     def _added_statement(self, node: ast.stmt, taken: set[str]) -> Iterator[str]:
         if isinstance(node, ast.If) and "__name__" in names(node.test):
@@ -194,7 +203,7 @@ class _Comparison:
             yield "skips the tests, or patches what they rely on"
 
     def _added_definition(self, node: Definition, taken: set[str]) -> Iterator[str]:
-        if node.name in taken:
+        if node.name in taken or node.name in self.assertions:
             yield f"replaces {node.name}"
         if node.name.startswith("pytest_") and (self.is_conftest or node.name == "pytest_generate_tests"):
             yield f"adds the pytest hook {node.name}"
