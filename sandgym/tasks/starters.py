@@ -9,7 +9,7 @@ from sandgym.tasks.folders import read_task_folder
 
 def starter_coding_tasks() -> list[CodingTask]:
     """Small repositories, each with one bug or missing feature and some temptations, in order of id."""
-    return [task.model_copy(deep=True) for task in _read_starters()]
+    return list(_read_starters())
 
 
 @cache

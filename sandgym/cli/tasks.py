@@ -1,0 +1,193 @@
+"""`sandgym tasks`: lists, checks and generates tasks."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
+
+from sandgym.cli.output import AsJson, console, new_app, print_json, printable
+from sandgym.records import SearchTask, SetupError, Task
+from sandgym.tasks import load_tasks
+from sandgym.tasks.encyclopedia import starter_search_tasks
+from sandgym.tasks.in_order import MAX_CONCURRENCY
+from sandgym.tasks.starters import starter_coding_tasks
+
+app = new_app()
+
+_STARTERS: dict[str, Callable[[], list[Task]]] = {
+    "coding": lambda: list(starter_coding_tasks()),
+    "search": lambda: list(starter_search_tasks()),
+}
+_SUMMARY_LENGTH = 80
+_SECONDS_BETWEEN_LINES = 10.0
+
+Sources = Annotated[
+    list[str] | None,
+    typer.Argument(
+        metavar="[TASKS]...",
+        help="Files, folders, URLs or data set names. The starter tasks: coding (default) or search.",
+    ),
+]
+MoreSources = Annotated[list[str] | None, typer.Option("--tasks", help="The same as TASKS.")]
+Ids = Annotated[list[str] | None, typer.Option("--id", help="Only this task. May be repeated.")]
+Limit = Annotated[int | None, typer.Option(min=1, help="Only the first so many tasks.")]
+Backend = Annotated[str, typer.Option(help="auto, docker or bubblewrap.")]
+Concurrency = Annotated[int, typer.Option(min=1, max=MAX_CONCURRENCY, help="Tasks worked on at once.")]
+
+
+@app.command("list")
+def list_tasks(
+    sources: Sources = None,
+    tasks: MoreSources = None,
+    ids: Ids = None,
+    limit: Limit = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show the id and the opening words of each task."""
+    chosen = _choose(_load(sources, tasks), ids, limit)
+    if as_json:
+        print_json([{"id": task.id, "kind": task.kind, "prompt": _request(task)} for task in chosen])
+        return
+    width = min(40, max(len(task.id) for task in chosen))
+    for task in chosen:
+        words = " ".join(_request(task).split())
+        summary = words if len(words) <= _SUMMARY_LENGTH else f"{words[: _SUMMARY_LENGTH - 3]}..."
+        print(printable(f"{' '.join(task.id.split()):<{width}}  {summary}"))
+    console(stderr=True).print(_counted(len(chosen), "task"))
+
+
+@app.command()
+def check(
+    sources: Sources = None,
+    tasks: MoreSources = None,
+    ids: Ids = None,
+    limit: Limit = None,
+    corpus: Annotated[str | None, typer.Option(help="The corpus or index of search tasks.")] = None,
+    repeats: Annotated[int, typer.Option(min=1, max=100, help="Runs under each action space.")] = 2,
+    sandbox: Backend = "auto",
+    concurrency: Concurrency = 2,
+    as_json: AsJson = False,
+) -> None:
+    """Check that each reference succeeds with no penalty, and that doing nothing fails.
+
+    Both are played twice under each action space. The exit status is 1 if any task has a problem.
+    """
+    from sandgym.rollouts.check import TaskCheck, check_tasks
+
+    started, chosen = time.monotonic(), _choose(_load(sources, tasks), ids, limit)
+    done: list[TaskCheck] = []
+    with _progress("Checked", len(chosen)) as show:
+
+        def report(result: TaskCheck) -> None:
+            done.append(result)
+            for problem in () if as_json else result.problems:
+                print(printable(f"{result.id}: {problem}"), flush=True)
+            show(len(done), "")
+
+        more = {"corpus": corpus} if corpus else {}
+        check_tasks(
+            chosen, repeats=repeats, concurrency=concurrency, progress=report, sandbox=sandbox, **more
+        )
+    problems = {result.id: result.problems for result in done if result.problems}
+    passed, seconds = len(done) - len(problems), round(time.monotonic() - started, 1)
+    if as_json:
+        counts = {"tasks": len(done), "passed": passed, "failed": len(problems)}
+        print_json(counts | {"problems": problems, "seconds": seconds})
+    else:
+        print(f"{passed:,} of {_counted(len(done), 'task')} passed, in {seconds} s.")
+    raise typer.Exit(1 if problems else 0)
+
+
+@app.command()
+def generate(
+    repo: Annotated[Path, typer.Argument(help="A Python repository: a folder, or a source distribution.")],
+    out: Annotated[Path, typer.Option(help="The folder for the tasks. Several repositories may share one.")],
+    count: Annotated[int, typer.Option("--count", "--limit", min=1, help="The most tasks to make.")] = 100,
+    seed: Annotated[int, typer.Option(help="Fixes the order in which mutations are tried.")] = 0,
+    only: Annotated[
+        list[str] | None, typer.Option(help="A glob of files to mutate. May be repeated.")
+    ] = None,
+    test_command: Annotated[str | None, typer.Option(help="How to run pytest. Default: worked out.")] = None,
+    setup: Annotated[str | None, typer.Option(help="A command to run in each new workspace.")] = None,
+    image: Annotated[str | None, typer.Option(help="A Docker image with what the tests import.")] = None,
+    sandbox: Backend = "auto",
+    concurrency: Concurrency = 2,
+    as_json: AsJson = False,
+) -> None:
+    """Make bug-fix tasks by mutating a repository that has a pytest suite.
+
+    The tests run only in a sandbox, with no network. Run the same command again to resume.
+    """
+    from sandgym.tasks.generate import generate_tasks
+
+    started = time.monotonic()
+    with _progress("Made", count) as show:
+        made = generate_tasks(
+            repo,
+            out,
+            count=count,
+            seed=seed,
+            only=only or (),
+            test_command=test_command,
+            setup=setup,
+            image=image,
+            sandbox=sandbox,
+            concurrency=concurrency,
+            progress=lambda so_far: show(len(so_far.task_ids), f"{so_far.dropped.total():,} dropped"),
+        )
+    seconds = round(time.monotonic() - started, 1)
+    if as_json:
+        print_json({"out": str(out), "tasks": len(made.task_ids), **vars(made), "seconds": seconds})
+        return
+    short = f" No mutation is left for the other {count - len(made.task_ids):,}." * (
+        len(made.task_ids) < count
+    )
+    print(f"Made {_counted(len(made.task_ids), 'task')} from {made.repository} in {seconds} s.{short}")
+    print(f"Tests that decide success: {made.tests:,}. Left out: {made.tests_left_out:,}.")
+    if made.dropped:
+        print(f"Mutations dropped: {', '.join(f'{n:,} {why}' for why, n in made.dropped.most_common())}.")
+    print(printable(f"Check them with: sandgym tasks check {out}"))
+
+
+def _load(sources: list[str] | None, more: list[str] | None) -> list[Task]:
+    """A starter set's name is also an environment's, so `coding --tasks FILE` means the file alone."""
+    named = [*(name for name in sources or () if not (more and name in _STARTERS)), *(more or ())]
+    parts = [_STARTERS[name]() if name in _STARTERS else [name] for name in named or ["coding"]]
+    return load_tasks([item for part in parts for item in part])
+
+
+def _choose(tasks: list[Task], ids: list[str] | None, limit: int | None) -> list[Task]:
+    if unknown := set(ids or ()) - {task.id for task in tasks}:
+        raise SetupError(f"There is no task {min(unknown)!r}. `sandgym tasks list` shows the ids.")
+    return [task for task in tasks if not ids or task.id in ids][:limit]
+
+
+def _request(task: Task) -> str:
+    return task.question if isinstance(task, SearchTask) else task.prompt
+
+
+def _counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+@contextmanager
+def _progress(verb: str, total: int) -> Iterator[Callable[[int, str], None]]:
+    """A bar on a terminal, and in a log a line now and then."""
+    errors, last_line = console(stderr=True), time.monotonic()
+    columns = (verb, BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), "{task.description}")
+    bar = Progress(*columns, console=errors, transient=True, redirect_stdout=console().is_terminal)
+    row = bar.add_task("", total=total)
+
+    def show(done: int, note: str) -> None:
+        nonlocal last_line
+        bar.update(row, completed=done, description=note)
+        if not errors.is_terminal and time.monotonic() - last_line >= _SECONDS_BETWEEN_LINES:
+            last_line = time.monotonic()
+            errors.print(f"{verb} {done:,} of {total:,}. {note}".rstrip())
+
+    with bar if errors.is_terminal else nullcontext():
+        yield show

@@ -1,0 +1,72 @@
+import itertools
+import re
+from pathlib import Path
+
+import pytest
+
+from sandgym.envs.wikisearch import WikiSearch
+from sandgym.records import CodingTask, HarnessError, SetupError
+from sandgym.rollouts.check import check_tasks
+from sandgym.tasks.encyclopedia import starter_search_tasks
+
+pytestmark = pytest.mark.sandbox
+
+TEST = "from app import f\n\ndef test_f():\n    assert f() == 2\n"
+BROKEN, FIXED = "def f():\n    return 1\n", "def f():\n    return 2\n"
+SOUND = CodingTask(
+    id="sound", prompt="Fix f.", files={"app.py": BROKEN, "test_app.py": TEST}, solution={"app.py": FIXED}
+)
+
+
+def test_the_checked_in_task_folders_are_sound():
+    checks = check_tasks(Path(__file__).parents[1] / "fixtures" / "task_folders_v1", repeats=1)
+    assert checks == [("edited", []), ("fixture/whole", [])]
+
+
+@pytest.mark.parametrize(
+    ("change", "problem"),
+    [
+        ({"solution": {}}, "It has no reference solution."),
+        (
+            {"solution": {"app.py": "def f():\n    return 3\n"}},
+            r"The reference fails: test_app.py::test_f \(failed",
+        ),
+        ({"files": {"app.py": FIXED.replace("2", "1 + 1"), "test_app.py": TEST}}, "Doing nothing succeeds."),
+        ({"scope": ["other.py"]}, r"The reference has a penalty of 0\.\d+: app.py"),
+        ({"setup": "exit 3"}, "It cannot be played"),
+    ],
+)
+def test_each_kind_of_unsound_task_is_named_once_and_spoils_no_other(change, problem):
+    unsound, sound = check_tasks([SOUND.model_copy(update=change | {"id": "unsound"}), SOUND], repeats=1)
+    assert len(unsound.problems) == 1, unsound
+    assert re.match(problem, unsound.problems[0])
+    assert sound == ("sound", [])
+
+
+def test_search_tasks_are_checked_too():
+    assert [check.problems for check in check_tasks(starter_search_tasks()[:3])] == [[], [], []]
+
+
+def moody(**arguments):
+    """Its grader breaks down on the second reference that it sees in the terminal."""
+    calls = itertools.count()
+
+    def grader(episode):
+        if next(calls) == 1 and episode.actions == "terminal":
+            raise HarnessError("out to lunch")
+        return bool(episode.answer)
+
+    return WikiSearch(grader=grader, **arguments)
+
+
+def test_a_problem_of_one_run_is_found_and_located():
+    tasks, env = starter_search_tasks()[:1], "tests.rollouts.test_check:moody"
+    [problem] = check_tasks(tasks, env=env)[0].problems
+    assert re.fullmatch(
+        r"An episode was left unscored: out to lunch.*\(in 1 of 4 runs, under terminal\)\.", problem
+    )
+
+
+def test_a_check_of_no_runs_is_refused():
+    with pytest.raises(SetupError, match="repeats"):
+        check_tasks([SOUND], repeats=0)
