@@ -1,1 +1,30 @@
 """Isolated places to run an agent's commands."""
+
+from sandgym.sandboxes.backends import Check, describe, diagnose
+from sandgym.sandboxes.box import Box
+from sandgym.sandboxes.config import SandboxConfig
+from sandgym.sandboxes.pool import empty_sandbox, own_pool
+from sandgym.sandboxes.protocol import CommandResult, Sandbox
+from sandgym.sandboxes.workspace import Workspace
+
+__all__ = [
+    "Check",
+    "CommandResult",
+    "Sandbox",
+    "SandboxConfig",
+    "Workspace",
+    "close_idle_sandboxes",
+    "describe",
+    "diagnose",
+    "open_sandbox",
+]
+
+
+def open_sandbox(config: str | SandboxConfig = "auto") -> Box:
+    """A `Sandbox` with an empty workspace. Use it in a `with`, or close it."""
+    return empty_sandbox(SandboxConfig.of(config))
+
+
+def close_idle_sandboxes() -> None:
+    """End the sandboxes that wait for reuse now, and not after their minute of waiting."""
+    own_pool().drain()

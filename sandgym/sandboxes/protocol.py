@@ -16,6 +16,8 @@ class CommandResult:
     exit_code: int
     timed_out: bool = False
     truncated: bool = False
+    shell_ended: bool = False
+    """The next command gets a new shell, which keeps only the folder and the exported variables."""
 
 
 #: Answers a host command typed in the terminal: (name, arguments) -> (output, exit code).

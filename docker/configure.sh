@@ -1,0 +1,10 @@
+#!/bin/sh
+# Runs inside the image once the packages are in, on both routes to it.
+set -eu
+useradd --uid 1000 --user-group --create-home --shell /bin/bash agent
+git config --system user.name agent
+git config --system user.email agent@sandbox.invalid
+git config --system init.defaultBranch main
+# Each Python start would otherwise import a crash reporter's hook.
+rm -f /usr/lib/python3*/sitecustomize.py
+rm -rf /var/lib/apt/lists/* /var/cache/apt/*

@@ -1,0 +1,142 @@
+"""This process's connection to the Docker engine, and what it knows of its own containers."""
+
+import logging
+import os
+import subprocess
+import sys
+import threading
+import uuid
+from pathlib import Path
+from typing import Any
+
+from docker.errors import DockerException
+
+import docker
+from sandgym.records import SetupError
+
+OWNER_LABEL = "sandgym.owner"
+
+#: What a call to the engine can raise. The errors of `requests` are `OSError`s.
+ENGINE_ERRORS = (DockerException, OSError)
+
+_ADDRESS_VARIABLES = ("DOCKER_HOST", "DOCKER_CONTEXT", "DOCKER_CONFIG")
+_log = logging.getLogger("sandgym")
+
+
+def connect(timeout: int) -> docker.APIClient:
+    """A client of the engine that `DOCKER_HOST` or the current context names."""
+    context = os.environ.get("DOCKER_CONTEXT")
+    try:
+        # The library would take an unknown context for the default one.
+        if context and not os.environ.get("DOCKER_HOST") and not docker.ContextAPI.get_context(context):
+            raise SetupError(f"There is no Docker context {context!r}. `docker context ls` lists them.")
+        return docker.from_env(timeout=timeout).api
+    except (*ENGINE_ERRORS, ImportError) as error:
+        where = os.environ.get("DOCKER_HOST") or context or "the default socket"
+        denied = "Permission denied" in str(error)
+        remedy = "sudo usermod -aG docker $USER" if denied else "sudo systemctl start docker"
+        raise SetupError(
+            f"No Docker engine answers at {where} ({_root_cause(error)}). Run: {remedy}"
+        ) from error
+
+
+def _root_cause(error: BaseException) -> BaseException:
+    while cause := error.__cause__ or error.__context__:
+        error = cause
+    return error
+
+
+class Engine:
+    """A client, and an owner's label that no other process has."""
+
+    def __init__(self) -> None:
+        #: For questions about a sandbox that seems lost, which must not wait long for a lost engine.
+        self.impatient = connect(timeout=5)
+        self.api = connect(timeout=120)
+        self.info: dict[str, Any] = self.api.info()
+        self.owner = f"{os.getpid()}-{uuid.uuid4().hex}"
+        self._environment = dict(os.environ)
+        self._lock = threading.Condition()
+        self._events: dict[str, list[tuple[str, float]]] = {}
+        self._listener: threading.Thread | None = None
+        self._reaper: subprocess.Popen[bytes] | None = None
+
+    def labels(self) -> dict[str, str]:
+        """The labels for a new container, which from now on is removed if this process dies."""
+        with self._lock:
+            if self._reaper is None or self._reaper.poll() is not None:
+                self._reaper = self._start_reaper()
+            if self._listener is None or not self._listener.is_alive():
+                filters = {"label": f"{OWNER_LABEL}={self.owner}", "event": ["oom", "kill", "die"]}
+                events = self.api.events(filters=filters, decode=True)
+                self._listener = threading.Thread(target=self._listen, args=(events,), daemon=True)
+                self._listener.name = "sandgym-events"
+                self._listener.start()
+        return {OWNER_LABEL: self.owner}
+
+    def _start_reaper(self) -> subprocess.Popen[bytes]:
+        script = str(Path(__file__).with_name("reaper.py"))
+        return subprocess.Popen(
+            [sys.executable, "-P", script, str(os.getpid()), f"{OWNER_LABEL}={self.owner}"],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            cwd="/",
+            env=self._environment | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
+            start_new_session=True,  # Ctrl-C, and a kill of the owner's process group, must miss it.
+        )
+
+    def _listen(self, events: Any) -> None:
+        # The engine keeps only its last few hundred events, so asking afterwards could miss the one we need.
+        try:
+            for event in events:
+                with self._lock:
+                    if (seen := self._events.get(event["Actor"]["ID"])) is not None:
+                        seen.append((event["Action"], event["timeNano"] / 1e9))
+                        del seen[:-16]
+                        self._lock.notify_all()
+        except Exception as error:
+            _log.debug("The engine's event stream ended: %s", error)
+
+    def follow(self, container: str) -> None:
+        """Start noting what happens to a container."""
+        with self._lock:
+            self._events[container] = []
+
+    def forget(self, container: str) -> None:
+        """Stop noting what happens to a container."""
+        with self._lock:
+            self._events.pop(container, None)
+
+    def died_of_memory(self, container: str) -> bool:
+        """Whether the kernel, and nobody outside, ended a container whose stream has closed."""
+
+        def times(action: str) -> list[float]:
+            return [when for name, when in self._events.get(container, ()) if name == action]
+
+        with self._lock:
+            self._lock.wait_for(lambda: times("die") or times("kill"), timeout=5)
+            if times("kill") or not times("die"):
+                return False
+            # An earlier kill of one of the agent's programs is no reason for a death now.
+            return self._lock.wait_for(lambda: any(t > times("die")[0] - 5 for t in times("oom")), timeout=1)
+
+    def remove(self, container: str) -> None:
+        """Remove one of our containers. One that cannot be removed now is left to the reaper."""
+        try:
+            self.impatient.remove_container(container, force=True, v=True)
+        except ENGINE_ERRORS as error:
+            _log.debug("Container %s was not removed: %s", container[:12], error)
+
+
+_engines: dict[tuple[object, ...], Engine] = {}
+_connecting: dict[int, threading.Lock] = {}
+
+
+def engine() -> Engine:
+    """The engine that the environment names. A forked child gets a connection and a label of its own."""
+    key = (os.getpid(), *map(os.environ.get, _ADDRESS_VARIABLES))
+    with _connecting.setdefault(os.getpid(), threading.Lock()):
+        if key not in _engines:
+            _engines[key] = Engine()
+        return _engines[key]

@@ -1,0 +1,214 @@
+"""Reads and writes single files, and lays down many."""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import os
+import stat
+
+from .frames import MAX_BODY
+from .processes import Agent
+from .removal import remove
+
+#: 2024-01-01, in nanoseconds.
+FIXED_TIME = (1_704_067_200 * 10**9,) * 2
+
+
+class Files:
+    """Relative paths start at the workspace, which is also the guest's own folder."""
+
+    def __init__(self, agent: Agent) -> None:
+        self._agent = agent
+
+    def resolve(self, path: str, confined: bool) -> str:
+        """The absolute path. A confined one must lie in the workspace once every symlink is followed."""
+        root = self._agent.workdir
+        whole = os.path.join(root, path)
+        if confined:
+            try:
+                real, root = os.path.realpath(whole), os.path.realpath(root)
+            except RecursionError:
+                raise OSError(errno.ELOOP, os.strerror(errno.ELOOP)) from None
+            if real != root and not real.startswith(root + "/"):
+                raise OSError(errno.EACCES, "Outside the workspace")
+            return real + "/" * path.endswith("/")
+        return whole
+
+    def read(self, path: str, confined: bool) -> bytes:
+        """A file's content, read as the agent."""
+        with self._agent:
+            return read_regular(self.resolve(path, confined))
+
+    def write(self, path: str, data: bytes, confined: bool) -> None:
+        """Write a file as the agent. If there is no room, it keeps its old content."""
+        with self._agent:
+            path = self.resolve(path, confined)
+            if path.endswith("/"):
+                raise OSError(errno.EISDIR, os.strerror(errno.EISDIR))
+            _make_folders(os.path.dirname(path))
+            existed = os.path.exists(path)
+            descriptor = _open_regular(path, os.O_WRONLY | os.O_CREAT)
+            try:
+                _overwrite(descriptor, data)
+            except OSError:
+                if not existed:
+                    os.unlink(path)
+                raise
+            finally:
+                os.close(descriptor)
+            _drop_bytecode(path)
+
+    def delete(self, path: str) -> None:
+        """Delete a file, a symlink or an empty folder of the workspace, as the agent."""
+        with self._agent:
+            folder, name = os.path.split(path.rstrip("/"))
+            if name in ("", ".", ".."):
+                self.resolve(path, True)
+                raise OSError(errno.EISDIR, os.strerror(errno.EISDIR))
+            path = os.path.join(self.resolve(folder, True), name)
+            (os.rmdir if stat.S_ISDIR(os.lstat(path).st_mode) else os.unlink)(path)
+
+    def apply(self, entries: list[tuple[str, str | None, int]], body: bytes) -> None:
+        """Lay down or delete files, given as (path, mode, size), whatever is in the way."""
+        folders: dict[str, bool] = {}  # Those known to be real folders, and whether we made them.
+        content, start = memoryview(body), 0
+        owner = (self._agent.uid, self._agent.gid)
+        for path, mode, size in entries:
+            try:
+                if mode is None:
+                    self._discard(path)
+                    folders.clear()
+                else:
+                    self._lay(path, mode, content[start : start + size], folders, owner)
+            except OSError as error:
+                raise OSError(error.errno, error.strerror, path) from None
+            start += size
+        for folder in folders:
+            with contextlib.suppress(OSError):
+                os.utime(folder, ns=FIXED_TIME)
+
+    def _lay(
+        self, path: str, mode: str, data: memoryview, folders: dict[str, bool], owner: tuple[int, int]
+    ) -> None:
+        whole = os.path.join(self._agent.workdir, path)
+        if not self._make_way(os.path.dirname(whole), folders, owner):
+            if os.path.isdir(whole):
+                folders.clear()
+            remove(whole)
+            _drop_bytecode(whole)
+        if mode == "symlink":
+            os.symlink(bytes(data), whole)
+            os.lchown(whole, *owner)
+            os.utime(whole, ns=FIXED_TIME, follow_symlinks=False)
+            return
+        descriptor = os.open(
+            whole, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o755 if mode == "executable" else 0o644
+        )
+        try:
+            write_all(descriptor, data)
+            os.fchown(descriptor, *owner)
+            os.utime(descriptor, ns=FIXED_TIME)
+        finally:
+            os.close(descriptor)
+
+    def _make_way(self, folder: str, folders: dict[str, bool], owner: tuple[int, int]) -> bool:
+        """Make `folder` a real folder, and say whether it is new. Symlinks outside the workspace stand."""
+        missing, above = [], folder
+        while above not in folders:
+            if not above.startswith(self._agent.workdir + "/") and os.path.isdir(above):
+                folders[above] = False
+                break
+            missing.append(above)
+            above = os.path.dirname(above)
+        for step in reversed(missing):
+            folders[step] = not _is_real_folder(step)
+            if folders[step]:
+                remove(step)
+                os.mkdir(step)
+                os.chown(step, *owner)
+        return folders[folder]
+
+    def _discard(self, path: str) -> None:
+        root = self._agent.workdir
+        whole = os.path.join(root, path)
+        folder = os.path.dirname(whole)
+        if (
+            not path.startswith("/")
+            and os.path.realpath(folder) != os.path.realpath(root) + folder[len(root) :]
+        ):
+            return  # A symlink stands where its folder was, so the file is gone already.
+        remove(whole)
+        _drop_bytecode(whole)
+        with contextlib.suppress(OSError):
+            while folder.startswith(root + "/"):  # An empty folder would still import, as a package.
+                os.rmdir(folder)
+                folder = os.path.dirname(folder)
+
+
+def read_regular(path: str, flags: int = 0) -> bytes:
+    """The content of a file that is no pipe or device, up to the limit of a frame."""
+    descriptor = _open_regular(path, os.O_RDONLY | flags)
+    with open(descriptor, "rb") as file:
+        size = os.fstat(descriptor).st_size
+        if size > MAX_BODY:
+            raise OSError(errno.EFBIG, f"File is larger than {MAX_BODY >> 20} MB")
+        return file.read(size or 1 << 20)  # The files of /proc claim to be empty.
+
+
+def write_all(descriptor: int, data: memoryview) -> None:
+    """Write until all is written, or the disk says why not."""
+    while data:
+        data = data[os.write(descriptor, data) :]
+
+
+def _open_regular(path: str, flags: int) -> int:
+    descriptor = os.open(path, flags | os.O_NONBLOCK | os.O_NOCTTY, 0o644)
+    mode = os.fstat(descriptor).st_mode
+    if stat.S_ISREG(mode):
+        return descriptor
+    os.close(descriptor)
+    if stat.S_ISDIR(mode):
+        raise OSError(errno.EISDIR, os.strerror(errno.EISDIR))
+    raise OSError(errno.EINVAL, "Not a regular file")
+
+
+def _overwrite(descriptor: int, data: bytes) -> None:
+    if data:
+        size = os.fstat(descriptor).st_size
+        try:
+            os.posix_fallocate(descriptor, 0, len(data))
+        except OSError as error:
+            if error.errno == errno.ENOSPC:
+                os.ftruncate(descriptor, size)
+                raise
+    write_all(descriptor, memoryview(data))
+    os.ftruncate(descriptor, len(data))
+
+
+def _make_folders(folder: str) -> None:
+    missing = []
+    while not os.path.lexists(folder):
+        missing.append(folder)
+        folder = os.path.dirname(folder)
+    for step in reversed(missing):
+        if not os.path.isdir(step):
+            os.mkdir(step)
+
+
+def _is_real_folder(path: str) -> bool:
+    try:
+        return stat.S_ISDIR(os.lstat(path).st_mode)
+    except FileNotFoundError:
+        return False
+
+
+def _drop_bytecode(path: str) -> None:
+    """Python trusts bytecode whose source has the same size and second, as ours with its fixed time has."""
+    if path.endswith(".py"):
+        folder, name = os.path.split(path)
+        with contextlib.suppress(OSError):
+            if _is_real_folder(f"{folder}/__pycache__"):
+                for cached in os.listdir(f"{folder}/__pycache__"):
+                    if cached.startswith(name[:-2]):
+                        os.unlink(f"{folder}/__pycache__/{cached}")

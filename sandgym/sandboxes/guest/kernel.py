@@ -1,0 +1,62 @@
+"""The few system calls that Python has no function for."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import os
+
+_SET_DUMPABLE, _SET_NAME, _AMBIENT, _AMBIENT_CLEAR_ALL = 4, 15, 47, 4
+_CAPABILITY_VERSION = 0x20080522
+
+
+class Kernel:
+    """The C library."""
+
+    def __init__(self) -> None:
+        self._libc = ctypes.CDLL(None, use_errno=True)
+        self._header = (ctypes.c_uint32 * 2)(_CAPABILITY_VERSION, 0)
+        self._capabilities = (ctypes.c_uint32 * 6)()
+        self._libc.capget(self._header, self._capabilities)
+
+    def _prctl(self, option: int, value: int) -> int:
+        return int(self._libc.prctl(option, *map(ctypes.c_ulong, (value, 0, 0, 0))))
+
+    def seal(self, name: bytes) -> None:
+        """Hide this process's memory and descriptors from its own user, and pass no capability on."""
+        self._rename(name)
+        self._prctl(_AMBIENT, _AMBIENT_CLEAR_ALL)
+        if self._prctl(_SET_DUMPABLE, 0):
+            raise OSError(ctypes.get_errno(), "prctl failed")
+
+    def unseal(self) -> None:
+        """Give a forked child its files in /proc back."""
+        self._prctl(_SET_DUMPABLE, 1)
+
+    def use_capabilities(self, used: bool) -> None:
+        """Take up or lay aside the capabilities that let the guest ignore a file's permissions."""
+        self._capabilities[0] = self._capabilities[1] if used else 0
+        self._libc.capset(self._header, self._capabilities)
+
+    def _rename(self, name: bytes) -> None:
+        # Otherwise an agent's `pgrep -f python` would find the guest.
+        text = ctypes.create_string_buffer(name)
+        self._prctl(_SET_NAME, ctypes.addressof(text))
+        with contextlib.suppress(OSError, ValueError):
+            start, end = map(int, read("/proc/self/stat").rpartition(b")")[2].split()[45:47])
+            if end - start > len(name):
+                ctypes.memmove(start, name.ljust(end - start, b"\0"), end - start)
+
+
+def read(path: str) -> bytes:
+    """A small file of /proc, or nothing if it is gone."""
+    try:
+        descriptor = os.open(path, os.O_RDONLY)
+    except OSError:
+        return b""
+    try:
+        return os.read(descriptor, 65536)
+    except OSError:
+        return b""
+    finally:
+        os.close(descriptor)

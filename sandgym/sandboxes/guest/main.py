@@ -1,0 +1,203 @@
+"""Answers the host's requests, one at a time. Each `do_*` method is one kind of request."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import resource
+import signal
+import sys
+import time
+
+from .browse import browse
+from .commands import HostCommands
+from .files import Files
+from .jobs import Jobs, which
+from .kernel import Kernel
+from .loop import Loop
+from .processes import Agent
+from .shell import Shell
+from .transfer import Importer, export
+from .tree import COARSE_CLOCK, Caches, Tree
+from .wipe import Wiper
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+    from typing import Any
+
+    from .frames import Frame, Header
+
+    Rules = list[tuple[str, bool]]
+
+_DONE: Frame = ({}, b"")
+
+
+class Guest:
+    """The parts of the guest, put together from the host's settings."""
+
+    def __init__(self, loop: Loop, kernel: Kernel, settings: Header, sources: dict[str, str]) -> None:
+        self._started = time.clock_gettime_ns(COARSE_CLOCK) - 10**9
+        self._loop, self._settings = loop, settings
+        self._agent = agent = Agent(loop, kernel, settings)
+        python = [*(settings["python"] or [sys.executable]), "-I", "-S", "-X", "utf8"]
+        self._commands = HostCommands(loop, settings["folder"], python, agent.bash)
+        self._shell = Shell(agent, self._commands, settings["folder"])
+        self._jobs = Jobs(agent, sources["forkserver"] if settings["warm_python"] else None)
+        self._files = Files(agent)
+        self._tree = Tree(agent, agent.workdir in settings["places"])
+        self._wiper = Wiper(agent, [*settings["places"], settings["folder"], "/dev/mqueue"])
+        self._importer = Importer()
+
+    def do_ping(self, body: bytes) -> Frame:
+        return _DONE
+
+    def do_run(self, body: bytes, timeout: float, limit: int, answered: bool) -> Frame:
+        self._jobs.stop_server()
+        return self._shell.run(body, timeout, limit, answered)
+
+    def do_execute(self, body: bytes, timeout: float, limit: int) -> Frame:
+        return self._jobs.execute(body, timeout, limit)
+
+    def do_python(self, body: bytes, split: int, preload: list[str], timeout: float, limit: int) -> Frame:
+        return self._jobs.python(body[:split], body[split:], preload, timeout, limit)
+
+    def do_offer(self, body: bytes, names: list[str]) -> Frame:
+        self._commands.offer(names)
+        return _DONE
+
+    def do_read(self, body: bytes, path: str, confined: bool) -> Frame:
+        return {}, self._files.read(path, confined)
+
+    def do_write(self, body: bytes, path: str, confined: bool) -> Frame:
+        self._files.write(path, body, confined)
+        return _DONE
+
+    def do_delete(self, body: bytes, path: str) -> Frame:
+        self._files.delete(path)
+        return _DONE
+
+    def do_browse(
+        self, body: bytes, path: str, caches: Rules, timeout: float, limit: int, **query: Any
+    ) -> Frame:
+        with self._agent:
+            start = self._files.resolve(path, True)
+            os.stat(start)
+        return self._jobs.call(
+            lambda: browse(self._agent.workdir, start, Caches(caches), **query), timeout, limit
+        )
+
+    def do_apply(self, body: bytes, entries: list[tuple[str, str | None, int]]) -> Frame:
+        self._files.apply(entries, body)
+        return _DONE
+
+    def do_mark(self, body: bytes, caches: Rules) -> Frame:
+        self._tree.mark(Caches(caches))
+        return _DONE
+
+    def do_paths(self, body: bytes, caches: Rules) -> Frame:
+        return {"paths": self._tree.paths(Caches(caches))}, b""
+
+    def do_suspects(self, body: bytes, also: list[str], most: int) -> Frame:
+        return self._tree.suspects(also, most), b""
+
+    def do_describe(self, body: bytes, paths: list[str]) -> Frame:
+        return {"files": self._tree.describe(paths)}, b""
+
+    def do_fetch(self, body: bytes, paths: list[str]) -> Frame:
+        return self._tree.fetch(paths)
+
+    def do_restore(self, body: bytes, unwanted: list[str]) -> Frame:
+        return {"paths": self._tree.restore(unwanted)}, b""
+
+    def do_export(self, body: bytes) -> Frame:
+        """Send frames of files, each once the host has asked for it, and lastly the shell's state."""
+        roots = [*self._settings["places"], *["/"] * self._settings["writable_image"]]
+        with self._agent.frozen():
+            frames: Iterator[Frame] = export(self._loop, roots, self._started)
+            for frame in frames:
+                self._loop.send(*frame)
+                self._loop.receive()
+        return {}, self._shell.saved
+
+    def do_import(self, body: bytes, entries: list[list[Any]], more: bool) -> Frame:
+        self._importer.take(entries, body, more)
+        return _DONE
+
+    def do_adopt(self, body: bytes) -> Frame:
+        self._shell.adopt(body)
+        return _DONE
+
+    def do_wipe(self, body: bytes, keep_workspace: bool) -> Frame:
+        if not self._agent.end_all():
+            return {"left": "a process"}, b""
+        used_shell = self._shell.forget()
+        self._commands.withdraw()
+        if not keep_workspace:
+            self._tree.forget()
+        left = self._wiper.wipe(self._agent.workdir if keep_workspace else None)
+        if used_shell and not left:
+            self._shell.start()  # It is likely to be wanted again, and can start while the files are laid.
+        return {"left": left}, b""
+
+
+def main(sources: dict[str, str]) -> None:
+    """Serve until the stream closes."""
+    kernel = Kernel()
+    kernel.seal(b"sandgym-guest")
+    for number in signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP, signal.SIGPIPE, signal.SIGXFSZ}:
+        signal.signal(number, signal.SIG_DFL)  # PID 1 is sent only the signals that it handles.
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
+    loop = Loop()
+    loop.send({"ready": True})
+    settings = loop.receive()[0]
+    _settle(settings)
+    guest = Guest(loop, kernel, settings, sources)
+    sources.clear()
+    loop.send(*_DONE)
+    while True:
+        request, body = loop.receive()
+        try:
+            reply = getattr(guest, "do_" + request.pop("do"))(body, **request)
+        except OSError as error:
+            reply = (
+                {
+                    "errno": error.errno or 0,
+                    "error": error.strerror or str(error),
+                    "path": str(error.filename),
+                },
+                b"",
+            )
+        except Exception as error:
+            reply = {"fault": repr(error)}, b""
+        loop.send(*reply)
+        del request, body, reply
+
+
+def _settle(settings: Header) -> None:
+    """Set what every process inherits, and fill in what only the inside knows."""
+    os.umask(0o022)
+    with contextlib.suppress(OSError):
+        os.setgroups([])
+    most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 4096), most))
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    if settings["most_processes"]:
+        resource.setrlimit(resource.RLIMIT_NPROC, (settings["most_processes"],) * 2)
+    workdir = settings["workdir"]
+    if workdir in settings["places"] or not os.path.isdir(workdir):
+        os.makedirs(workdir, exist_ok=True)
+        os.chown(workdir, settings["uid"], settings["gid"])
+        os.chmod(workdir, 0o755)
+    elif settings["uid"]:
+        settings["uid"], settings["gid"] = os.stat(workdir)[4:6]  # Changing its owner would copy every file.
+    settings["env"].setdefault("USER", "agent" if settings["uid"] else "root")
+    if not os.path.lexists("/tmp"):
+        os.mkdir("/tmp")
+        os.chmod("/tmp", 0o1777)
+    if settings["env"]["HOME"] in settings["places"]:
+        os.chown(settings["env"]["HOME"], settings["uid"], settings["gid"])
+    bash = which(("bash",), settings["env"]["PATH"] + ":/bin:/usr/bin")
+    settings["bash"] = [bash] if bash else settings["bash"]
+    if not settings["bash"]:
+        sys.exit("The image has no bash.")

@@ -1,0 +1,206 @@
+"""Finds the files of the workspace that may have changed. The host compares their bytes.
+
+An agent can put a file's size and mtime back, but not its inode and ctime. Only those whose stamp moved
+are read.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import stat
+import time
+
+from .files import FIXED_TIME, read_regular
+from .frames import BATCH
+from .processes import Agent
+from .removal import drop_attributes, remove
+
+try:
+    from _blake2 import blake2b  # `hashlib` would load OpenSSL into every sandbox.
+except ImportError:
+    from hashlib import blake2b
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+    from .frames import Frame, Header
+
+    Stamp = tuple[int, int, int, int]
+
+COARSE_CLOCK = 5  # The one that file times are taken from.
+_DIGEST_SIZE = 20
+_LONGEST_PATH = 2048
+
+
+def digest(data: bytes) -> str:
+    """What stands for a file's content in a comparison."""
+    return blake2b(data, digest_size=_DIGEST_SIZE).hexdigest()
+
+
+class Caches:
+    """Globs of by-products, as (regular expression, whether it ignores). The last one that matches decides."""
+
+    def __init__(self, rules: list[tuple[str, bool]]) -> None:
+        self._rules = [(re.compile(pattern).search, ignores) for pattern, ignores in reversed(rules)]
+
+    def match(self, path: str) -> bool:
+        """Whether a file, or a folder written with a final slash, is a by-product."""
+        return next((ignores for search, ignores in self._rules if search(path)), False)
+
+
+class Tree:
+    """The workspace, and the stamps that its files had at the baseline."""
+
+    def __init__(self, agent: Agent, in_memory: bool) -> None:
+        self._agent, self._root, self._in_memory = agent, agent.workdir + "/", in_memory
+        self._caches = Caches([])
+        self._stamps: dict[str, Stamp] = {}
+
+    def _stamp(self, info: os.stat_result) -> Stamp:
+        # On a tmpfs, writing through `mmap` moves no time but atime.
+        return (
+            info.st_size,
+            info.st_ino,
+            info.st_ctime_ns,
+            info.st_atime_ns if self._in_memory else info.st_mtime_ns,
+        )
+
+    def _walk(self, folders: list[str], caches: Caches) -> Iterator[tuple[str, os.stat_result]]:
+        """All but folders, shallowest first. `folders` starts as `[""]` and collects those."""
+        for folder in folders:
+            self._agent.loop.beat()
+            try:
+                descriptor = os.open(self._root + folder, os.O_RDONLY | os.O_DIRECTORY)
+            except OSError:
+                continue
+            try:
+                for name in os.listdir(descriptor):
+                    path, info = folder + name, os.lstat(name, dir_fd=descriptor)
+                    if not stat.S_ISDIR(info.st_mode) or len(os.fsencode(path)) > _LONGEST_PATH:
+                        yield path, info
+                    elif not caches.match(path + "/"):
+                        folders.append(path + "/")
+            finally:
+                os.close(descriptor)
+
+    def mark(self, caches: Caches) -> None:
+        """Take the stamps."""
+        self._caches = caches
+        now = time.clock_gettime_ns(COARSE_CLOCK)
+        self._stamps = {}
+        for path, info in self._walk([""], caches):
+            changed = info.st_ctime_ns
+            # A second change within the same tick of the clock, or of a coarser disk, would leave no trace.
+            settled = changed < now if changed % 10**9 else changed < now - 2 * 10**9
+            self._stamps[path] = self._stamp(info) if settled else (info.st_size, -1, -1, -1)
+
+    def forget(self) -> None:
+        """Drop the stamps."""
+        self._stamps = {}
+
+    def paths(self, caches: Caches) -> list[str]:
+        """The files that are there now, but for by-products."""
+        return [path for path, _ in self._walk([""], caches) if not caches.match(path)]
+
+    def suspects(self, also: list[str], most: int) -> Header:
+        """Each path that may differ, and those in `also`, as `describe` gives it or `None` if it is gone."""
+        stamps, named = dict(self._stamps), set(also)
+        found: Header = {}
+        new = []
+        with self._agent.frozen():
+            for path, info in self._walk([""], self._caches):
+                stamp = stamps.pop(path, None)
+                if (stamp == self._stamp(info) and path not in named) or self._caches.match(path):
+                    continue
+                if stamp or path in named:
+                    # Reading only what kept its size bounds the work, even among huge sparse files.
+                    found[path] = self._describe(path, info, bool(stamp and stamp[0] == info.st_size))
+                else:
+                    new.append((path.count("/"), path, (_mode(info), info.st_size, None)))
+        found.update({path: description for _, path, description in sorted(new)[:most]})
+        gone = (path for path in [*stamps, *also] if path not in found and not self._caches.match(path))
+        return {"files": {**dict.fromkeys(gone), **found}, "unlisted": max(0, len(new) - most)}
+
+    def describe(self, paths: list[str]) -> Header:
+        """The (mode, size, digest) of those of `paths` that are files. The mode of a pipe is "other"."""
+        found: Header = {}
+        root = os.path.realpath(self._root)
+        for path in paths:
+            folder = os.path.dirname(f"{root}/{path}")
+            with contextlib.suppress(OSError):
+                info = os.lstat(self._root + path)
+                if not stat.S_ISDIR(info.st_mode) and os.path.realpath(folder) == folder:
+                    found[path] = self._describe(path, info, True)
+        return found
+
+    def _describe(self, path: str, info: os.stat_result, read: bool) -> tuple[str, int, str | None]:
+        mode, summed = _mode(info), None
+        with contextlib.suppress(OSError):
+            if read and mode == "symlink":
+                summed = digest(self._content(path, info))
+            elif read and mode != "other":
+                summed = self._digest(path)
+        return mode, info.st_size, summed
+
+    def _digest(self, path: str) -> str:
+        summed = blake2b(digest_size=_DIGEST_SIZE)
+        descriptor = os.open(self._root + path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NOATIME | os.O_NONBLOCK)
+        try:
+            for piece in iter(lambda: os.read(descriptor, 65536), b""):
+                summed.update(piece)
+                self._agent.loop.beat()
+        finally:
+            os.close(descriptor)
+        return summed.hexdigest()
+
+    def fetch(self, paths: list[str]) -> Frame:
+        """The (mode, size) and content of as many of the first paths as fill a frame."""
+        entries: list[tuple[str, int] | None] = []
+        contents, total = [], 0
+        for path in paths:
+            try:
+                info = os.lstat(self._root + path)
+                if total and total + info.st_size > BATCH:
+                    break
+                contents.append(self._content(path, info))
+            except OSError:
+                entries.append(None)
+            else:
+                entries.append((_mode(info), len(contents[-1])))
+                total += len(contents[-1])
+        return {"files": entries}, b"".join(contents)
+
+    def _content(self, path: str, info: os.stat_result) -> bytes:
+        if stat.S_ISLNK(info.st_mode):
+            return os.readlink(os.fsencode(self._root + path))
+        return read_regular(self._root + path, os.O_NOFOLLOW | os.O_NOATIME)
+
+    def restore(self, unwanted: list[str]) -> list[str]:
+        """Remove all but the files that are just as they were laid down, and list those."""
+        for path in unwanted:
+            self._stamps.pop(path, None)
+        folders, intact = [""], []
+        for path, info in self._walk(folders, Caches([])):
+            if self._stamps.get(path) == self._stamp(info) and info.st_nlink == 1:
+                intact.append(path)
+            else:
+                remove(self._root + path)
+        for folder in reversed(folders[1:]):
+            try:
+                os.rmdir(self._root + folder)
+            except OSError:
+                drop_attributes(self._root + folder)
+                os.chmod(self._root + folder, 0o755)
+                os.utime(self._root + folder, ns=FIXED_TIME)
+        return intact
+
+
+def _mode(info: os.stat_result) -> str:
+    if stat.S_ISLNK(info.st_mode):
+        return "symlink"
+    if not stat.S_ISREG(info.st_mode):
+        return "other"
+    return "executable" if info.st_mode & stat.S_IXUSR else "file"

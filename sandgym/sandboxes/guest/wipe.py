@@ -1,0 +1,70 @@
+"""Makes a sandbox as good as new, or says why it cannot be."""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import os
+import re
+
+from .files import FIXED_TIME
+from .kernel import read
+from .processes import Agent
+from .removal import drop_attributes, empty
+
+_GET_FLAGS = 0x80086601  # What `lsattr` asks.
+_SHARED = ("sysvipc/shm", "sysvipc/msg", "sysvipc/sem", "keys")
+
+
+class Wiper:
+    """Knows how the sandbox looked before any agent came."""
+
+    def __init__(self, agent: Agent, places: list[str]) -> None:
+        self._agent = agent
+        self._modes = {place: os.stat(place).st_mode & 0o7777 for place in places if os.path.isdir(place)}
+        for place in self._modes:
+            os.utime(place, ns=FIXED_TIME)
+        self._new = self._look()
+
+    def wipe(self, keep: str | None) -> str | None:
+        """Empty every writable place but `keep`. Returns what is left over that cannot be removed."""
+        for place, mode in self._modes.items():
+            drop_attributes(place)
+            os.chmod(place, mode)
+            if place != keep:
+                empty(place)
+            os.utime(place, ns=FIXED_TIME)
+        now = self._look()
+        for pid in self._agent.spared:
+            if _traits(pid) != now["the guest's limits"]:
+                return "the limits of the warm Python"
+        return next((what for what, look in self._new.items() if now[what] != look), None)
+
+    def _look(self) -> dict[str, object]:
+        return {
+            "the guest's limits": _traits(1),
+            "shared memory, queues or keys": [read(f"/proc/{name}") for name in _SHARED],
+            # A connection that has just closed would keep the next agent from binding its port.
+            "connections": re.findall(rb"(?:TCP: inuse| tw) (\d+)", read("/proc/net/sockstat")),
+            "a folder's flags or group": [_flags(place) for place in self._modes],
+        }
+
+
+def _traits(pid: int) -> object:
+    return (
+        read(f"/proc/{pid}/limits"),
+        os.getpriority(os.PRIO_PROCESS, pid),
+        os.sched_getaffinity(pid),
+        os.sched_getscheduler(pid),
+    )
+
+
+def _flags(place: str) -> object:
+    descriptor = os.open(place, os.O_RDONLY)
+    try:
+        flags = b""
+        with contextlib.suppress(OSError):
+            flags = fcntl.ioctl(descriptor, _GET_FLAGS, bytes(8))
+        return flags, os.fstat(descriptor).st_gid
+    finally:
+        os.close(descriptor)

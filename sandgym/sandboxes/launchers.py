@@ -1,0 +1,92 @@
+"""Back ends that start the guest with a command line: bubblewrap, and users' own."""
+
+import contextlib
+import dataclasses
+import os
+import signal
+import socket
+import subprocess
+from collections.abc import Callable, Mapping, Sequence
+
+from sandgym.records import SetupError
+from sandgym.sandboxes.channel import GUEST_ARGUMENTS, Channel
+from sandgym.sandboxes.config import SandboxConfig
+from sandgym.sandboxes.layout import Layout
+from sandgym.sandboxes.link import Link
+from sandgym.sandboxes.locks import start_slot
+
+
+@dataclasses.dataclass(frozen=True)
+class Launch:
+    """How to start a sandbox."""
+
+    command: Sequence[str]
+    """Ends in a Python, 3.9 or later, that will be PID 1 of a new sandbox with the `Layout`'s places."""
+    unenforced: Sequence[str] = ()
+    """The limits that it cannot enforce: any of memory_mb, pids, cpus, disk and inodes."""
+    env: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    """Variables for the agent, such as `PATH`."""
+    mounts: Sequence[str] = ()
+    """Where it mounts things of its own. One inside a place rules out reuse."""
+    count_processes: bool = False
+    """Whether the guest enforces `pids` itself, which it can in a user namespace of its own."""
+
+
+Launcher = Callable[[Layout], Launch]
+
+
+class CommandBackend:
+    """Starts guests as child processes."""
+
+    def __init__(self, name: str, launcher: Launcher) -> None:
+        self._name, self._launcher = name, launcher
+
+    def describe(self, config: SandboxConfig) -> dict[str, str]:
+        """See `backends.describe`."""
+        return {"backend": self._name, "unenforced": ", ".join(self._launcher(Layout(config)).unenforced)}
+
+    def start(self, config: SandboxConfig) -> Channel:
+        """Start a guest."""
+        layout = Layout(config)
+        launch = self._launcher(layout)
+        reusable = layout.can_be_wiped(launch.mounts)
+        most = config.pids if launch.count_processes else None
+        with start_slot():
+            link = _ProcessLink([*launch.command, *GUEST_ARGUMENTS])
+            return Channel(link, layout.settings(launch.env, reusable, most_processes=most), reusable)
+
+
+class _ProcessLink(Link):
+    def __init__(self, command: list[str]) -> None:
+        ours, theirs = socket.socketpair()
+        super().__init__(ours)
+        with theirs:
+            try:
+                self._process = subprocess.Popen(
+                    command,
+                    stdin=theirs.fileno(),
+                    stdout=theirs.fileno(),
+                    stderr=subprocess.PIPE,
+                    start_new_session=True,
+                )
+            except OSError as error:
+                ours.close()
+                raise SetupError(f"The sandbox did not start: {error}") from error
+
+    def last_words(self) -> str:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            return self._process.communicate(timeout=2)[1].decode(errors="replace")
+        return ""
+
+    def close(self, force: bool) -> None:
+        super().close(force)
+        try:
+            self._process.wait(timeout=0.5)
+        except subprocess.TimeoutExpired:
+            force = True
+        if force:
+            with contextlib.suppress(OSError):
+                os.killpg(self._process.pid, signal.SIGKILL)
+            self._process.wait()
+        if self._process.stderr:
+            self._process.stderr.close()

@@ -1,0 +1,115 @@
+"""What a sandbox looks like from the inside, on every back end."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from sandgym.sandboxes.config import SandboxConfig
+
+AGENT_ID = 1000
+WORKSPACE = "/workspace"
+HOME = "/home/agent"
+#: Holds the host commands and the shell's output pipe.
+GUEST_FOLDER = "/run/sandgym"
+SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+#: To change user, end the agent's processes, and read, hand over and remove the agent's files.
+GUEST_CAPABILITIES = ("SETUID", "SETGID", "KILL", "DAC_OVERRIDE", "FOWNER", "CHOWN")
+
+#: Each folder's part of the memory limit, as a divisor. With the guest's folder they stay under a half.
+_PARTS = {WORKSPACE: 4, "/tmp": 8, HOME: 32, "/dev/shm": 16, "/var/tmp": 128}
+
+_ENVIRONMENT = {
+    "LANG": "C.UTF-8",
+    "TZ": "UTC",
+    "TERM": "dumb",
+    "PAGER": "cat",
+    "GIT_PAGER": "cat",
+    "MANPAGER": "cat",
+    "EDITOR": "true",
+    "VISUAL": "true",
+    "GIT_EDITOR": "true",
+    "GIT_TERMINAL_PROMPT": "0",
+    "DEBIAN_FRONTEND": "noninteractive",
+    "PYTHONHASHSEED": "0",
+    "PYTHONUNBUFFERED": "1",
+    # Python would run stale bytecode after an edit that keeps a file's size within the same second.
+    "PYTHONDONTWRITEBYTECODE": "1",
+}
+
+
+class Place(NamedTuple):
+    """A writable folder in memory."""
+
+    path: str
+    size: int
+    inodes: int
+    mode: int
+
+
+@dataclasses.dataclass(frozen=True)
+class Layout:
+    """The folders and variables that a config asks for."""
+
+    config: SandboxConfig
+
+    @property
+    def workdir(self) -> str:
+        """The workspace."""
+        return (self.config.workdir or WORKSPACE).rstrip("/")
+
+    @property
+    def writable_image(self) -> bool:
+        """Whether the image itself can be written."""
+        return self.config.writable_image or self.config.workdir is not None
+
+    @property
+    def home(self) -> str:
+        """The agent's home folder."""
+        return "/root" if self.config.root and self.writable_image else HOME
+
+    def places(self) -> list[Place]:
+        """Every tmpfs to mount. None hides what a writable image may have put in its place."""
+        wanted = set(_PARTS)
+        if self.writable_image:
+            wanted &= {"/dev/shm", self.home, "" if self.config.workdir else WORKSPACE}
+        places = []
+        for path, part in _PARTS.items():
+            hides = self.config.workdir and f"{self.workdir}/".startswith(f"{path}/")
+            if path in wanted and not hides and path not in self.config.mounts.values():
+                size = (self.config.memory_mb << 20) // part
+                places.append(Place(path, size, size // 4096, 0o755 if path in (WORKSPACE, HOME) else 0o1777))
+        return [*places, Place(GUEST_FOLDER, 1 << 20, 1024, 0o755)]
+
+    def can_be_wiped(self, mounts: Sequence[str] = ()) -> bool:
+        """Whether emptying the places undoes all that an agent can do."""
+        inside = [*self.config.mounts.values(), *mounts]
+        nested = any(path.startswith(f"{place.path}/") for place in self.places() for path in inside)
+        return self.config.reuse and not (self.config.root or self.writable_image or nested)
+
+    def settings(self, image_env: Mapping[str, str], reusable: bool, **more: object) -> dict[str, Any]:
+        """What the guest is told when it starts."""
+        env = {"PATH": SYSTEM_PATH, **_ENVIRONMENT, **image_env, "HOME": self.home, **self.config.env}
+        places = [place.path for place in self.places() if place.path != GUEST_FOLDER]
+        # A warm Python outlives episodes, so nothing that an agent can write may have a say in its start.
+        steered = {"PYTHONPATH", "PYTHONHOME", "PYTHONUSERBASE", "PYTHONPYCACHEPREFIX"} & set(env) or any(
+            place in value
+            for place in places
+            for name, value in env.items()
+            if name.endswith(("PATH", "PRELOAD"))
+        )
+        user = 0 if self.config.root else AGENT_ID
+        return {
+            "uid": user,
+            "gid": user,
+            "workdir": self.workdir,
+            "env": env,
+            "places": places,
+            "folder": GUEST_FOLDER,
+            "writable_image": self.writable_image,
+            "warm_python": reusable and not steered,
+            "python": None,
+            "bash": None,
+            "most_processes": None,
+            **more,
+        }

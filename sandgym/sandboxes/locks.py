@@ -1,0 +1,63 @@
+"""Locks that every process of this user on this machine shares."""
+
+import contextlib
+import fcntl
+import os
+import queue
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import platformdirs
+
+from sandgym.records import SetupError
+
+_START_SLOTS = min(16, max(4, os.cpu_count() or 1))
+_LONGEST_WAIT_FOR_A_SLOT = 30.0
+_slots: dict[int, queue.SimpleQueue[int]] = {}
+
+
+def cache_folder() -> Path:
+    """A folder of this user's for locks and things built once, also where the home folder is read-only."""
+    fallback = Path(tempfile.gettempdir(), f"sandgym-{os.getuid()}")
+    for folder in (platformdirs.user_cache_path("sandgym"), fallback):
+        with contextlib.suppress(OSError):
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            if folder.stat().st_uid == os.getuid() and os.access(folder, os.W_OK):
+                return folder
+    raise SetupError("sandgym has no folder to write in. Set XDG_CACHE_HOME to one.")
+
+
+@contextlib.contextmanager
+def only_builder(name: str) -> Iterator[None]:
+    """Wait until no other thread or process is building `name`."""
+    import filelock
+
+    with filelock.FileLock(cache_folder() / f"{name}.lock"):
+        yield
+
+
+@contextlib.contextmanager
+def start_slot() -> Iterator[None]:
+    """Wait for a turn to start a sandbox. An engine that is asked for hundreds at once times out."""
+    fresh: queue.SimpleQueue[int] = queue.SimpleQueue()
+    for number in range(_START_SLOTS):
+        fresh.put(number)
+    slots = _slots.setdefault(os.getpid(), fresh)
+    slot = slots.get()
+    try:
+        # A forked child does not inherit this kind of lock. It holds between processes, the queue within one.
+        with open(cache_folder() / f"start-{slot}.lock", "wb") as file:
+            deadline = time.monotonic() + _LONGEST_WAIT_FOR_A_SLOT  # The holder may have been suspended.
+            while time.monotonic() < deadline:
+                try:
+                    fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    break
+                except (BlockingIOError, PermissionError):
+                    time.sleep(0.01)
+                except OSError:
+                    break  # This file system has no locks.
+            yield
+    finally:
+        slots.put(slot)

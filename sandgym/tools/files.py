@@ -1,0 +1,160 @@
+"""The coding tools. Each stays inside the workspace, and leaves alone the bytes it was not asked to change."""
+
+import codecs
+import contextlib
+import re
+from collections.abc import Iterator
+from typing import Annotated
+
+from pydantic import Field
+
+from sandgym.records import ToolError
+from sandgym.records.text import well_formed
+from sandgym.sandboxes import Workspace
+from sandgym.sandboxes.box import checked
+from sandgym.tools.testrun import run_tests
+from sandgym.tools.tool import tool
+
+_PAGE_CHARACTERS = 16_000
+_PAGE_PATHS = 300
+_PAGE_MATCHES = 50
+_SEARCH_SECONDS = 20.0
+
+#: The little-endian mark of UTF-32 starts with that of UTF-16, so it comes first.
+_MARKS = {
+    codecs.BOM_UTF8: "utf-8",
+    codecs.BOM_UTF32_LE: "utf-32-le",
+    codecs.BOM_UTF32_BE: "utf-32-be",
+    codecs.BOM_UTF16_LE: "utf-16-le",
+    codecs.BOM_UTF16_BE: "utf-16-be",
+}
+_LINE_END = r"(?:\r\n|\r(?!\n)|(?<!\r)\n)"
+
+FromOne = Annotated[int, Field(ge=1, le=10**9)]
+
+
+@tool(workspace=True)
+def list_files(workspace: Workspace, path: str = ".", page: FromOne = 1) -> str:
+    """List the files of the workspace, or of one folder, at every depth."""
+    return _browse(workspace, path, None, page, _PAGE_PATHS) or "There are no files."
+
+
+@tool(workspace=True)
+def read_file(
+    workspace: Workspace, path: str, start_line: FromOne = 1, end_line: FromOne | None = None
+) -> str:
+    """Read a text file, or a range of its lines."""
+    text = re.sub(r"\r\n?", "\n", _read_text(workspace, path)[0])
+    lines = re.findall(r"[^\n]*\n|[^\n]+", text)
+    if start_line > max(len(lines), 1) or start_line > (end_line or start_line):
+        raise ToolError(f"That range is empty: {path} has {len(lines)} lines.")
+    wanted = "".join(lines[start_line - 1 : end_line])
+    if len(wanted) <= _PAGE_CHARACTERS:
+        return wanted
+    shown = wanted[: wanted.rfind("\n", 0, _PAGE_CHARACTERS) + 1] or lines[start_line - 1]
+    last = start_line + shown.count("\n") - 1
+    if shown == wanted:
+        return shown
+    return f"{shown}[Lines {start_line} to {last} of {len(lines)}. Go on with start_line={last + 1}.]"
+
+
+@tool(workspace=True)
+def search_files(workspace: Workspace, pattern: str, path: str = ".", page: FromOne = 1) -> str:
+    """Find the lines that match a regular expression, as path:line:text."""
+    if len(pattern) > 2000:
+        raise ToolError("A pattern may be 2000 characters long.")
+    try:
+        re.compile(pattern)
+    except (re.error, RecursionError, OverflowError):
+        pattern = re.escape(pattern)  # `def add(` is surely meant as it stands.
+    return _browse(workspace, path, pattern, page, _PAGE_MATCHES) or "No line matches."
+
+
+@tool(workspace=True)
+def edit_file(workspace: Workspace, path: str, old: str, new: str) -> str:
+    """Replace the one place where `old` stands in a file with `new`."""
+    if not old:
+        raise ToolError("`old` is empty. To write a whole file, use write_file.")
+    text, mark, encoding = _read_text(workspace, path)
+    start, end = _find_once(text, old, path)
+    if "\r" not in old + new:
+        ending = re.compile(_LINE_END).search(text, start) or re.search(_LINE_END, text)
+        new = new.replace("\n", ending.group() if ending else "\n")
+    try:
+        data = mark + (text[:start] + well_formed(new) + text[end:]).encode(encoding)
+    except UnicodeEncodeError as error:
+        raise ToolError(f"{path} is not UTF-8, and cannot hold {error.object[error.start]!r}.") from None
+    with _as_tool_error(path):
+        workspace.sandbox.write(path, data, confined=True)
+    return f"Edited {path}."
+
+
+@tool(workspace=True)
+def write_file(workspace: Workspace, path: str, content: str) -> str:
+    """Create a file, or replace all that it holds. Missing folders are made."""
+    with _as_tool_error(path):
+        workspace.sandbox.write(path, well_formed(content), confined=True)
+    return f"Wrote {path}."
+
+
+@tool(workspace=True)
+def delete_file(workspace: Workspace, path: str) -> str:
+    """Delete a file."""
+    with _as_tool_error(path):
+        workspace.sandbox.delete(path)
+    return f"Deleted {path}."
+
+
+FILE_TOOLS = (list_files, read_file, search_files, edit_file, write_file, delete_file, run_tests)
+
+
+@contextlib.contextmanager
+def _as_tool_error(path: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise ToolError(f"{path[:200]}: {error.strerror}") from None
+
+
+def _read_text(workspace: Workspace, path: str) -> tuple[str, bytes, str]:
+    """A file's text, and the byte order mark and encoding that give its very bytes back."""
+    with _as_tool_error(path):
+        data = workspace.sandbox.read(path, confined=True)
+    mark = next((mark for mark in _MARKS if data.startswith(mark)), b"")
+    for encoding in (_MARKS.get(mark, "utf-8"), "cp1252", "latin-1"):
+        with contextlib.suppress(UnicodeDecodeError):
+            text = data[len(mark) :].decode(encoding)
+            break
+    if "\0" in text:
+        raise ToolError(f"{path} is a binary file of {len(data)} bytes.")
+    return text, mark, encoding
+
+
+def _find_once(text: str, old: str, path: str) -> tuple[int, int]:
+    """Where `old` stands. `read_file` shows every line end as a newline, so any matches any."""
+    plain, old = re.sub(r"\r\n?", "\n", text), re.sub(r"\r\n?", "\n", old)
+    start = plain.find(old)
+    if start < 0:
+        raise ToolError(f"`old` does not stand in {path}. Copy it exactly, white space included.")
+    if plain.find(old, start + 1) >= 0:
+        count = max(2, plain.count(old))
+        raise ToolError(f"`old` stands {count} times in {path}. Add lines around it, so that it stands once.")
+    span = [start, start + len(old)]
+    for pair in re.finditer("\r\n", text):
+        if pair.start() >= span[1]:
+            break
+        span = [at + (pair.start() < at) for at in span]
+    return span[0], span[1]
+
+
+def _browse(workspace: Workspace, path: str, pattern: str | None, page: int, size: int) -> str:
+    query = {"pattern": pattern, "skip": (page - 1) * size, "count": size, "caches": workspace.baseline.rules}
+    with _as_tool_error(path):
+        result = workspace.sandbox.job("browse", b"", _SEARCH_SECONDS, 2 << 20, path=checked(path), **query)
+    lines, _, count = result.output.rpartition("\n")
+    if result.exit_code or not count.isdigit():
+        raise ToolError("That took too long or too much memory. Try a simpler pattern, or a smaller folder.")
+    pages = -(-int(count) // size)
+    if page > max(pages, 1):
+        raise ToolError(f"There is no page {page}: the last is {max(pages, 1)}.")
+    return lines if page >= pages else f"{lines}\n[Page {page} of {pages}. Go on with page={page + 1}.]"
