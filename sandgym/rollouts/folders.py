@@ -11,7 +11,7 @@ from sandgym.records import Episode, SetupError
 from sandgym.rollouts import lines
 from sandgym.rollouts.measures import Summary, Tally
 
-SCRIPTED_NOTE = "A scripted policy: this tests the environment and is not a model's result."
+SCRIPTED_NOTE = "Scripted policies test the environment. These are not model results."
 
 
 class Manifest(BaseModel):

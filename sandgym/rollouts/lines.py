@@ -17,6 +17,7 @@ EPISODES = "episodes.jsonl"
 SHARED = "shared.jsonl"
 REDONE = "redone.jsonl"
 LOCK = "run.lock"
+NAMES = (MANIFEST, EPISODES, SHARED, REDONE, LOCK)
 
 
 class DamagedLineError(ValueError):

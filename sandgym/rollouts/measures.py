@@ -6,6 +6,7 @@ from typing import NamedTuple
 from pydantic import BaseModel
 
 from sandgym.records import Episode, SearchTask, ToolResult
+from sandgym.rewards.search import evidence
 
 
 class Measures(NamedTuple):
@@ -55,19 +56,26 @@ def _only_submits(result: ToolResult) -> bool:
 
 
 def _useful_calls(episode: Episode) -> int | None:
-    """The calls that were the first to show a piece of evidence that the episode was paid for."""
+    """The calls that were the first to show a piece of the task's evidence."""
     if not isinstance(episode.task, SearchTask):
         return None
-    useful, missing = 0, set(episode.task.evidence)
+    # Each call is put to the evidence hook as a turn of its own, so the run's reward weights have no say.
+    so_far, useful = Episode.model_construct(task=episode.task, turns=[]), 0
     for turn in episode.turns:
-        if turn.rewards.get("evidence", 0) > 0:
-            finders = 0
-            for result in turn.results:
-                found = missing & {passage.title for passage in result.evidence}
-                finders += bool(found)
-                missing -= found
-            useful += max(finders, 1)  # A task with no titles is paid for a passage that holds the answer.
+        for result in turn.results:
+            if result.evidence:
+                so_far.turns.append(turn.model_copy(update={"results": [result]}))
+                useful += bool(evidence(so_far.turns[-1], so_far))
     return useful
+
+
+def reward_parts(episode: Episode) -> dict[str, float]:
+    """The episode's reward by name, turns included. An unscored episode has none."""
+    parts: dict[str, float] = {}
+    if episode.reward is not None:
+        for rewards in (*(turn.rewards for turn in episode.turns), episode.rewards):
+            _add_to(parts, rewards)
+    return parts
 
 
 class Summary(BaseModel):
@@ -115,8 +123,7 @@ class Tally:
             "mean_turns": len(episode.turns),
         }
         _add_to(self._sums, figures)
-        for rewards in (*(turn.rewards for turn in episode.turns), episode.rewards):
-            _add_to(self._rewards, rewards)
+        _add_to(self._rewards, reward_parts(episode))
 
     def summary(self) -> Summary:
         """The figures so far."""

@@ -1,6 +1,17 @@
 """Episodes made by hand, for tests that need no environment."""
 
 from sandgym.records import Action, Episode, Task, Turn
+from sandgym.rollouts.folders import Manifest, Run
+from sandgym.rollouts.writer import RunWriter
+
+MANIFEST = Manifest(settings={"samples": 1, "policy": {"model": "m"}})
+
+
+def write(folder, episodes, **options):
+    with RunWriter(folder, MANIFEST, **options) as writer:
+        for each in episodes:
+            writer.append(each)
+    return Run(folder)
 
 
 def episode(task="t", seed=0, success=True, **fields):

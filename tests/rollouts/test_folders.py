@@ -5,16 +5,7 @@ import pytest
 from sandgym.records import Action, CodingTask, SetupError, Task, ToolCall, ToolResult, Turn
 from sandgym.rollouts.folders import Manifest, Run
 from sandgym.rollouts.writer import RunWriter
-from tests.rollouts.made import episode, unscored
-
-MANIFEST = Manifest(settings={"samples": 1, "policy": {"model": "m"}})
-
-
-def write(folder, episodes, **options):
-    with RunWriter(folder, MANIFEST, **options) as writer:
-        for each in episodes:
-            writer.append(each)
-    return Run(folder)
+from tests.rollouts.made import MANIFEST, episode, unscored, write
 
 
 def test_an_episode_opens_as_it_was_written(tmp_path):

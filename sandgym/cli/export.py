@@ -1,0 +1,37 @@
+"""`sandgym export`: writes a run in another tool's format."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from sandgym.cli.output import AsJson, new_app, print_json, printable
+from sandgym.rollouts import exports
+from sandgym.rollouts.transcripts import ToolFormat
+
+app = new_app()
+
+
+@app.command()
+def export(
+    run: Annotated[Path, typer.Argument(help="A run folder.")],
+    format: Annotated[exports.Format, typer.Option(help="What to write.")],
+    out: Annotated[Path, typer.Option(help="A file, or for atif a new folder.")],
+    only_clean: Annotated[
+        bool | None,
+        typer.Option("--only-clean/--all", help="Keep only clean successes. The default for chat alone."),
+    ] = None,
+    min_reward: Annotated[float | None, typer.Option(help="Leave out episodes that earned less.")] = None,
+    tool_format: Annotated[ToolFormat, typer.Option(help="For chat: how calls are written.")] = "native",
+    as_json: AsJson = False,
+) -> None:
+    """Export a run as ATIF trajectories, as chat JSON lines for fine-tuning, or as a CSV table."""
+    count = exports.export(
+        run, out, format, only_clean=only_clean, min_reward=min_reward, tool_format=tool_format
+    )
+    if as_json:
+        print_json({"out": str(out), "format": format, "episodes": count})
+    else:
+        print(printable(f"Wrote {count:,} episodes to {out}."))
+        if not count and format == "chat" and only_clean is None:
+            print("Only clean successes are kept. --all keeps every episode.")

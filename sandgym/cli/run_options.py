@@ -1,0 +1,168 @@
+"""The options that `sandgym run` and `sandgym compare` share, from the command line or a TOML file."""
+
+import dataclasses
+import difflib
+import inspect
+import json
+import tomllib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+from typer import Option
+
+from sandgym.envs.factory import find
+from sandgym.reading import open_text
+from sandgym.records import SetupError
+from sandgym.rollouts.endpoint import OpenAIPolicy
+
+MAX_CONFIG = 1_000_000
+
+ExtraRewards = Annotated[
+    list[str] | None, Option("--extra-reward", metavar="MODULE:HOOK", help="Add a reward. Repeatable.")
+]
+Weights = Annotated[
+    list[str] | None, Option("--weight", metavar="NAME=NUMBER", help="Weigh a reward. Repeatable.")
+]
+
+
+def _read_config(context: typer.Context, path: Path | None) -> None:
+    if path is None:
+        return
+    with open_text(path) as file:
+        text = file.read(MAX_CONFIG + 1)
+    if len(text) > MAX_CONFIG:
+        raise SetupError(f"{path} is too long for a settings file: the limit is {MAX_CONFIG:,} characters.")
+    try:
+        table = tomllib.loads(text)
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise SetupError(f"{path} is not valid TOML: {error}") from error
+    known = {each.opts[0].lstrip("-"): each for each in context.command.params if each.name != "config"}
+    context.default_map = {}
+    for key, value in table.items():
+        option = known.get(key.replace("_", "-"))
+        if option is None:
+            near = "".join(f" Did you mean {guess!r}?" for guess in difflib.get_close_matches(key, known, 1))
+            raise SetupError(f"{path}: {key!r} is not one of this command's options.{near}")
+        if isinstance(value, list) and not option.multiple:
+            raise SetupError(f"{path}: {key} takes one value, not a list.")
+        context.default_map[str(option.name)] = _as_typed(value, option.multiple)
+
+
+def _as_typed(value: object, repeatable: bool = False) -> str | list[str]:
+    """A TOML value as it would be typed, so that it passes the same checks."""
+    if not repeatable:
+        return value if isinstance(value, str) else json.dumps(value, default=str)
+    if isinstance(value, dict):
+        return [f"{name}={json.dumps(item, default=str)}" for name, item in value.items()]
+    return [str(_as_typed(item)) for item in (value if isinstance(value, list) else [value])]
+
+
+@dataclasses.dataclass(kw_only=True)
+class RunOptions:
+    """Each field is an option. `None` leaves the choice to the environment or the policy."""
+
+    config: Annotated[
+        Path | None, Option(is_eager=True, callback=_read_config, help="A TOML file of these options.")
+    ] = None
+    out: Annotated[Path | None, Option(help="The run folder. The same command resumes it.")] = None
+    tasks: Annotated[str | None, Option(help="A path, URL or data set name. Default: the starters.")] = None
+    corpus: Annotated[str | None, Option(help="For search: a corpus file, an index, or `live`.")] = None
+    limit: Annotated[int | None, Option(min=1, help="Play only the first tasks.")] = None
+    samples: Annotated[int, Option(min=1, help="Episodes a task.")] = 1
+    seed: Annotated[int, Option(min=0, help="Every episode's seed comes from this one.")] = 0
+    concurrency: Annotated[int, Option(min=1, help="Episodes at once, on each machine.")] = 4
+    ray: Annotated[str | None, Option(metavar="ADDRESS", help="Spread the run over a Ray cluster.")] = None
+
+    sandbox: Annotated[str | None, Option(help="auto, docker or bubblewrap.")] = None
+    max_turns: Annotated[int | None, Option(min=1, help="Turns an episode.")] = None
+    token_budget: Annotated[int | None, Option(min=1, help="Tokens that the model may write an episode.")] = (
+        None
+    )
+    extra_rewards: ExtraRewards = None
+    weights: Weights = None
+    more: Annotated[
+        list[str] | None, Option("--set", metavar="NAME=VALUE", help="Any other argument of the environment.")
+    ] = None
+
+    policy: Annotated[str | None, Option(help="oracle, noop, messy, or MODULE:FUNCTION.")] = None
+    model: Annotated[str | None, Option(help="A model behind an OpenAI-compatible endpoint.")] = None
+    base_url: Annotated[str | None, Option(help="The endpoint, such as http://localhost:8000/v1.")] = None
+    api_key_env: Annotated[str | None, Option(help="The key's variable. Default: OPENAI_API_KEY.")] = None
+    tool_format: Annotated[
+        Literal["native", "prompt"] | None, Option(help="`prompt` suits a model with no tool template.")
+    ] = None
+    temperature: Annotated[float | None, Option(min=0, help="Default: the server's.")] = None
+    max_tokens: Annotated[int | None, Option(min=1, help="Tokens a reply.")] = None
+    thinking_budget: Annotated[int | None, Option(min=0, help="Thinking tokens a reply.")] = None
+    token_ids: Annotated[bool | None, Option("--token-ids", help="Record token ids and logprobs.")] = None
+    extra_body: Annotated[str | None, Option(metavar="JSON", help="More fields for each request.")] = None
+    trim: Annotated[str | None, Option(metavar="MODULE:FUNCTION", help="Shortens a long history.")] = None
+    retries: Annotated[int | None, Option(min=0, help="For each request. Default: 4.")] = None
+    timeout: Annotated[float | None, Option(min=0.001, help="Seconds a request. Default: 600.")] = None
+
+    def arguments(self) -> dict[str, Any]:
+        """What `sandgym.run` takes besides the environment and the folder."""
+        names = ("tasks", "corpus", "limit", "samples", "seed", "concurrency", "ray", "sandbox", "max_turns")
+        given = {name: getattr(self, name) for name in (*names, "token_budget")} | {
+            "extra_rewards": [find(hook) for hook in self.extra_rewards or ()] or None,
+            "reward_weights": read_weights(self.weights) or None,
+            "policy": self._policy(),
+        }
+        given = {name: value for name, value in given.items() if value is not None}
+        more = _assignments("--set", self.more)
+        if twice := sorted(more.keys() & {*given, "actions", "env", "out", "progress"}):
+            raise SetupError(f"{twice[0]} has an option of its own, so it cannot be given with --set.")
+        return given | more
+
+    def _policy(self) -> str | OpenAIPolicy:
+        fields = {field.name: getattr(self, field.name) for field in dataclasses.fields(OpenAIPolicy)}
+        given = {name: value for name, value in fields.items() if value is not None}
+        if self.policy and given:
+            raise SetupError(f"--{next(iter(given)).replace('_', '-')} does not go with --policy.")
+        if self.policy:
+            return self.policy
+        if not (self.model and self.base_url):
+            raise SetupError("Say who plays: --model M with --base-url U, or --policy oracle, noop or messy.")
+        if self.trim:
+            given["trim"] = find(self.trim)
+        if self.extra_body:
+            given["extra_body"] = _value(self.extra_body)
+            if not isinstance(given["extra_body"], dict):
+                raise SetupError("""--extra-body takes a JSON object, such as '{"top_p": 0.9}'.""")
+        return OpenAIPolicy(**given)
+
+
+def takes_run_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Show typer the fields of `RunOptions` in place of the command's `**options`."""
+    *own, _ = inspect.signature(command).parameters.values()
+    parameters = [*own, *inspect.signature(RunOptions).parameters.values()]
+    command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return command
+
+
+def read_weights(given: list[str] | None) -> dict[str, float]:
+    """The values of `--weight`, by name."""
+    weights = {}
+    for name, value in _assignments("--weight", given).items():
+        try:
+            weights[name] = float(value)
+        except (TypeError, ValueError):
+            raise SetupError(f"The weight of {name} must be a number, not {value!r}.") from None
+    return weights
+
+
+def _assignments(option: str, given: list[str] | None) -> dict[str, Any]:
+    for each in given or ():
+        if "=" not in each:
+            raise SetupError(f"{option} takes NAME=VALUE, not {each!r}.")
+    return {name.strip(): _value(text) for name, _, text in (each.partition("=") for each in given or ())}
+
+
+def _value(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except ValueError:
+        return text

@@ -1,0 +1,164 @@
+"""Playing a run's episodes on a Ray cluster: one worker a node, each with its own sandbox pool.
+
+Workers only play. The caller alone writes, and a job is in one worker's hands at a time, so an episode
+may be played twice but is never recorded twice.
+"""
+
+import contextlib
+import logging
+import threading
+import time
+from collections import Counter, deque
+from collections.abc import Generator, Iterator
+from typing import Any
+
+from sandgym.records import Episode, HarnessError, SandgymError, SetupError
+from sandgym.rollouts.lines import plain
+from sandgym.rollouts.player import Job, Player
+
+log = logging.getLogger("sandgym")
+
+MAX_LOSSES = 3
+"""A job that is in play this often when a worker dies may be the cause, and is left unscored."""
+LOOK_EVERY = 2.0
+WAIT_FOR_NODES = 120.0
+
+_NEEDS = "Each node needs sandgym, your modules and files, and any sandbox back end."
+
+
+class _Worker:
+    def __init__(self, player: Player) -> None:
+        self._player = player
+
+    def play(self, job: Job) -> dict[str, Any] | SandgymError:
+        try:
+            # Plain data, since a user's state need not pickle. The caller has the task.
+            return plain(self._player.play(job, threading.Event()), {"task"})
+        except SandgymError as error:
+            return error  # Returned, so that it is not taken for the loss of the worker.
+
+    def sandbox(self) -> dict[str, str]:
+        return self._player.sandbox()
+
+
+class Cluster:
+    """The workers, and which job each of them holds."""
+
+    def __init__(self, ray: Any, player: Player, concurrency: int) -> None:
+        self._ray, self._player, self._concurrency = ray, player, concurrency
+        try:
+            self._stored_player = ray.put(player)
+        except TypeError as error:
+            cause = str(error).split("\n")[0][:300]
+            raise SetupError(f"Ray cannot send the policy and settings to its workers: {cause}") from error
+        self._workers: dict[str, Any] = {}
+        self._held: dict[Any, tuple[Job, Any]] = {}
+        self._again: deque[Job] = deque()
+        self._losses: Counter[Job] = Counter()
+        self._looked = self._had_workers = time.monotonic()
+        self._hire()
+
+    def sandbox(self) -> dict[str, str]:
+        """What the nodes' sandboxes are, with every value where they differ."""
+        try:
+            found = self._ray.get([worker.sandbox.remote() for worker in self._workers.values()])
+        except self._ray.exceptions.RayError as error:
+            raise SetupError(f"A Ray node cannot play this run. {_NEEDS} {_cause(error)}") from error
+        names = {name for each in found for name in each}
+        return {name: ", ".join(sorted({each.get(name, "") for each in found})) for name in sorted(names)}
+
+    def play(self, jobs: Iterator[Job]) -> Generator[Episode, None, None]:
+        """Each job's episode, as it finishes."""
+        while True:
+            if time.monotonic() > self._looked + LOOK_EVERY:
+                self._hire()
+            self._hand_out(jobs)
+            if self._held:
+                ready, _ = self._ray.wait(list(self._held), timeout=LOOK_EVERY)
+                yield from filter(None, map(self._collect, ready))
+            elif self._workers:
+                return
+            else:
+                time.sleep(LOOK_EVERY)
+
+    def _hire(self) -> None:
+        """Start a worker on each live node that has CPUs and no worker, including nodes that joined late."""
+        from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+        for node in self._ray.nodes():
+            if node["Alive"] and node["Resources"].get("CPU") and node["NodeID"] not in self._workers:
+                worker = self._ray.remote(_Worker).options(
+                    num_cpus=0,  # Episodes mostly wait, and must not queue behind the model's own actors.
+                    max_concurrency=self._concurrency,
+                    scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], soft=False),
+                )
+                self._workers[node["NodeID"]] = worker.remote(self._stored_player)
+        self._looked = time.monotonic()
+        if self._workers:
+            self._had_workers = self._looked
+        elif self._looked > self._had_workers + WAIT_FOR_NODES:
+            raise HarnessError(f"The Ray cluster has had no node with a CPU for {WAIT_FOR_NODES:.0f} s.")
+
+    def _hand_out(self, jobs: Iterator[Job]) -> None:
+        busy = Counter(id(worker) for _, worker in self._held.values())
+        for place in range(self._concurrency):
+            for worker in self._workers.values():
+                if busy[id(worker)] <= place:
+                    job = self._again.popleft() if self._again else next(jobs, None)
+                    if job is None:
+                        return
+                    self._held[worker.play.remote(job)] = job, worker
+
+    def _collect(self, reference: Any) -> Episode | None:
+        job, worker = self._held.pop(reference)
+        try:
+            result = self._ray.get(reference)
+        except self._ray.exceptions.RayError as error:
+            return self._lose(job, worker, error)
+        if isinstance(result, SandgymError):
+            raise result
+        return Episode.model_validate(result | {"task": self._player.tasks[job.task_id]})
+
+    def _lose(self, job: Job, worker: Any, error: Exception) -> Episode | None:
+        if getattr(error, "actor_init_failed", False):
+            raise SetupError(f"A Ray node cannot play this run. {_NEEDS} {_cause(error)}") from error
+        for node in [node for node, hired in self._workers.items() if hired is worker]:
+            log.warning("Lost the worker on Ray node %s. Its episodes will be played again.", node[:8])
+            self._ray.kill(self._workers.pop(node))
+        self._losses[job] += 1
+        if self._losses[job] >= MAX_LOSSES:
+            return self._player.unscored(job, f"Its Ray worker was lost {MAX_LOSSES} times: {_cause(error)}")
+        self._again.append(job)
+        return None
+
+    def close(self) -> None:
+        """End the workers. Their sandboxes end with them."""
+        for worker in self._workers.values():
+            self._ray.kill(worker)
+
+
+def _cause(error: Exception) -> str:
+    return str(error).strip().split("\n")[-1][:300]
+
+
+@contextlib.contextmanager
+def open_cluster(address: str, player: Player, concurrency: int) -> Iterator[Cluster]:
+    """Workers that play `concurrency` episodes each. A connection made earlier is used and kept."""
+    if address == "local":
+        # Ray would start a head node, and that calls cloud metadata services even with its statistics off.
+        raise SetupError(
+            "sandgym joins a Ray cluster but starts none: run `ray start --head`, or drop --ray."
+        )
+    try:
+        import ray
+    except ImportError as error:
+        raise SetupError("Running on Ray needs the extra: pip install 'sandgym[ray]'") from error
+
+    with contextlib.ExitStack() as opened:
+        if not ray.is_initialized():
+            try:
+                ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
+            except (OSError, ValueError, RuntimeError) as error:
+                raise SetupError(f"No Ray cluster answers at {address}: {error}") from error
+            opened.callback(ray.shutdown)
+        yield opened.enter_context(contextlib.closing(Cluster(ray, player, concurrency)))

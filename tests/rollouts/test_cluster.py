@@ -1,0 +1,29 @@
+import json
+
+import pytest
+
+import sandgym
+from tests.rollouts.kills import LOCAL_RAY, running, two_ray_nodes, wait_for
+from tests.rollouts.shop import SHOP
+
+
+def test_1000_episodes_on_two_nodes_end_as_1000_though_one_node_is_killed(tmp_path):
+    out = tmp_path / "run"
+    command = ["run", SHOP, "--policy", "tests.rollouts.shop:stalling_clerk", "--limit", 10, "--samples", 100]
+    # The second node stalls with four episodes in hand, so the run cannot end unless they are played again.
+    with (
+        two_ray_nodes(tmp_path, STALL_AFTER=20) as (address, kill_second_node),
+        running(*command, "--out", out, "--ray", address, "--json", **LOCAL_RAY) as process,
+    ):
+        wait_for(500, out, process)
+        kill_second_node()
+        printed, errors = process.communicate()
+    assert "Lost the worker" in errors
+    summary = json.loads(printed)
+    assert (summary["episodes"], summary["unscored"], summary["success_rate"]) == (1000, 0, 1)
+    assert len({(episode.task.id, episode.seed) for episode in sandgym.Run(out)}) == 1000
+
+
+def test_no_cluster_is_started_unasked(tmp_path):
+    with pytest.raises(sandgym.SetupError, match="starts none"):
+        sandgym.run(SHOP, "noop", tmp_path, ray="local")
