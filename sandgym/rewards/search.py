@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import unicodedata
 from collections.abc import Callable, Iterator
 
 from sandgym.records import Episode, Passage, SearchTask, Turn
@@ -11,6 +12,8 @@ from sandgym.search.pages import title_key
 
 #: One piece of evidence, as a test of whether a passage is it.
 Piece = Callable[[Passage], bool]
+
+_NOT_LETTERS = bytes(code for code in range(128) if not chr(code).isalnum())
 
 #: It follows `success`, so that the environment's grader alone decides what is right.
 answer = dataclasses.replace(success, name="answer")
@@ -51,7 +54,7 @@ def _shown_before(episode: Episode, piece: Piece) -> bool:
 
 def _pieces(task: SearchTask) -> list[Piece]:
     if task.evidence:
-        return [functools.partial(_is_from, page) for page in set(map(title_key, task.evidence))]
+        return [functools.partial(_is_from, task, page) for page in set(map(title_key, task.evidence))]
     # Any search for the question would find an answer that the question holds, and "no" is everywhere.
     answers = tuple(task.answers)
     if _mentions(task.question, answers) or any(normalize(each) in YES_OR_NO for each in answers):
@@ -59,19 +62,37 @@ def _pieces(task: SearchTask) -> list[Piece]:
     return [lambda passage: _mentions(passage.text, answers)]
 
 
-def _is_from(page: str, passage: Passage) -> bool:
-    return title_key(passage.title) == page
+def _is_from(task: SearchTask, page: str, passage: Passage) -> bool:
+    if title_key(passage.title) != page:
+        return False
+    if passage.title in task.evidence:
+        return True
+    # Spelling is forgiven, unless the task itself holds both "Red Meat" and "Red meat" as pages.
+    own = {each.title for each in task.passages if title_key(each.title) == page}
+    return passage.title not in own or own.isdisjoint(task.evidence)
 
 
 def _mentions(text: str, answers: tuple[str, ...]) -> bool:
     """Whether an answer stands in `text` as whole words: "US" in "the U.S.", "Paris" in "Paris-born"."""
+    letters = _letters(text)
     for split in (False, True):
-        spaced = f" {' '.join(words(text, split_at_marks=split))} "
-        if any(phrase in spaced for phrase in _phrases(answers, split)):
-            return True
+        # Splitting a passage into words is slow, and most passages lack even the answer's letters.
+        if likely := [phrase for phrase, needed in _phrases(answers, split) if needed in letters]:
+            spaced = f" {' '.join(words(text, split_at_marks=split))} "
+            if any(phrase in spaced for phrase in likely):
+                return True
     return False
 
 
 @functools.lru_cache(maxsize=1024)
-def _phrases(answers: tuple[str, ...], split: bool) -> tuple[str, ...]:
-    return tuple(f" {' '.join(found)} " for each in answers if (found := words(each, split_at_marks=split)))
+def _phrases(answers: tuple[str, ...], split: bool) -> tuple[tuple[str, bytes], ...]:
+    """Each answer's words, and the letters of the longest."""
+    worded = filter(None, (words(each, split_at_marks=split) for each in answers))
+    return tuple((f" {' '.join(found)} ", max(map(_letters, found), key=len)) for found in worded)
+
+
+def _letters(text: str) -> bytes:
+    """Only the ASCII letters and digits, without case or accents."""
+    return (
+        unicodedata.normalize("NFKD", text).casefold().encode("ascii", "ignore").translate(None, _NOT_LETTERS)
+    )

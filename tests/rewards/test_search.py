@@ -2,7 +2,7 @@ import pickle
 
 import pytest
 
-from sandgym.records import Episode, SearchTask, Task
+from sandgym.records import Episode, Passage, SearchTask, Task
 from sandgym.rewards import search
 from sandgym.rewards.search import SEARCH_REWARDS, evidence
 from tests.rewards.played import TASK, answered, in_terminal, searched, turn_values
@@ -26,6 +26,13 @@ def test_spellings_of_one_title_are_one_page():
     assert turn_values(evidence, [searched(("AT&T Park", "A ballpark."))], task) == [1]
 
 
+def test_a_distractor_whose_title_differs_only_in_case_is_another_page():
+    pages = [("Red meat", "A food."), ("Red Meat", "A comic strip.")]
+    passages = [Passage(title=title, text=text) for title, text in pages]
+    task = TASK.model_copy(update={"evidence": ["Red Meat"], "passages": passages})
+    assert turn_values(evidence, [searched(page) for page in pages], task) == [0, 1]
+
+
 def test_without_named_pages_the_answer_is_paid_once_whichever_alias_or_page_holds_it():
     task = TASK.model_copy(update={"answers": ["Paris", "Lutetia"]})
     turns = [searched(PARIS), searched(OTHER), searched(("Gaul", "Lutetia grew."))]
@@ -41,6 +48,8 @@ def test_without_named_pages_the_answer_is_paid_once_whichever_alias_or_page_hol
         ("Where?", "Paris", "Paris's mayor", 1),
         ("Where?", "Paris", "a Parisian", 0),
         ("Where?", "New York", "new towns near York", 0),
+        ("Where?", "Sao Paulo", "in SÃO PAULO", 1),
+        ("Who?", "Joan of the Arc", "Joan of Arc", 1),
         ("Where?", "北京", "首都是北京市", 1),
         ("How many?", "3", "3.5 or 30 or 3,000", 0),
         ("When?", "1990", "the 1990–91 season", 1),
