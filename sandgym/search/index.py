@@ -3,6 +3,7 @@
 import difflib
 import functools
 import re
+import shutil
 import tempfile
 from collections.abc import Iterable
 from pathlib import Path
@@ -132,13 +133,18 @@ class Index:
 
 def _open_untouched(folder: Path) -> tantivy.Index:
     """Even a reader takes a lock file in tantivy's folder, so it is given a folder of links to ours."""
-    with tempfile.TemporaryDirectory(prefix="sandgym-index-") as links:
+    scratch = Path(tempfile.mkdtemp(prefix="sandgym-index-"))
+    try:
         for file in folder.iterdir():
             if not file.name.startswith("."):
-                Path(links, file.name).symlink_to(file)
-        index = tantivy.Index.open(links)
+                (scratch / file.name).symlink_to(file)
+        index = tantivy.Index.open(str(scratch))
         index.config_reader("manual")  # Maps every file now, before the links go.
         return index
+    finally:
+        # A thread of tantivy's may make the lock file again, once, while the folder is being emptied.
+        for _ in range(3):
+            shutil.rmtree(scratch, ignore_errors=True)
 
 
 def _any_of(queries: Iterable[Query]) -> Query:

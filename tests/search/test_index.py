@@ -167,3 +167,10 @@ def test_the_question_finds_its_supporting_pages(public_data, name, floor):
     index = open_corpus(None, tasks)
     found = [(set(task.evidence), set(titles(index.search(task.question, 5)))) for task in tasks]
     assert sum(len(wanted & got) / len(wanted) for wanted, got in found) / len(tasks) >= floor
+
+
+def test_opening_an_index_many_times_at_once_never_fails_or_litters(tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    with ThreadPoolExecutor(16) as pool:
+        assert set(pool.map(lambda _: Index(FIXTURE).read("Marsh")[0].title, range(300))) == {"Marsh"}
+    assert os.listdir(tmp_path) == []
