@@ -1,9 +1,11 @@
 """`sandgym run`: rolls out a policy into a run folder."""
 
+import contextlib
 import logging
+import sys
 import time
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 import typer
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
@@ -41,16 +43,13 @@ def run(
 
 def play(env: str, actions: str, out: Path, arguments: dict[str, Any]) -> Run:
     """`sandgym.run`, with its progress on stderr."""
-    meter = _Meter(actions)
-    logging.getLogger("sandgym").addHandler(meter)
-    try:
-        return runner.run(env, out=out, actions=actions, progress=meter.show, **arguments)
-    except KeyboardInterrupt:
-        meter.bar.console.print(printable(f"Stopped. Repeat the command to resume {out}."), soft_wrap=True)
-        raise typer.Exit(130) from None
-    finally:
-        meter.bar.stop()
-        logging.getLogger("sandgym").removeHandler(meter)
+    # What Ray or a user's policy prints must not get into the result.
+    with contextlib.redirect_stdout(sys.stderr), _Meter(actions) as meter:
+        try:
+            return runner.run(env, out=out, actions=actions, progress=meter.show, **arguments)
+        except KeyboardInterrupt:
+            meter.say(f"Stopped. Repeat the command to resume {out}.")
+            raise typer.Exit(130) from None
 
 
 class _Meter(logging.Handler):
@@ -61,9 +60,18 @@ class _Meter(logging.Handler):
         errors = console(stderr=True)
         figures = TextColumn("{task.description}", markup=False)
         columns = (label, BarColumn(), MofNCompleteColumn(), figures, TimeRemainingColumn())
-        self.bar = Progress(*columns, console=errors, transient=True, disable=not errors.is_terminal)
-        self._label, self._task, self._logged = label, self.bar.add_task(""), time.monotonic()
+        self._bar = Progress(*columns, console=errors, transient=True, disable=not errors.is_terminal)
+        self._label, self._task, self._logged = label, self._bar.add_task(""), time.monotonic()
         self._begun = False
+
+    def __enter__(self) -> Self:
+        logging.getLogger("sandgym").addHandler(self)
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        if not self._bar.disable:
+            self._bar.stop()
+        logging.getLogger("sandgym").removeHandler(self)
 
     def show(self, summary: Summary, planned: int) -> None:
         figures = f"unscored {summary.unscored}"
@@ -73,16 +81,19 @@ class _Meter(logging.Handler):
             # Not sooner, since building an image or an index shows a bar of its own.
             self._begun = True
             if summary.episodes:
-                self.bar.console.print(f"Resuming {self._label}: {summary.episodes} of {planned} are done.")
-            self.bar.reset(self._task, total=planned, completed=summary.episodes)
-            self.bar.start()
-        self.bar.update(self._task, completed=summary.episodes, description=figures)
-        if self.bar.disable and time.monotonic() > self._logged + LOG_EVERY:
+                self.say(f"Resuming {self._label}: {summary.episodes} of {planned} are done.")
+            self._bar.reset(self._task, total=planned, completed=summary.episodes)
+            self._bar.start()
+        self._bar.update(self._task, completed=summary.episodes, description=figures)
+        if self._bar.disable and time.monotonic() > self._logged + LOG_EVERY:
             self._logged = time.monotonic()
-            self.bar.console.print(f"{self._label} {summary.episodes}/{planned}  {figures}", soft_wrap=True)
+            self.say(f"{self._label} {summary.episodes}/{planned}  {figures}")
 
     def emit(self, record: logging.LogRecord) -> None:
-        self.bar.console.print(printable(record.getMessage()), soft_wrap=True)
+        self.say(record.getMessage())
+
+    def say(self, text: str) -> None:
+        self._bar.console.print(printable(text), soft_wrap=True)
 
 
 def show_summary(run: Run, as_json: bool) -> None:

@@ -13,7 +13,7 @@ from collections.abc import Generator, Iterator
 from typing import Any
 
 from sandgym.records import Episode, HarnessError, SandgymError, SetupError
-from sandgym.rollouts.lines import plain
+from sandgym.rollouts.lines import plain_episode
 from sandgym.rollouts.player import Job, Player
 
 log = logging.getLogger("sandgym")
@@ -33,9 +33,11 @@ class _Worker:
     def play(self, job: Job) -> dict[str, Any] | SandgymError:
         try:
             # Plain data, since a user's state need not pickle. The caller has the task.
-            return plain(self._player.play(job, threading.Event()), {"task"})
+            return plain_episode(self._player.play(job, threading.Event()))
         except SandgymError as error:
             return error  # Returned, so that it is not taken for the loss of the worker.
+        except Exception as error:
+            return HarnessError(f"{type(error).__name__}: {error}")
 
     def sandbox(self) -> dict[str, str]:
         return self._player.sandbox()

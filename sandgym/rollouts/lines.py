@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from sandgym.records import Episode, SetupError, Task
+from sandgym.records import Episode, SetupError, Task, Turn
 from sandgym.records.text import well_formed
 
 FORMAT = 1
@@ -27,6 +27,18 @@ class DamagedLineError(ValueError):
 def plain(record: BaseModel, leave_out: set[str] | None = None) -> dict[str, Any]:
     """`record` as JSON data. An object of the user's that JSON cannot hold is kept as its `repr`."""
     return record.model_dump(mode="json", exclude=leave_out, fallback=repr)
+
+
+def plain_episode(episode: Episode) -> dict[str, Any]:
+    """All but the task, as JSON data. A state that has no JSON form, as one with a cycle, is its `repr`."""
+    try:
+        return plain(episode, {"task"})
+    except ValueError:
+        flat = episode.copy_record()
+        holders: list[Episode | Turn] = [flat, *flat.turns]
+        for holder in holders:
+            holder.state = repr(holder.state)
+        return plain(flat, {"task"})
 
 
 def encode(data: object) -> bytes:
@@ -115,7 +127,7 @@ class Encoder:
 
     def lines(self, episode: Episode) -> tuple[bytes, bytes]:
         """What to add to the shared file, which must be written first, and the episode's line."""
-        body = plain(episode, {"task", "tools"})
+        body = plain_episode(episode)
         added: list[bytes] = []
         task = episode.task
         known, task_key = self._tasks.get(task.id, (None, ""))

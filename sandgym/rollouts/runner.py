@@ -54,7 +54,7 @@ def run(
     player, tasks = Player(made, policy), made.tasks[:limit]
     plan = _Plan([task.id for task in tasks], samples, seed)
     settings = describe_env(env if isinstance(env, str) else type(made), made, arguments) | {
-        "tasks": {"count": len(tasks), "content": fingerprint(tasks)},
+        "tasks": {"count": len(tasks), "content": fingerprint(made.tasks)},
         "policy": describe(policy),
         "samples": samples,
         "seed": seed,

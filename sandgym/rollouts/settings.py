@@ -8,10 +8,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 from urllib.parse import urlsplit
 
+from pydantic_core import to_jsonable_python
+
 from sandgym.envs.env import Env
 from sandgym.records import Task
 from sandgym.rewards.hooks import Reward
-from sandgym.rollouts.lines import digest, plain
+from sandgym.rollouts.lines import digest
 from sandgym.tools.tool import Tool
 
 _SECRET_WORDS = ("key", "secret", "password", "authorization", "header", "credential")
@@ -96,5 +98,16 @@ def fingerprint(tasks: Iterable[Task]) -> str:
     """Names the tasks by content, so that their file may move but not change."""
     running = hashlib.sha256()
     for task in tasks:
-        running.update(digest(plain(task)).encode())
+        running.update(digest(_comparable(task.model_dump(exclude_defaults=True))).encode())
     return running.hexdigest()[:24]
+
+
+def _comparable(value: object) -> object:
+    """JSON data, without what differs between processes: the order of a set, the address of an object."""
+    if isinstance(value, dict):
+        return {str(name): _comparable(item) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_comparable(item) for item in value]
+    if isinstance(value, set | frozenset):
+        return sorted(map(_comparable, value), key=str)
+    return value if isinstance(value, str) else to_jsonable_python(value, bytes_mode="hex", fallback=describe)

@@ -122,6 +122,11 @@ def test_a_run_with_nothing_scored_fails_and_shows_the_cause_as_text(cli):
     assert "\x1b" not in printed + errors
 
 
+def test_what_a_policy_prints_stays_out_of_the_json(cli):
+    _, printed, errors = cli("run", SHOP, "--policy", "tests.rollouts.shop:idle", "--out", "a", "--json")
+    assert (json.loads(printed)["episodes"], "thinking aloud" in errors) == (12, True)
+
+
 def test_a_run_is_rescored_and_exported(cli, tmp_path):
     cli("run", SHOP, "--policy", "examples.own_env:clerk", "--out", "a")
     _, printed, _ = cli(

@@ -33,8 +33,9 @@ def wait_for(episodes, folder, process):
         time.sleep(0.02)
 
 
-#: Keeps Ray on loopback and stops it reporting usage.
-LOCAL_RAY = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}
+def local_ray(home):
+    """Variables that keep Ray on loopback, stop it reporting usage, and find the test cluster's token."""
+    return {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0", "HOME": str(home)}
 
 
 @contextlib.contextmanager
@@ -42,7 +43,7 @@ def two_ray_nodes(home, **second_node_variables):
     """Yields the cluster's address, and a function that kills the second node."""
     # Without this file, Ray's head node asks the cloud metadata services where it is running.
     (home / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
-    variables = os.environ | LOCAL_RAY | {"HOME": str(home)}
+    variables = os.environ | local_ray(home)
     line = [sys.executable, __file__, *(f"{name}={value}" for name, value in second_node_variables.items())]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen(line, cwd=ROOT, env=variables, **pipes) as keeper:

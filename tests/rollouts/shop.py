@@ -22,6 +22,7 @@ def stalling_clerk(messages, tools):
 
 
 def idle(messages, tools):
+    print("thinking aloud")
     return "Nothing to do."
 
 

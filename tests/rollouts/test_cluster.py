@@ -3,7 +3,7 @@ import json
 import pytest
 
 import sandgym
-from tests.rollouts.kills import LOCAL_RAY, running, two_ray_nodes, wait_for
+from tests.rollouts.kills import local_ray, running, two_ray_nodes, wait_for
 from tests.rollouts.shop import SHOP
 
 
@@ -13,7 +13,7 @@ def test_1000_episodes_on_two_nodes_end_as_1000_though_one_node_is_killed(tmp_pa
     # The second node stalls with four episodes in hand, so the run cannot end unless they are played again.
     with (
         two_ray_nodes(tmp_path, STALL_AFTER=20) as (address, kill_second_node),
-        running(*command, "--out", out, "--ray", address, "--json", **LOCAL_RAY) as process,
+        running(*command, "--out", out, "--ray", address, "--json", **local_ray(tmp_path)) as process,
     ):
         wait_for(500, out, process)
         kill_second_node()

@@ -55,6 +55,14 @@ def test_what_json_cannot_hold_does_not_lose_the_episode(tmp_path):
     json.loads((tmp_path / "episodes.jsonl").read_text(), parse_constant=pytest.fail)
 
 
+def test_a_state_with_a_cycle_and_a_key_that_is_no_text_do_not_lose_the_episode(tmp_path):
+    cycle = []
+    cycle.append(cycle)
+    looped, odd = write(tmp_path, [episode(state=cycle), episode(tests={"a\udcff": "passed"})])
+    assert (looped.state, looped.reward) == ("[[...]]", 1)
+    assert list(odd.tests.values()) == ["passed"]
+
+
 def test_reopening_keeps_eight_and_sets_aside_the_errored_and_the_half_written(tmp_path):
     write(tmp_path, [*(episode(seed=seed) for seed in range(8)), unscored(seed=8), episode(seed=9)])
     path = tmp_path / "episodes.jsonl"

@@ -8,7 +8,7 @@ import pytest
 import sandgym
 from examples.own_env import TASKS, Restock, clerk, inventory, make, restocked
 from sandgym import HarnessError, SetupError
-from sandgym.rollouts.settings import describe
+from sandgym.rollouts.settings import describe, fingerprint
 from tests.rollouts.shop import SHOP, brief, idle
 
 
@@ -164,6 +164,16 @@ def test_bad_arguments_are_refused_before_a_folder_is_made(tmp_path, arguments, 
     with pytest.raises(SetupError, match=message):
         sandgym.run(SHOP, **{"policy": clerk, "out": tmp_path / "run"} | arguments)
     assert not (tmp_path / "run").exists()
+
+
+def test_a_tasks_fingerprint_ignores_the_order_of_sets_and_the_addresses_of_objects():
+    def named(numbers, data=b"\xff"):
+        return fingerprint(
+            [sandgym.Task(id="t", metadata={"set": set(numbers), "check": lambda: 0, "data": data})]
+        )
+
+    assert list({0, 8}) != list({8, 0})
+    assert named([0, 8]) == named([8, 0]) != named([0, 8], b"\xfe")
 
 
 def test_settings_hold_no_secret_and_no_address_in_memory():
