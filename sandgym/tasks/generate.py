@@ -94,8 +94,6 @@ def generate_tasks(
     whole = _as_task(source, test_command, setup, image or config.image)
     faults = _shuffled_faults(whole, only, seed)
     base, left_out = _measure(whole, config)
-    if not (folder / base.id / "base.toml").is_file():
-        write_base_folder(base, folder / base.id)
     made = Generation(whole.id, len(base.must_pass), left_out, len(faults))
     for _ in _Miner(base, folder, config, made).mine(faults, concurrency, count):
         if progress:
@@ -166,7 +164,7 @@ def _measure(task: CodingTask, config: SandboxConfig) -> tuple[CodingTask, int]:
         with Workspace(task, config) as workspace:
             started = time.monotonic()
             try:
-                runs.append(run_pytest(workspace.sandbox, task, {}, []))
+                runs.append(run_pytest(workspace.sandbox, task, []))
             except WreckedError:
                 raise SetupError(f"The tests of {task.id} need more than {config.memory_mb} MB.") from None
             seconds.append(time.monotonic() - started)
@@ -263,7 +261,8 @@ class _Miner:
         base, path = self._base, candidate.path
         files = {path: base.file(path, candidate.mutation.apply(str(base.files[path])))}
         with Workspace(base, self._config) as workspace:
-            run = run_pytest(workspace.sandbox, base, files, [])
+            workspace.sandbox.apply(files)
+            run = run_pytest(workspace.sandbox, base, [])
         if run.ending != "finished":
             return run.ending
         if not self._reliable <= run.tests.keys():
@@ -275,6 +274,8 @@ class _Miner:
             return failure_messages(workspace.sandbox, base, failed) or "failed only once"
 
     def _keep(self, candidate: _Candidate, failures: dict[str, str]) -> None:
+        if not (self._folder / self._base.id / "base.toml").is_file():
+            write_base_folder(self._base, self._folder / self._base.id)
         self._fruitful.add(candidate.path)
         if failures:
             secrets = set(candidate.bug.old.splitlines()) ^ set(candidate.bug.new.splitlines())

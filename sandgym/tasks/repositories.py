@@ -64,11 +64,11 @@ def guess_test_command(files: Mapping[str, str | bytes]) -> str:
         if not _NEEDLESS_OPTIONS.fullmatch(word) and (word[:1] == "-" or not _TAKES_VALUE.fullmatch(before))
     ]
     if kept != options:
-        arguments += ["-o", f"addopts={shlex.join(kept)}"]
+        arguments += ["-o", f"addopts={_joined(kept)}"]
     search_path = _words(settings.get("pythonpath", ""))
     has_src = any(path.startswith("src/") and path.endswith(".py") for path in files)
     if has_src and "src/__init__.py" not in files and "src" not in search_path:
-        arguments += ["-o", f"pythonpath={shlex.join(['src', *search_path])}"]
+        arguments += ["-o", f"pythonpath={_joined(['src', *search_path])}"]
     return shlex.join(arguments)
 
 
@@ -143,6 +143,11 @@ def _pytest_settings(files: Mapping[str, str | bytes]) -> Mapping[str, Any]:
         except (KeyError, TypeError, AttributeError, ValueError, configparser.Error):
             continue  # pytest names a broken file better than we could.
     return {}
+
+
+def _joined(words: list[str]) -> str:
+    """As pytest splits a setting. It expands nothing, so most words need no quotes."""
+    return " ".join(shlex.quote(word) if re.search(r"""[\s'"\\]""", word) else word for word in words)
 
 
 def _words(setting: object) -> list[str]:
