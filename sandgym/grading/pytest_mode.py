@@ -5,7 +5,7 @@ import secrets
 import shlex
 from collections.abc import Sequence
 
-from sandgym.grading.runs import MAX_REPORT, Run, events
+from sandgym.grading.runs import MAX_REPORT, OUT_OF_TIME, Run, events
 from sandgym.grading.scripts import PYTEST_PRELOAD, script
 from sandgym.records import CodingTask
 from sandgym.records.files import as_bytes
@@ -99,7 +99,9 @@ def _read_report(report: str, result: CommandResult) -> Run:
                 tests[name] = outcome
             case ["forged"]:
                 forged = True
-    if collected and tests and {"missing", "timeout"}.isdisjoint(tests.values()):
+    missing = [name for name, outcome in tests.items() if outcome == "missing"]
+    if collected and tests and not missing:
         return Run(tests, "finished", result.output, forged)
-    timed_out = result.timed_out or "timeout" in tests.values()
-    return Run(tests, "timeout" if timed_out else "crashed", result.output, forged)
+    if result.timed_out or result.exit_code == OUT_OF_TIME:
+        return Run(tests | dict.fromkeys(missing[:1], "timeout"), "timeout", result.output, forged)
+    return Run(tests, "crashed", result.output, forged)

@@ -1,6 +1,7 @@
 """One run of a task's tests, however its results were read."""
 
 import json
+import signal
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -12,6 +13,9 @@ Overlay = Mapping[str, File | None]
 
 #: The most that is read of a test report, in bytes or characters.
 MAX_REPORT = 32_000_000
+
+#: The exit code of a runner whose test used up `case_timeout`.
+OUT_OF_TIME = 128 + signal.SIGPROF
 
 
 @dataclass(frozen=True)

@@ -27,7 +27,6 @@ class Recorder:
         self.outcomes: Any = []
         self.config: Any = None
         self.canary: Any = None
-        self.running = ""
 
     def emit(self, *event: Any) -> None:
         os.write(self.report, (json.dumps(event) + "\n").encode())
@@ -97,18 +96,10 @@ class Recorder:
                 self.canary = pytest.Function.from_parent(module, name=name, callobj=must_fail)
                 session.items.append(self.canary)
 
-    def start_clock(self) -> None:
-        if self.settings["case_timeout"]:
-            signal.signal(signal.SIGPROF, self.time_is_up)
-            signal.setitimer(signal.ITIMER_PROF, self.settings["case_timeout"])
-
-    def time_is_up(self, *_: Any) -> None:
-        self.emit("result", self.name(self.running), "timeout")
-        os._exit(1)
-
-    def pytest_runtest_logstart(self, nodeid: str) -> None:
-        self.running, self.outcomes = nodeid, []
-        self.start_clock()
+    def pytest_runtest_logstart(self) -> None:
+        self.outcomes = []
+        # SIGPROF ends the process by default, even inside a loop written in C.
+        signal.setitimer(signal.ITIMER_PROF, self.settings["case_timeout"] or 0)
 
     def pytest_runtest_logreport(self, report: Any) -> None:
         if report.failed:

@@ -1,17 +1,15 @@
 """Sends a suite's calls into the sandbox, and judges the values that come back."""
 
 import json
-import signal
 from collections import defaultdict
 
-from sandgym.grading.runs import MAX_REPORT, Run, events
+from sandgym.grading.runs import MAX_REPORT, OUT_OF_TIME, Run, events
 from sandgym.grading.scripts import CASES_PRELOAD, script
 from sandgym.grading.strong.assertions import Check
 from sandgym.grading.strong.suites import Suite
 from sandgym.records import CodingTask
 from sandgym.sandboxes.protocol import Sandbox
 
-_OUT_OF_TIME = (128 + signal.SIGPROF, -signal.SIGPROF)
 
 
 def run_suite(sandbox: Sandbox, task: CodingTask, suite: Suite) -> Run:
@@ -34,7 +32,7 @@ def run_suite(sandbox: Sandbox, task: CodingTask, suite: Suite) -> Run:
         name: _outcome(checks, replies[index], rounds)
         for index, (name, checks) in enumerate(suite.checks.items())
     }
-    if result.timed_out or result.exit_code in _OUT_OF_TIME or "timeout" in tests.values():
+    if result.timed_out or result.exit_code == OUT_OF_TIME or "timeout" in tests.values():
         return Run(tests, "timeout")
     return Run(tests, "crashed" if "missing" in tests.values() else "finished", result.output[-2000:])
 
