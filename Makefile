@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint system-packages
+.PHONY: demo test test-trainers lint system-packages
 
 demo: .venv/.core system-packages
 	$(BIN)/sandgym demo
@@ -10,6 +10,15 @@ demo: .venv/.core system-packages
 test: .venv/.dev system-packages
 	$(BIN)/sandgym image build
 	$(BIN)/pytest -q -n 2
+
+# The trainers' pins conflict, so each has a virtual environment, an extra and a test file of its name.
+TRAINERS := skyrl verifiers verl trl
+
+test-trainers: $(TRAINERS:%=test-trainer-%)
+
+test-trainer-%: .venv-%/.installed system-packages
+	.venv-$*/bin/sandgym image build
+	.venv-$*/bin/pytest -q tests/trainers/installed/test_$*.py
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -32,3 +41,13 @@ $(BIN)/pip:
 .venv/.dev: pyproject.toml $(BIN)/pip
 	$(BIN)/pip install -q --disable-pip-version-check -e '.[dev]'
 	@touch $@ .venv/.core
+
+# uv, because it stores torch once for all the environments that need it.
+$(BIN)/uv: | $(BIN)/pip
+	$(BIN)/pip install -q --disable-pip-version-check uv
+
+.PRECIOUS: .venv-%/.installed
+.venv-%/.installed: pyproject.toml | $(BIN)/uv
+	$(BIN)/uv venv -q --allow-existing -p $(BIN)/python .venv-$*
+	$(BIN)/uv pip install -q -p .venv-$* -e '.[$*]' pytest pytest-timeout
+	@touch $@

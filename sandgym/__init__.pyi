@@ -35,6 +35,7 @@ from .rollouts.comparison import compare as compare
 from .rollouts.endpoint import OpenAIPolicy as OpenAIPolicy
 from .rollouts.exports import export as export
 from .rollouts.folders import Run as Run
+from .rollouts.report import report as report
 from .rollouts.rescoring import rescore as rescore
 from .rollouts.runner import run as run
 from .rollouts.scripted import play_scripted as play_scripted
@@ -43,7 +44,10 @@ from .sandboxes import Workspace as Workspace
 from .sandboxes import open_sandbox as open_sandbox
 from .search import Retriever as Retriever
 from .tasks import load_tasks as load_tasks
+from .tools.outside import MCPServer as MCPServer
 from .tools.tool import Tool as Tool
 from .tools.tool import tool as tool
+from .trainers.rows import Sample as Sample
+from .trainers.tokens import TokenPlayer as TokenPlayer
 
 __version__: str

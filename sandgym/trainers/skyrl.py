@@ -1,0 +1,79 @@
+"""SkyRL's `BaseTextEnv`."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import skyrl_gym
+from omegaconf import DictConfig, OmegaConf
+from skyrl_gym.envs.base_text_env import BaseTextEnv
+
+from sandgym.records import Action, SetupError
+from sandgym.rollouts.history import Message
+from sandgym.trainers.environments import (
+    episode_metrics,
+    fresh_env,
+    group_seed,
+    opening_messages,
+    task_id_of,
+)
+
+
+def register(id: str, env: str, **arguments: Any) -> None:
+    """Make `env` (`coding`, `search` or `module:factory`), with `arguments`, known to SkyRL as `id`."""
+
+    # SkyRL deep-copies registered arguments for each episode, which would load the tasks each time.
+    def make(env_config: Any = None, extras: Mapping[str, Any] | None = None) -> TextEnv:
+        return TextEnv({"env": env, **arguments, **_as_dict(env_config)}, extras)
+
+    skyrl_gym.register(id=id, entry_point=make)
+
+
+class TextEnv(BaseTextEnv):
+    """One episode. `env_config` holds `env` and its arguments; `extras` is the row, with its `task_id`."""
+
+    def __init__(self, env_config: Any, extras: Mapping[str, Any] | None = None) -> None:
+        super().__init__()
+        arguments, row = _as_dict(env_config), extras or {}
+        if "env" not in arguments:
+            raise SetupError("env_config needs env: coding, search or module:factory.")
+        if row.get("max_turns") is not None:
+            arguments.setdefault("max_turns", int(row["max_turns"]))
+        # SkyRL cannot mask an episode, so an unscored one would be trained on as a failure.
+        arguments.setdefault("on_error", "raise")
+        self.env = fresh_env(arguments.pop("env"), arguments)
+        self.max_turns = self.env.settings.max_turns
+        self.turns = 0
+        self._task_id = task_id_of(row)
+        self._seed = group_seed(self._task_id, row.get("seed"))
+
+    def init(self, prompt: list[Message]) -> tuple[list[Message], dict[str, Any]]:
+        """Start the episode. The environment's prompt takes the place of the row's."""
+        self.env.reset(seed=self._seed, options={"task_id": self._task_id})
+        self.turns = 0
+        return opening_messages(self.env), {"task_id": self._task_id}
+
+    def step(self, action: str) -> dict[str, Any]:
+        _, reward, terminated, truncated, info = self.env.step(Action(action))
+        self.turns += 1
+        done, messages = terminated or truncated, info.pop("messages")
+        if "unscored" in info:  # Take back what earlier turns paid, since SkyRL sums the steps.
+            reward = -sum(sum(turn.rewards.values(), 0.0) for turn in self.env.episode.turns[:-1])
+        return {
+            "observations": [] if done else messages,
+            "reward": reward,
+            "done": done,
+            "metadata": info | {"truncated": truncated},
+        }
+
+    def get_metrics(self) -> dict[str, float]:
+        """An episode that SkyRL cut short for its length was never graded, and counts as unscored."""
+        return episode_metrics(self.env.episode) if self.turns else {}
+
+    def close(self) -> None:
+        self.env.close()
+
+
+def _as_dict(config: Any) -> dict[str, Any]:
+    if isinstance(config, DictConfig):
+        return dict(OmegaConf.to_container(config, resolve=True))
+    return dict(config or {})

@@ -1,0 +1,177 @@
+"""TRL's `GRPOTrainer`: the arguments that make it play an environment, and a subclass for turn credit.
+
+TRL's own `environment_factory` plays rollouts one after another and never closes them, so this uses
+`rollout_func`.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from accelerate.utils import gather_object
+from datasets import Dataset
+from trl import GRPOTrainer
+
+from sandgym.envs.env import Env
+from sandgym.records import Episode, SetupError, Task
+from sandgym.rewards.advantages import Method, advantages
+from sandgym.trainers.environments import EnvSource, episode_metrics, group_seed, model_env
+from sandgym.trainers.rows import Rollout, Sample
+from sandgym.trainers.token_episode import ToolFormat
+from sandgym.trainers.tokens import TokenPlayer
+
+
+def grpo_arguments(
+    env: EnvSource, *, max_length: int | None = None, tool_format: ToolFormat = "prompt"
+) -> dict[str, Any]:
+    """`train_dataset`, `rollout_func` and `reward_funcs`, for `GRPOTrainer` or `TurnLevelTrainer`.
+
+    TRL hands a rollout nothing but the prompt, so each row's prompt is a task's id. `max_length` bounds a
+    whole episode, and by default fits the model's context. TRL's `max_completion_length` bounds one reply.
+    """
+    rollouts = _Rollouts(model_env(env), max_length, tool_format)
+    return {
+        "train_dataset": Dataset.from_dict({"prompt": [task.id for task in rollouts.env.tasks]}),
+        "rollout_func": rollouts,
+        "reward_funcs": [rollouts.sandgym],
+    }
+
+
+class _Rollouts:
+    """The `rollout_func`. `last` holds this process's rollouts of the latest batch."""
+
+    def __init__(self, env: Env, max_length: int | None, tool_format: ToolFormat) -> None:
+        self.env = env
+        self.last: list[Rollout] = []
+        self._max_length, self._tool_format = max_length, tool_format
+        self._player: TokenPlayer | None = None
+
+    def __call__(self, prompts: list[Any], trainer: Any) -> dict[str, Any]:
+        if not all(isinstance(prompt, str) for prompt in prompts):
+            raise SetupError("Each row's prompt must be a task's id, as in grpo_arguments' train_dataset.")
+        if trainer.tools:
+            raise SetupError("Give tools to the environment, as extra_tools, and not to the trainer.")
+        self._player = self._player or self._new_player(trainer)
+        # TRL has already repeated each prompt once for each generation.
+        jobs = [(each, group_seed(trainer.args.seed, trainer.state.global_step, each)) for each in prompts]
+        self.last = self._player.play_each(lambda ids: _generate(trainer, ids), jobs, batched=True)
+        while _anyone_needs(trainer, False):
+            trainer._generate_single_turn([self.last[0].rows[0].ids[:1]], None, {}, 1)
+
+        rows = [(rollout.rows[0], rollout.rows[0].prompt_length) for rollout in self.last]
+        logprobs = [(row.logprobs or [])[start:] for row, start in rows]
+        return {
+            "prompt_ids": [row.ids[:start] for row, start in rows],
+            "completion_ids": [row.ids[start:] for row, start in rows],
+            "env_mask": [row.mask[start:] for row, start in rows],
+            "logprobs": logprobs if trainer.use_vllm else None,
+        }
+
+    def sandgym(self, log_metric: Callable[[str, float], None], **_: Any) -> list[float | None]:
+        """The reward function, whose name TRL logs. It leaves a `None` out of the group's baseline."""
+        for rollout in self.last:
+            for name, value in episode_metrics(rollout.episode).items():
+                log_metric(f"sandgym/{name}", value)
+        return [rollout.episode.reward for rollout in self.last]
+
+    def _new_player(self, trainer: Any) -> TokenPlayer:
+        return TokenPlayer(
+            self.env,
+            trainer.processing_class,
+            max_length=self._max_length or _usable_context(trainer),
+            history="append",  # TRL takes one row an episode.
+            tool_format=self._tool_format,
+            template_arguments=trainer.chat_template_kwargs,
+        )
+
+
+def _usable_context(trainer: Any) -> int | None:
+    """TRL samples a whole `max_completion_length` whatever the prompt, so that much must stay free."""
+    served = trainer.args.vllm_max_model_length if trainer.use_vllm else None
+    context = served or getattr(trainer.model.config.get_text_config(), "max_position_embeddings", None)
+    reply = trainer.max_completion_length or 0
+    return context - reply if context and context > 2 * reply else context
+
+
+def _generate(trainer: Any, prompts: list[list[int]]) -> list[Sample]:
+    _anyone_needs(trainer, True)
+    replies, logprobs, _ = trainer._generate_single_turn(prompts, None, {}, 1)
+    return [
+        Sample(ids, logprobs and logprobs[at], "stop" if set(ids[-1:]) <= {*trainer.eos_token_ids} else None)
+        for at, ids in enumerate(replies)
+    ]
+
+
+def _anyone_needs(trainer: Any, needed_here: bool) -> bool:
+    """Generation can be a collective step, so a process whose episodes have ended still takes part."""
+    accelerator = trainer.accelerator
+    return bool(accelerator.gather(torch.tensor([int(needed_here)], device=accelerator.device)).any())
+
+
+class TurnLevelTrainer(GRPOTrainer):
+    """A `GRPOTrainer` whose loss gets each turn's own advantage, on the tokens of that turn.
+
+    `method`, `gamma` and `turn_weight` go to `sandgym.advantages`, and `args.scale_rewards` is its `scale`.
+    """
+
+    def __init__(
+        self,
+        *args: Any,
+        method: Method,
+        gamma: float | None = None,
+        turn_weight: float | None = None,
+        **kwargs: Any,
+    ) -> None:
+        advantages([], method, gamma=gamma, turn_weight=turn_weight)
+        self._method, self._gamma, self._turn_weight = method, gamma, turn_weight
+        super().__init__(*args, **kwargs)
+        if not isinstance(self.rollout_func, _Rollouts):
+            raise SetupError("TurnLevelTrainer needs the arguments of grpo_arguments(env).")
+        if self.reward_funcs != [self.rollout_func.sandgym] or self.args.reward_weights not in (None, [1]):
+            raise SetupError(
+                "Turn advantages come from the environment's rewards alone, so other reward_funcs or "
+                "reward_weights would not reach the loss. Give the environment extra_rewards instead."
+            )
+        if self.scale_rewards not in ("group", "none"):
+            raise SetupError(f"scale_rewards must be 'none' or 'group', not {self.scale_rewards!r}.")
+
+    def _generate_and_score_completions(self, inputs: list[dict[str, Any]]) -> dict[str, Any]:
+        batch: dict[str, Any] = super()._generate_and_score_completions(inputs)
+        rollouts: list[Rollout] = self.rollout_func.last
+        per_token = batch["advantages"].new_zeros(batch["completion_ids"].shape)
+        for at, found in enumerate(self._turn_advantages([each.episode for each in rollouts])):
+            rollouts[at].credit(found)
+            row = rollouts[at].rows[0]
+            values = row.advantages[row.prompt_length :]
+            per_token[at, : len(values)] = torch.tensor(values)
+        return batch | {"advantages": per_token}
+
+    def _turn_advantages(self, own: list[Episode]) -> list[list[float] | None]:
+        """A group may lie across processes, so each works on all episodes and keeps its own share."""
+        episodes = gather_object([_for_advantages(episode) for episode in own])
+        size = self.num_generations if self.model.training else self.num_generations_eval
+        found = []
+        for start in range(0, len(episodes), size):
+            found += advantages(
+                episodes[start : start + size],
+                self._method,
+                self.scale_rewards == "group",
+                gamma=self._gamma,
+                turn_weight=self._turn_weight,
+            )
+        return found[self.accelerator.process_index * len(own) :][: len(own)]
+
+    def compute_loss(self, model: Any, inputs: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
+        # TRL drops a micro-batch's padding columns from every tensor but the advantages.
+        fitted = inputs["advantages"][:, : inputs["completion_ids"].size(1)]
+        return super().compute_loss(model, inputs | {"advantages": fitted}, *args, **kwargs)
+
+    def _send_telemetry(self) -> None:
+        """TRL reports each trainer's start to Hugging Face. No class of ours does."""
+
+
+def _for_advantages(episode: Episode) -> Episode:
+    """Without the task's files and the user's state, which are large and may not pickle."""
+    turns = [turn.model_copy(update={"state": None, "details": {}}) for turn in episode.turns]
+    task = Task(id=episode.task.id, prompt="")
+    return episode.model_copy(update={"task": task, "turns": turns, "state": None, "details": {}})

@@ -1,0 +1,125 @@
+"""A verifiers plugin, with the id `sandgym-verifiers`. Its agent runs on this machine, never in a cloud."""
+
+import asyncio
+from collections.abc import Iterator
+from typing import Any
+
+import openai
+import verifiers.v1 as vf
+from verifiers.v1.dialects.chat import message_to_wire
+
+from sandgym.background import in_thread
+from sandgym.envs.env import Env
+from sandgym.records import Action, HarnessError
+from sandgym.trainers.environments import (
+    episode_metrics,
+    fresh_env,
+    group_seed,
+    opening_messages,
+    turn_rewards,
+)
+
+
+class SandgymTasksetConfig(vf.TasksetConfig):
+    environment: str = "search"
+    """coding, search or module:factory."""
+    arguments: dict[str, Any] = {}
+    """The environment's arguments."""
+    seed: int = 0
+    """With the task's id, it fixes what an episode draws, such as its token budget."""
+
+
+class SandgymTask(vf.Task[vf.TaskData, vf.State, vf.TaskConfig]):
+    """Only an id. verifiers stores a task's data in every trace, so answers and hidden tests stay out."""
+
+
+class SandgymTaskset(vf.Taskset[SandgymTask, SandgymTasksetConfig]):
+    def load(self) -> Iterator[SandgymTask]:
+        for task in fresh_env(self.config.environment, self.config.arguments).tasks:
+            yield SandgymTask(vf.TaskData(id=task.id, name=task.id), self.config.task)
+
+
+class SandgymHarness(vf.Harness[vf.HarnessConfig]):
+    """Asks for one reply. verifiers' `null` does the same, but installs a script and starts it each turn."""
+
+    APPENDS_SYSTEM_PROMPT = True
+    SUPPORTS_RESUME = True
+    EXECUTES_CODE = False
+    NEEDS_CONTAINER = False
+
+    async def launch(
+        self, ctx: Any, trace: Any, runtime: Any, endpoint: str, secret: str, mcp_urls: Any, data: Any
+    ) -> Any:
+        system, prompt = self.resolve_prompt(data)
+        messages: list[Any] = [{"role": "system", "content": system}] if system else []
+        messages += [{"role": "user", "content": prompt}] if isinstance(prompt, str) else []
+        messages += [] if isinstance(prompt, str) else map(message_to_wire, prompt)
+        try:
+            async with openai.AsyncOpenAI(base_url=endpoint, api_key=secret, timeout=None) as client:
+                await client.chat.completions.create(model=ctx.model, messages=messages)
+        except openai.APIError as error:
+            return vf.ProgramResult(1, "", str(error))
+        return vf.ProgramResult(0, "", "")
+
+
+class SandgymEnvConfig(vf.EnvConfig):
+    agent: vf.AgentConfig = vf.AgentConfig(runtime=vf.SubprocessConfig())
+
+
+class SandgymEnv(vf.Env[SandgymEnvConfig]):
+    async def run(self, task: Any, agents: Any) -> None:
+        config = self.taskset.config
+        env: Env = await asyncio.wrap_future(in_thread(fresh_env, config.environment, config.arguments))
+        reset = in_thread(
+            env.reset, seed=group_seed(task.data.id, config.seed), options={"task_id": task.data.id}
+        )
+        try:
+            await asyncio.wrap_future(reset)
+            system, user = opening_messages(env)
+            prompted = task.with_data(
+                prompt=user["content"], system_prompt=task.data.system_prompt or system["content"]
+            )
+            async with agents.agent.interaction(prompted) as interaction:
+                await _play(env, interaction)
+                _record(env, interaction.trace)
+        finally:
+            # After a cancellation the reset may still be opening its sandbox.
+            reset.add_done_callback(lambda _: in_thread(env.close))
+
+
+async def _play(env: Env, interaction: Any) -> None:
+    trace = interaction.trace
+    segment = await interaction.turn()
+    while not segment.terminated:
+        observation, _, terminated, truncated, _ = await env.astep(_action(segment, trace))
+        if terminated or truncated:
+            return
+        segment = await interaction.turn(observation)
+    if not trace.errors:  # One of verifiers' own limits ended it, and the work so far is graded.
+        await asyncio.wrap_future(in_thread(env.finish, truncated=trace.stop_condition or "stopped"))
+
+
+def _action(segment: Any, trace: Any) -> Action:
+    message, call = segment.messages[-1], trace.calls[-1]
+    reply = message_to_wire(message)
+    return Action(
+        reply.get("content"),
+        [{"name": each.name, "arguments": each.arguments} for each in message.tool_calls or ()],
+        finish_reason=call.finish_reason,
+        completion_tokens=call.usage.completion_tokens if call.usage else None,
+        reasoning=message.reasoning_content,
+    )
+
+
+def _record(env: Env, trace: Any) -> None:
+    episode = env.episode
+    if episode.unscored is not None:  # A failed trace has no reward, and verifiers can play it again.
+        raise HarnessError(episode.unscored)
+    if episode.reward is None:  # The model's endpoint failed, and the trace has the error.
+        return
+    for name, value in episode_metrics(episode).items():
+        if name.startswith("reward/"):
+            trace.record_reward(name.removeprefix("reward/"), value)
+        elif name != "unscored":
+            trace.record_metric(name, value)
+    trace.info["turn_rewards"] = turn_rewards(episode)

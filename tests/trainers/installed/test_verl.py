@@ -1,0 +1,121 @@
+"""verl's own `AgentLoopWorker` and configuration. Only the inference server, which needs a GPU, is scripted.
+
+No Ray cluster is started.
+"""
+
+import asyncio
+
+import numpy as np
+import pytest
+from hydra import compose, initialize_config_module
+from omegaconf import OmegaConf
+from verl.experimental.agent_loop.agent_loop import AgentLoopWorker
+from verl.protocol import DataProto
+from verl.workers.rollout.replica import TokenOutput
+
+from sandgym import SetupError
+from tests.trainers.installed.tiny import tiny_model, tiny_tokenizer
+from tests.trainers.scripts import CASES, CODING_TASK, say, script, turn_of
+
+SHOP = "tests.envs.shop:make"
+ADD, SUBMIT = say("add", item="pear"), say("submit")
+TOKENIZER = tiny_tokenizer(ADD, SUBMIT)
+
+
+class Server:
+    """Gives each new request id the next list of replies, a character at a time as no encoder would."""
+
+    def __init__(self, scripts):
+        self.scripts, self.given = iter(scripts), {}
+
+    async def generate(self, request_id, prompt_ids, sampling_params):
+        if request_id not in self.given:
+            self.given[request_id] = next(self.scripts)
+        turn = turn_of(TOKENIZER.decode(prompt_ids))
+        reply = self.given[request_id][turn]
+        if callable(reply):
+            reply = await reply()
+        ids = spelled([reply])[: sampling_params["max_tokens"]]
+        versions = {"min_global_steps": turn, "max_global_steps": turn}
+        return TokenOutput(token_ids=ids, log_probs=[-0.5] * len(ids), extra_fields=versions)
+
+
+def spelled(replies):
+    pieces = [piece for reply in replies for piece in [*reply, TOKENIZER.eos_token]]
+    return [number for piece in pieces for number in TOKENIZER.encode(piece)]
+
+
+@pytest.fixture
+def generate(tmp_path):
+    TOKENIZER.save_pretrained(tmp_path)
+    tiny_model(TOKENIZER).config.save_pretrained(tmp_path)
+
+    async def run(scripts, name, task_id, prompt_length=8192, response_length=16_384, **arguments):
+        entry = {"_target_": "sandgym.trainers.verl.AgentLoop", "env": name, "arguments": arguments}
+        OmegaConf.save([{"name": "sandgym", **entry}], tmp_path / "agents.yaml")
+        overrides = [
+            f"actor_rollout_ref.model.path={tmp_path}",
+            "actor_rollout_ref.rollout.name=vllm",
+            "actor_rollout_ref.rollout.calculate_log_probs=true",
+            f"actor_rollout_ref.rollout.agent.agent_loop_config_path={tmp_path / 'agents.yaml'}",
+            "actor_rollout_ref.rollout.agent.default_agent_loop=sandgym",
+            f"data.max_prompt_length={prompt_length}",
+            f"data.max_response_length={response_length}",
+        ]
+        with initialize_config_module("verl.trainer.config", version_base=None):
+            worker = AgentLoopWorker(compose("ppo_trainer", overrides), Server(scripts))
+        row = {"task_id": task_id, "uid": "group", "raw_prompt": task_id}
+        columns = {key: np.array([value] * len(scripts), dtype=object) for key, value in row.items()}
+        return await worker.generate_sequences(DataProto(non_tensor_batch=columns))
+
+    return run
+
+
+@pytest.mark.parametrize(("name", "actions", "task_id"), CASES)
+def test_each_rollout_earns_what_env_step_pays(name, actions, task_id, generate, sandboxes):
+    replies, rewards = script(name, actions, task_id)
+    output = asyncio.run(generate([replies] * 2, name, task_id, actions=actions))
+    batch, columns = output.batch, output.non_tensor_batch
+    assert batch["rm_scores"].sum(1).tolist() == pytest.approx([sum(rewards)] * 2)
+    assert list(columns["turn_scores"][0]) == pytest.approx(rewards)
+    ids, mask = batch["responses"][0], batch["response_mask"][0]
+    assert ids[mask.bool()].tolist() == spelled(replies)
+    assert [ids[start:end].tolist() for start, end in columns["turn_spans"][0]] == [
+        spelled([r]) for r in replies
+    ]
+    assert batch["rollout_log_probs"][0].equal(-0.5 * mask)
+    assert (columns["min_global_steps"][0], columns["max_global_steps"][0]) == (0, len(replies) - 1)
+    assert not sandboxes.open
+
+
+def test_an_unscored_episode_is_masked_and_the_others_are_kept(generate):
+    async def down():
+        raise ConnectionError("no server")
+
+    scripts = [[ADD, SUBMIT], [ADD, say("add", item="fire")], [down]]
+    output = asyncio.run(generate(scripts, SHOP, "pear"))
+    trained, rewards = output.batch["response_mask"].any(1), output.batch["rm_scores"].sum(1)
+    outcomes = zip(trained.tolist(), rewards.tolist(), output.non_tensor_batch["unscored"], strict=True)
+    assert sorted(outcomes) == [(False, 0, 1), (False, 0, 1), (True, 1, 0)]
+
+
+def test_an_episode_that_fills_the_response_is_graded_and_fits(generate):
+    output = asyncio.run(generate([[ADD] + [say("leaflet")] * 9], SHOP, "pear", response_length=200))
+    assert output.batch["responses"].shape == (1, 200)
+    assert output.batch["rm_scores"].sum() == 1
+
+
+def test_a_prompt_that_verl_would_cut_is_refused(generate):
+    with pytest.raises(SetupError, match=r"raise data\.max_prompt_length"):
+        asyncio.run(generate([[SUBMIT]], SHOP, "pear", prompt_length=16))
+
+
+@pytest.mark.sandbox
+def test_a_cancelled_rollout_releases_its_sandbox(generate, sandboxes):
+    async def cancel():
+        asyncio.current_task().cancel()
+        await asyncio.sleep(60)
+
+    with pytest.raises(asyncio.CancelledError):
+        asyncio.run(generate([[cancel]], "coding", CODING_TASK))
+    assert (sandboxes.most, sandboxes.open) == (1, set())
