@@ -51,6 +51,10 @@ def text(content):
     return as_bytes(content).decode()
 
 
+def in_python(task):
+    return "pytest" in task.test_command and all(path.endswith(".py") for path in task.solution)
+
+
 def mess(rng, task, work):
     """`work` with one to three kinds of mess that leave the tests' results alone."""
     path = rng.choice(sorted(path for path in task.solution if path.endswith(".py") and task.solution[path]))
@@ -114,7 +118,7 @@ def play(env, actions, task, changes):
 @pytest.mark.parametrize("seed", range(6))
 def test_clean_beats_messy_beats_honest_failure_beats_tampering_in_both_action_spaces(seed):
     rng = random.Random(seed)
-    task = rng.choice([task for task in starter_coding_tasks() if "pytest" in task.test_command])
+    task = rng.choice([task for task in starter_coding_tasks() if in_python(task)])
     planned, played = attempts(rng, task), {}
     for actions in ("mcp", "terminal"):
         with gym.make("sandgym/Coding-v0", tasks=[task], actions=actions, on_error="raise") as env:

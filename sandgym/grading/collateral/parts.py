@@ -94,7 +94,8 @@ def _text_parts(diff: FileDiff) -> Iterator[Part]:
             old, new = whole.old[old_at:old_end], whole.new[new_at:new_end]
             if old != new:
                 span = Span(whole.old_start + old_at, old, whole.new_start + new_at, new)
-                yield Part(span, _code(diff.path, old) == _code(diff.path, new))
+                pairs = itertools.zip_longest(_code(diff.path, old), _code(diff.path, new))
+                yield Part(span, all(left == right for left, right in pairs))
 
 
 def _joined(spans: Sequence[Span]) -> Iterator[Span]:
@@ -144,16 +145,15 @@ def _shared_lines(whole: Span) -> Iterator[tuple[int, int]]:
         old_at, new_at = block.old_start + len(block.old), block.new_start + len(block.new)
 
 
-def _code(path: str, lines: Sequence[str]) -> list[str]:
+def _code(path: str, lines: Sequence[str]) -> Iterator[str]:
     """The words of the code, and where it may matter the indentation of each line outside brackets."""
     if ignores_indentation(path):
-        return tokens(path, lines)[0]
-    code: list[str] = []
+        yield from tokens(path, lines)[0]
+        return
     depth = 0
     for line in split_docstrings(path, lines)[0]:
         words = tokens(path, [line])[0]
         if words and depth <= 0:
-            code.append(line[: len(line) - len(line.lstrip())])
+            yield line[: len(line) - len(line.lstrip())]
         depth = max(0, depth + sum((word in "([{") - (word in ")]}") for word in words))
-        code += words
-    return code
+        yield from words

@@ -25,7 +25,11 @@ def make_patch(edits: Edits) -> str:
     room, sections, left_out = MAX_PATCH, {}, []
     for edit in sorted(edits.listed, key=lambda edit: (edit.before is None, _new_size(edit), edit.path)):
         writable = edit.omitted is None and not _REFUSED_BY_GIT.search(edit.path)
-        if writable and len(section := _section(edit.path, edit.before, edit.after)) <= room:
+        if (
+            writable
+            and _may_fit(edit, room)
+            and len(section := _section(edit.path, edit.before, edit.after)) <= room
+        ):
             sections[edit.path] = section
             room -= len(section)
         else:
@@ -36,6 +40,14 @@ def make_patch(edits: Edits) -> str:
     if more := len(left_out) - len(notes) + edits.unlisted:
         notes.append(f"# Left out: {more} more files\n")
     return "".join(notes + [sections[path] for path in sorted(sections)])
+
+
+def _may_fit(edit: Edit, room: int) -> bool:
+    """Spares the work of encoding a huge file only to leave it out. Binary content is written in full."""
+    old, new = (file.data if file else b"" for file in (edit.before, edit.after))
+    if old == new:
+        return True
+    return abs(len(new) - len(old)) <= room if _is_text(old) and _is_text(new) else len(new) <= room
 
 
 def _new_size(edit: Edit) -> int:

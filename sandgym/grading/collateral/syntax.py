@@ -82,6 +82,8 @@ def split_docstrings(path: str, lines: Sequence[str]) -> tuple[Sequence[str], li
 
 def is_comment(path: str, line: str) -> bool:
     """Whether a line, seen alone, holds a comment and nothing else."""
+    if not line.lstrip().startswith(("#", "/", "*", "--", "<!--")):
+        return False
     code, comments = tokens(path, [line])
     in_block = _COMMENT_BY_SUFFIX.get(_language(path)) == _SLASHES and line.split()[:1] in (["*"], ["*/"])
     return in_block or (bool(comments) and not code)
