@@ -1,0 +1,31 @@
+"""`sandgym report`: writes run folders as one HTML file."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from sandgym.cli.output import AsJson, new_app, print_json, printable
+from sandgym.records.text import MAX_OUTPUT
+from sandgym.rollouts.report import report as write_report
+
+app = new_app()
+
+
+@app.command()
+def report(
+    folders: Annotated[
+        list[Path], typer.Argument(metavar="DIR...", help="Run folders, or folders that compare wrote.")
+    ],
+    out: Annotated[Path, typer.Option(help="The file to write.")] = Path("report.html"),
+    title: Annotated[str | None, typer.Option(help="The heading. Default: policy and environment.")] = None,
+    max_text: Annotated[int, typer.Option(help="Characters kept of each message and result.")] = MAX_OUTPUT,
+    as_json: AsJson = False,
+) -> None:
+    """Write one self-contained page: the comparison, a list of episodes, and each one turn by turn."""
+    path = write_report(*folders, out=out, title=title, max_text=max_text)
+    size = path.stat().st_size
+    if as_json:
+        print_json({"out": str(path), "bytes": size})
+    else:
+        print(printable(f"Wrote {path} ({size / 1e6:.2f} MB). Open {path.resolve().as_uri()}"))
