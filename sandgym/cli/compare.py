@@ -7,7 +7,7 @@ import typer
 
 from sandgym.cli.output import AsJson, new_app, print_json, printable
 from sandgym.cli.run import play
-from sandgym.cli.run_options import RunOptions, takes_run_options
+from sandgym.cli.run_options import RunOptions, takes
 from sandgym.records import SetupError
 from sandgym.rollouts import comparison, lines
 from sandgym.rollouts.comparison import Comparison, Difference
@@ -20,7 +20,7 @@ MAX_DIFF_WIDTH = 160
 
 
 @app.command()
-@takes_run_options
+@takes(RunOptions)
 def compare(
     env: Annotated[str, typer.Argument(help="coding, search or MODULE:FACTORY; or a run folder.")],
     other: Annotated[Path | None, typer.Argument(help="A second run folder.")] = None,

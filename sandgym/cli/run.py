@@ -11,7 +11,7 @@ import typer
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
 from sandgym.cli.output import AsJson, console, new_app, print_json, printable
-from sandgym.cli.run_options import RunOptions, takes_run_options
+from sandgym.cli.run_options import RunOptions, takes
 from sandgym.records import SetupError
 from sandgym.rollouts import runner
 from sandgym.rollouts.folders import SCRIPTED_NOTE, Run
@@ -24,7 +24,7 @@ LOG_EVERY = 30.0
 
 
 @app.command()
-@takes_run_options
+@takes(RunOptions)
 def run(
     env: Annotated[str, typer.Argument(help="coding, search or MODULE:FACTORY.")],
     actions: Annotated[Literal["mcp", "terminal"], typer.Option(help="The action space.")] = "mcp",

@@ -1,4 +1,4 @@
-"""The options that `sandgym run` and `sandgym compare` share, from the command line or a TOML file."""
+"""The options that commands which play episodes share, from the command line or a TOML file."""
 
 import dataclasses
 import difflib
@@ -18,7 +18,9 @@ from sandgym.records import SetupError
 from sandgym.rollouts.endpoint import OpenAIPolicy
 
 MAX_CONFIG = 1_000_000
+_OF_THE_RUN = ("limit", "samples", "seed", "concurrency", "ray")
 
+Command = Callable[..., None]
 ExtraRewards = Annotated[
     list[str] | None, Option("--extra-reward", metavar="MODULE:HOOK", help="Add a reward. Repeatable.")
 ]
@@ -60,31 +62,49 @@ def _as_typed(value: object, repeatable: bool = False) -> str | list[str]:
 
 
 @dataclasses.dataclass(kw_only=True)
-class RunOptions:
-    """Each field is an option. `None` leaves the choice to the environment or the policy."""
+class EnvOptions:
+    """Each field is an option. `None` leaves the choice to the environment."""
 
     config: Annotated[
         Path | None, Option(is_eager=True, callback=_read_config, help="A TOML file of these options.")
     ] = None
-    out: Annotated[Path | None, Option(help="The run folder. The same command resumes it.")] = None
     tasks: Annotated[str | None, Option(help="A path, URL or data set name. Default: the starters.")] = None
     corpus: Annotated[str | None, Option(help="For search: a corpus file, an index, or `live`.")] = None
-    limit: Annotated[int | None, Option(min=1, help="Play only the first tasks.")] = None
-    samples: Annotated[int, Option(min=1, help="Episodes a task.")] = 1
-    seed: Annotated[int, Option(min=0, help="Every episode's seed comes from this one.")] = 0
-    concurrency: Annotated[int, Option(min=1, help="Episodes at once, on each machine.")] = 4
-    ray: Annotated[str | None, Option(metavar="ADDRESS", help="Spread the run over a Ray cluster.")] = None
-
     sandbox: Annotated[str | None, Option(help="auto, docker or bubblewrap.")] = None
     max_turns: Annotated[int | None, Option(min=1, help="Turns an episode.")] = None
-    token_budget: Annotated[int | None, Option(min=1, help="Tokens that the model may write an episode.")] = (
-        None
-    )
+    token_budget: Annotated[int | None, Option(min=1, help="The model's tokens an episode.")] = None
     extra_rewards: ExtraRewards = None
     weights: Weights = None
     more: Annotated[
         list[str] | None, Option("--set", metavar="NAME=VALUE", help="Any other argument of the environment.")
     ] = None
+
+    def env_arguments(self) -> dict[str, Any]:
+        """What the environment is made with."""
+        names = ("tasks", "corpus", "sandbox", "max_turns", "token_budget")
+        given = {name: getattr(self, name) for name in names} | {
+            "extra_rewards": [find(hook) for hook in self.extra_rewards or ()] or None,
+            "reward_weights": read_weights(self.weights) or None,
+        }
+        given = {name: value for name, value in given.items() if value is not None}
+        more = _assignments("--set", self.more)
+        if twice := sorted(
+            more.keys() & {*given, *_OF_THE_RUN, "actions", "env", "out", "policy", "progress"}
+        ):
+            raise SetupError(f"{twice[0]} has an option of its own, so it cannot be given with --set.")
+        return given | more
+
+
+@dataclasses.dataclass(kw_only=True)
+class RunOptions(EnvOptions):
+    """The environment's options, then the run's, then the policy's."""
+
+    out: Annotated[Path | None, Option(help="The run folder. The same command resumes it.")] = None
+    limit: Annotated[int | None, Option(min=1, help="Play only the first tasks.")] = None
+    samples: Annotated[int, Option(min=1, help="Episodes a task.")] = 1
+    seed: Annotated[int, Option(min=0, help="Every episode's seed comes from this one.")] = 0
+    concurrency: Annotated[int, Option(min=1, help="Episodes at once, on each machine.")] = 4
+    ray: Annotated[str | None, Option(metavar="ADDRESS", help="Spread the run over a Ray cluster.")] = None
 
     policy: Annotated[str | None, Option(help="oracle, noop, messy, or MODULE:FUNCTION.")] = None
     model: Annotated[str | None, Option(help="A model behind an OpenAI-compatible endpoint.")] = None
@@ -104,17 +124,8 @@ class RunOptions:
 
     def arguments(self) -> dict[str, Any]:
         """What `sandgym.run` takes besides the environment and the folder."""
-        names = ("tasks", "corpus", "limit", "samples", "seed", "concurrency", "ray", "sandbox", "max_turns")
-        given = {name: getattr(self, name) for name in (*names, "token_budget")} | {
-            "extra_rewards": [find(hook) for hook in self.extra_rewards or ()] or None,
-            "reward_weights": read_weights(self.weights) or None,
-            "policy": self._policy(),
-        }
-        given = {name: value for name, value in given.items() if value is not None}
-        more = _assignments("--set", self.more)
-        if twice := sorted(more.keys() & {*given, "actions", "env", "out", "progress"}):
-            raise SetupError(f"{twice[0]} has an option of its own, so it cannot be given with --set.")
-        return given | more
+        given = {name: getattr(self, name) for name in _OF_THE_RUN if getattr(self, name) is not None}
+        return self.env_arguments() | given | {"policy": self._policy()}
 
     def _policy(self) -> str | OpenAIPolicy:
         fields = {field.name: getattr(self, field.name) for field in dataclasses.fields(OpenAIPolicy)}
@@ -134,13 +145,17 @@ class RunOptions:
         return OpenAIPolicy(**given)
 
 
-def takes_run_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Show typer the fields of `RunOptions` in place of the command's `**options`."""
-    *own, _ = inspect.signature(command).parameters.values()
-    parameters = [*own, *inspect.signature(RunOptions).parameters.values()]
-    command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    return command
+def takes(options: type[EnvOptions]) -> Callable[[Command], Command]:
+    """Show typer the fields of `options` in place of the command's last parameter, `**options`."""
+
+    def widen(command: Command) -> Command:
+        *own, _ = inspect.signature(command).parameters.values()
+        parameters = [*own, *inspect.signature(options).parameters.values()]
+        command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        return command
+
+    return widen
 
 
 def read_weights(given: list[str] | None) -> dict[str, float]:

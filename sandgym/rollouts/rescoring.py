@@ -14,7 +14,6 @@ from sandgym.rewards.budget import budget
 from sandgym.rewards.hooks import Reward, Score, success
 from sandgym.rewards.scoring import choose_rewards, score
 from sandgym.rollouts.folders import Run
-from sandgym.rollouts.player import USAGE
 from sandgym.rollouts.settings import describe, describe_rewards
 from sandgym.rollouts.writer import RunWriter
 
@@ -46,8 +45,9 @@ def rescore(
     with RunWriter(out, manifest, keep=lambda episode: False) as writer:
         for episode in source:
             again = score(episode, [_for_episode(hook, episode) for hook in hooks])
-            if USAGE in episode.details:
-                again.details[USAGE] = episode.details[USAGE]
+            # What no hook wrote, such as the policy's usage, stays.
+            others = episode.details.keys() - source.manifest.settings.get("rewards", ())
+            again.details = {name: episode.details[name] for name in sorted(others)} | again.details
             writer.append(again)
     return Run(out)
 

@@ -36,6 +36,7 @@ def test_a_models_search_run_opens_whole():
 def test_it_rescores_to_the_same_rewards_and_exports(name, tmp_path):
     run = sandgym.Run(STORED / name)
     assert sandgym.rescore(run, tmp_path / "again").summary() == run.summary()
+    assert [each.details for each in sandgym.Run(tmp_path / "again")] == [each.details for each in run]
     assert sandgym.compare(run, tmp_path / "again").pairs == 1
     for format in ("atif", "csv"):
         assert sandgym.export(run, tmp_path / format, format) == run.summary().episodes
