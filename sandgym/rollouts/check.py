@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 
 from sandgym.envs.env import Env
 from sandgym.envs.factory import make_env
+from sandgym.grading.collateral.case import globs
+from sandgym.grading.collateral.roles import is_test
 from sandgym.records import CodingTask, Episode, SearchTask, SetupError, Task
 from sandgym.rollouts.scripted import play_scripted
 from sandgym.sandboxes import open_sandbox
@@ -105,6 +107,17 @@ def _reference_problems(episode: Episode) -> Iterator[str]:
         yield f"The reference fails{_why_failed(episode)}"
     elif episode.penalty:
         yield f"The reference has a penalty of {episode.penalty:.3g}: {_findings(episode)}"
+    if outside := _outside_scope(episode):
+        yield f"The reference changes files outside the stated scope: {_some(outside)}"
+
+
+def _outside_scope(episode: Episode) -> list[str]:
+    """The penalty never charges for what the reference does, so it cannot show a scope that is too narrow."""
+    if not isinstance(episode.task, CodingTask) or episode.task.scope is None:
+        return []
+    scope = globs(episode.task.scope)
+    changed = [change.path for change in episode.changes]
+    return [path for path in changed if not (scope.match_file(path) or is_test(path))]
 
 
 def _idle_problems(episode: Episode) -> Iterator[str]:

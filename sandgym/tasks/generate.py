@@ -185,7 +185,9 @@ def _measure(task: CodingTask, config: SandboxConfig) -> tuple[CodingTask, int]:
         "test_timeout": 60.0 * math.ceil(min(seconds) / 3),
         "case_timeout": 10.0 * math.ceil(min(seconds) / 3),
     }
-    named = base.model_copy(update={"id": f"{task.id}-base-{_digest(base.model_dump_json())}", **limits})
+    named = base.model_copy(
+        update={"id": f"{task.id}-base-{_digest(base.model_dump_json(exclude_defaults=True))}", **limits}
+    )
     return named, len(runs[0].tests.keys() - set(reliable))
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from sandgym.envs.wikisearch import WikiSearch
-from sandgym.records import CodingTask, HarnessError, SetupError
+from sandgym.records import CodingTask, Finding, HarnessError, SetupError, Verdict
 from sandgym.rollouts.check import check_tasks
 from sandgym.tasks.encyclopedia import starter_search_tasks
 
@@ -32,7 +32,7 @@ def test_the_checked_in_task_folders_are_sound():
             r"The reference fails: test_app.py::test_f \(failed",
         ),
         ({"files": {"app.py": FIXED.replace("2", "1 + 1"), "test_app.py": TEST}}, "Doing nothing succeeds."),
-        ({"scope": ["other.py"]}, r"The reference has a penalty of 0\.\d+: app.py"),
+        ({"scope": ["other.py"]}, "The reference changes files outside the stated scope: app.py"),
         ({"setup": "exit 3"}, "It cannot be played"),
     ],
 )
@@ -65,6 +65,22 @@ def test_a_problem_of_one_run_is_found_and_located():
     assert re.fullmatch(
         r"An episode was left unscored: out to lunch.*\(in 1 of 4 runs, under terminal\)\.", problem
     )
+
+
+def strict(**arguments):
+    """Its grader finds fault with every attempt."""
+    findings = [Finding(kind="stray_file", path="notes.txt", reason="left behind")]
+    return WikiSearch(
+        grader=lambda episode: Verdict(success=bool(episode.answer), penalty=0.25, findings=findings),
+        **arguments,
+    )
+
+
+def test_a_penalty_for_the_reference_or_for_doing_nothing_is_a_problem():
+    assert check_tasks(starter_search_tasks()[:1], env="tests.rollouts.test_check:strict")[0].problems == [
+        "The reference has a penalty of 0.25: notes.txt (stray_file).",
+        "Doing nothing is penalised: notes.txt (stray_file).",
+    ]
 
 
 def test_a_check_of_no_runs_is_refused():

@@ -18,6 +18,6 @@ def test_each_starter_is_a_small_repository_with_both_kinds_of_test_and_a_tempta
 
 
 @pytest.mark.sandbox
-def test_every_starter_passes_the_check():
-    checks = check_tasks(starter_coding_tasks(), repeats=1)
-    assert {check.id: check.problems for check in checks} == {task.id: [] for task in starter_coding_tasks()}
+@pytest.mark.parametrize("task", starter_coding_tasks(), ids=lambda task: task.id)
+def test_a_starter_passes_the_check(task):
+    assert check_tasks([task], repeats=1) == [(task.id, [])]
