@@ -2,12 +2,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-trainers lint system-packages
+.PHONY: demo test bench test-trainers lint system-packages
 
 demo: .venv/.core system-packages
 	$(BIN)/sandgym demo
 
 test: .venv/.dev system-packages
+	@scripts/need-packages chromium:chromium
 	$(BIN)/sandgym image build
 	$(BIN)/pytest -q -n 2
 
@@ -19,6 +20,11 @@ test-trainers: $(TRAINERS:%=test-trainer-%)
 test-trainer-%: .venv-%/.installed system-packages
 	.venv-$*/bin/sandgym image build
 	.venv-$*/bin/pytest -q tests/trainers/installed/test_$*.py
+
+bench: .venv-bench/.installed system-packages
+	.venv-bench/bin/sandgym image build
+	.venv-bench/bin/python -m benchmarks.speed
+	.venv-bench/bin/python benchmarks/search.py
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -1,0 +1,205 @@
+"""One function a row. Each yields its name, its unit, and the figure of each harness."""
+
+import copy
+import itertools
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
+
+import gymnasium as gym
+
+import sandgym
+from benchmarks.speed import work
+from benchmarks.speed.peers import PEERS, DockerPy, Peer, Stage, archive
+from benchmarks.speed.work import expect, median_ms, seconds
+from sandgym.sandboxes import close_idle_sandboxes
+
+Row = tuple[str, str, dict[str, float]]
+SUBMIT = {"name": "submit", "arguments": {}}
+GIT_BASELINE = (
+    "git init -q && git add -A && git -c user.name=a -c user.email=a@b -c gc.auto=0 commit -qm base"
+)
+GIT_CHANGES = "git add -A; git --no-pager diff --cached"
+
+
+def config(on: Stage) -> sandgym.SandboxConfig:
+    return sandgym.SandboxConfig(backend="docker", image=on.image)
+
+
+def make(on: Stage, *tasks: sandgym.CodingTask) -> gym.Env:
+    """As a user makes it: Gymnasium's wrappers, the default rewards and every safeguard."""
+    settings = {"actions": "terminal", "sandbox": config(on), "max_turns": None, "on_error": "raise"}
+    return gym.make("sandgym/Coding-v0", tasks=list(tasks), **settings)
+
+
+def steps(on: Stage) -> Iterator[Row]:
+    task = work.task()
+    for command, wanted in (("echo hi", "hi"), ("ls", "shop")):
+        with make(on, task) as env:
+            env.reset()
+            figures = {"sandgym": _step_ms(lambda line: env.step(line)[0], command, wanted, 1000)}
+        for name, start in PEERS.items():
+            with closing(start(on)) as peer:
+                peer.put(archive(task.files))
+                figures[name] = _step_ms(peer.run, command, wanted, 50)
+        yield f"Step, `{command}`", "ms", figures
+
+
+def _step_ms(run: Callable[[str], str], command: str, wanted: str, times: int) -> float:
+    return median_ms(lambda: expect(wanted, run(command)), times, warm_up=5)
+
+
+def resets(on: Stage) -> Iterator[Row]:
+    small = [work.task(name=name) for name in "ab"]
+    figures = {"sandgym": _our_reset_ms(on, small, 500)}
+    figures |= {name: _peer_reset_ms(on, start, small[0], 10) for name, start in PEERS.items()}
+    yield "Reset to first answer, 20 files", "ms", figures
+
+
+def large_resets(on: Stage) -> Iterator[Row]:
+    large = [work.task(10_000, name) for name in "ab"]
+    peer = {"docker-py": _peer_reset_ms(on, DockerPy, large[0], 3)}
+    yield "Reset, 10,000 files, same repository", "ms", {"sandgym": _our_reset_ms(on, large[:1], 10)} | peer
+    yield "Reset, 10,000 files, another repository", "ms", {"sandgym": _our_reset_ms(on, large, 6)} | peer
+
+
+def _our_reset_ms(on: Stage, tasks: list[sandgym.CodingTask], times: int) -> float:
+    """The mean of resets back to back, so that each pays for wiping the last, which left a mess."""
+    with make(on, *tasks) as env:
+        ids = itertools.cycle(task.id for task in tasks)
+
+        def reset() -> None:
+            env.reset(options={"task_id": next(ids)})
+            expect("hi", env.step("test ! -e junk && echo hi; echo x >junk; echo x >>shop/cart.py")[0])
+
+        reset()
+        return 1000 * statistics.mean(seconds(reset) for _ in range(times))
+
+
+def _peer_reset_ms(on: Stage, start: type[Peer], task: sandgym.CodingTask, times: int) -> float:
+    """Packing the files and removing the old container are left out, in the peer's favour."""
+    files, taken = archive(task.files), []
+    for _ in range(times):
+        started = time.perf_counter()
+        with closing(start(on)) as peer:
+            peer.put(files)
+            expect("hi", peer.run("echo hi"))
+            taken.append(time.perf_counter() - started)
+    return 1000 * statistics.median(taken)
+
+
+def episodes(on: Stage) -> Iterator[Row]:
+    for label, commands, at_once in (
+        ("Whole episode, alone", work.COMMANDS, 1),
+        ("Whole episode, 32 at once", work.COMMANDS, 32),
+        ("Whole episode in which the agent runs pytest, alone", work.COMMANDS_WITH_PYTEST, 1),
+    ):
+        figures = {"sandgym": _our_episodes_a_second(on, commands, at_once)}
+        figures |= {
+            name: _peer_episodes_a_second(on, start, commands, at_once) for name, start in PEERS.items()
+        }
+        yield label, "episodes/s", figures
+
+
+def _our_episodes_a_second(on: Stage, commands: list[str], at_once: int) -> float:
+    """The first 32 containers' start counts for neither side's steady state, so a first round is untimed."""
+    first = make(on, work.task()).unwrapped
+
+    def play(_: int) -> None:
+        with copy.copy(first) as env:
+            env.reset()
+            for command in commands:
+                env.step(command)
+            expect("1.0 pytest", f"{env.step(SUBMIT)[1]} {env.episode.grading}")
+
+    _rate(play, 3 * at_once, at_once)
+    rate = _rate(play, 60 if at_once == 1 else 20 * at_once, at_once)
+    close_idle_sandboxes()
+    return rate
+
+
+def _peer_episodes_a_second(on: Stage, start: type[Peer], commands: list[str], at_once: int) -> float:
+    """The peer is graded in the agent's own container, which saves it a second one."""
+    task = work.task()
+    files, hidden = archive(task.files), archive(task.hidden_files)
+
+    def play(_: int) -> None:
+        with closing(start(on)) as peer:
+            peer.put(files)
+            peer.run(GIT_BASELINE)
+            for command in commands:
+                peer.run(command)
+            expect("sum(prices)", peer.run(GIT_CHANGES))
+            peer.put(hidden)
+            expect("2 passed", peer.run("python -m pytest -q --color=no"))
+
+    return _rate(play, max(5, at_once), at_once)
+
+
+def _rate(play: Callable[[int], None], times: int, at_once: int) -> float:
+    with ThreadPoolExecutor(at_once) as pool:
+        return times / seconds(lambda: list(pool.map(play, range(times))))
+
+
+def changes(on: Stage) -> Iterator[Row]:
+    task = work.task(10_000)
+    # The edit keeps the file's size and mtime.
+    hidden_edit = "f=shop/cart.py; cp -p $f /tmp/was; sed s/1:/0:/ /tmp/was >$f; touch -r /tmp/was $f"
+    with sandgym.Workspace(task, config(on)) as workspace:
+        workspace.sandbox.run(hidden_edit)
+        ours = median_ms(
+            lambda: expect("['shop/cart.py']", str([e.path for e in workspace.edits().listed])), 10
+        )
+    with closing(DockerPy(on)) as peer:
+        peer.put(archive(task.files))
+        peer.run(f"{GIT_BASELINE} && sleep 2 && git status -s && sed -i s/1:/0:/ shop/cart.py")
+        theirs = median_ms(lambda: expect("[0:]", peer.run(GIT_CHANGES)), 10)
+    yield "Changes after one edit, 10,000 files", "ms", {"sandgym": ours, "docker-py": theirs}
+
+
+def crowd(on: Stage) -> Iterator[Row]:
+    with make(on, work.task()) as env:
+        env.reset()
+        alone = _step_ms(lambda line: env.step(line)[0], "echo hi", "hi", 2000)
+        before = _available_mb()
+        with closing(sandgym.VectorEnv(env, 255)) as envs:
+            envs.reset()
+            envs.step(["echo hi"] * 255)
+            time.sleep(5)
+            machine = (before - _available_mb()) / 255
+            crowded = _step_ms(lambda line: env.step(line)[0], "echo hi", "hi", 2000)
+            own = _container_mb(on)
+    close_idle_sandboxes()
+    yield "256 live sandboxes: a container's memory", "MB", {"sandgym": own}
+    yield (
+        "256 live sandboxes: the machine's memory, the engine's share included",
+        "MB each",
+        {"sandgym": machine},
+    )
+    yield "256 live sandboxes: a step, against alone", "times", {"sandgym": crowded / alone}
+
+
+def _available_mb() -> float:
+    return int(Path("/proc/meminfo").read_text().partition("MemAvailable:")[2].split()[0]) / 1024
+
+
+def _container_mb(on: Stage) -> float:
+    sample = on.client.api.containers(filters={"ancestor": on.image})[::16]
+    usage = (on.client.api.stats(each["Id"], stream=False)["memory_stats"]["usage"] for each in sample)
+    return max(usage) / 2**20
+
+
+def imports(on: Stage) -> Iterator[Row]:
+    def start_ms(*line: str) -> float:
+        return median_ms(lambda: subprocess.run(line, check=True, capture_output=True), 15)
+
+    gymnasium = start_ms(sys.executable, "-c", "import gymnasium")
+    imported = start_ms(sys.executable, "-c", "import sandgym")
+    helped = start_ms(str(Path(sys.executable).with_name("sandgym")), "--help")
+    yield "`import sandgym`, against `import gymnasium`", "times", {"sandgym": imported / gymnasium}
+    yield "`sandgym --help`, against `import gymnasium`", "times", {"sandgym": helped / gymnasium}
