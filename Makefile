@@ -13,13 +13,14 @@ test: .venv/.dev system-packages
 	$(BIN)/pytest -q -n 2
 
 # The trainers' pins conflict, so each has a virtual environment, an extra and a test file of its name.
+# uv compiles nothing, so the tests keep bytecode: without it each import of a trainer takes many seconds.
 TRAINERS := skyrl verifiers verl trl
 
 test-trainers: $(TRAINERS:%=test-trainer-%)
 
 test-trainer-%: .venv-%/.installed system-packages
 	.venv-$*/bin/sandgym image build
-	.venv-$*/bin/pytest -q tests/trainers/installed/test_$*.py
+	PYTHONDONTWRITEBYTECODE= .venv-$*/bin/pytest -q tests/trainers/installed/test_$*.py
 
 bench: .venv-bench/.installed system-packages
 	.venv-bench/bin/sandgym image build

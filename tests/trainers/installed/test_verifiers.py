@@ -1,4 +1,4 @@
-"""The real `vf-eval`, against a scripted model on loopback, with uploads off and no Prime account in reach."""
+"""The real `vf-eval`, against a scripted model on loopback, with uploads off twice over."""
 
 import contextlib
 import json
@@ -105,4 +105,4 @@ def test_a_cut_off_reply_runs_nothing_and_its_tokens_count(evaluate):
 def test_a_fault_is_a_failed_episode_with_no_reward(second, evaluate):
     (episode,) = evaluate([ADD, second], SHOP, "pear", {})
     (trace,) = episode["traces"]
-    assert not (episode["ok"] or trace["ok"] or trace.get("rewards"))
+    assert (episode["ok"], trace["ok"], trace.get("rewards", {})) == (False, False, {})
