@@ -65,21 +65,31 @@ def made_up(actions, rng):
 
 
 def one_visit(browser, path):
+    """Each step's wait, and the CPU time of the page's process, which other work on the machine spares."""
     page = browser.new_page(viewport={"width": 1440, "height": 900})
     page.add_init_script(WATCH)
+    tools, steps = page.context.new_cdp_session(page), {}
+    tools.send("Performance.enable")
+
+    def used():
+        metrics = tools.send("Performance.getMetrics")["metrics"]
+        return 1000 * next(each["value"] for each in metrics if each["name"] == "ProcessTime")
+
+    def step(name, script, argument=None):
+        before = used()
+        steps[name] = page.evaluate(script, argument), used() - before
+
     page.goto(path.as_uri(), timeout=0)
-    waits = {
-        "open, to the first transcript": page.evaluate("opened"),
-        "filter by outcome": page.evaluate(CHANGE, ["outcome", "failed"]),
-        "sort by reward": page.evaluate(CHANGE, ["order", "Lowest reward"]),
-        "filter by task id": page.evaluate(CHANGE, ["words", "task-4"]),
-        "open an episode and its pair": page.evaluate(CLICK),
-    }
+    steps["open, to the first transcript"] = page.evaluate("opened"), used()
+    step("filter by outcome", CHANGE, ["outcome", "failed"])
+    step("sort by reward", CHANGE, ["order", "Lowest reward"])
+    step("filter by task id", CHANGE, ["words", "task-4"])
+    step("open an episode and its pair", CLICK)
     page.click("#clear")
     page.check("#inside")
-    waits["search every transcript"] = page.evaluate(CHANGE, ["words", "no such words"])
+    step("search every transcript", CHANGE, ["words", "no such words"])
     page.close()
-    return waits
+    return steps
 
 
 with tempfile.TemporaryDirectory() as folder:
@@ -95,4 +105,5 @@ with tempfile.TemporaryDirectory() as folder:
             f"Chromium {launched.version}, load average {os.getloadavg()[0]:.1f}, median of {REPEATS} visits"
         )
     for name in visits[0]:
-        print(f"{name:<32}{statistics.median(visit[name] for visit in visits):>8,.0f} ms")
+        wait, cpu = map(statistics.median, zip(*(visit[name] for visit in visits), strict=True))
+        print(f"{name:<32}{wait:>8,.0f} ms{cpu:>8,.0f} CPU ms")

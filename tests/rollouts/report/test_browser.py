@@ -120,7 +120,7 @@ def test_a_flipped_task_opens_side_by_side_with_rewards_findings_and_a_coloured_
     left, right = (side.bounding_box() for side in page.locator(".side").all())
     assert (left["y"], left["x"] + left["width"] < right["x"]) == (right["y"], True)
     expect(page.locator(".result .chip")).to_have_text(["success +1.000", "collateral −0.250"])
-    expect(page.locator(".findings")).to_have_text("stray_fileNOTES.mdcost 0.500not needed")
+    expect(page.locator(".findings")).to_have_text("stray_fileNOTES.mdnot needed0.500")
     added, removed = page.locator("#viewer .added"), page.locator("#viewer .removed")
     assert (added.inner_text(), removed.inner_text()) == ("+select 2;", "--- an old comment")
     colour = "line => getComputedStyle(line).backgroundColor"

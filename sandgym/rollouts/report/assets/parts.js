@@ -62,13 +62,13 @@ function colouredDiff(text) {
   const lines = text.replace(/\n$/, "").split("\n").map((line) => {
     if (line.startsWith("diff --git ")) {
       inHunk = false;
-      return make("div.file", line);
+      return make("div.file", line.replace(/^diff --git a\/(.*) b\/\1$/, "$1"));
     }
     if (line.startsWith("@@")) {
       inHunk = true;
       return make("div.hunk", line);
     }
-    if (!inHunk) return /^(--- |\+\+\+ |index )/.test(line) ? null : make("div.hunk", line);
+    if (!inHunk) return /^(--- |\+\+\+ |index |new file mode 100644$)/.test(line) ? null : make("div.hunk", line);
     return make({ "+": "div.added", "-": "div.removed" }[line[0]] ?? "div", line || " ");
   });
   return make("div.diff.box", lines);

@@ -1,4 +1,4 @@
-// One episode as blocks: its result, its opening, each turn, and its ending.
+// One episode as blocks: its result, the work that was graded, and each turn.
 
 function rewardChips(rewards) {
   const tone = (value) => (value > 0 ? ".good" : value < 0 ? ".bad" : "");
@@ -66,8 +66,8 @@ function turnBlock(turn, number) {
 
 function findingsBlock(episode) {
   const item = ([kind, path, reason, cost]) =>
-    make("li", make("p.line", make("span.chip.bad", kind), make("code", path), cost > 0 && make("span.total.muted", `cost ${decimal(cost)}`)),
-      make("p.muted", reason));
+    make("li.line", make("span.chip.bad", kind), make("code", path), make("span.muted", reason),
+      cost > 0 && make("span.total.muted", decimal(cost)));
   return [
     make("div.line", make("h4", "Findings"), make("span.total.muted", `collateral penalty ${decimal(episode.penalty)}`)),
     make("ul.findings", episode.findings.map(item)),
@@ -90,9 +90,9 @@ function testsBlock(episode) {
   return fold(`Tests: ${summary}`, () => make("ul.tests", passesLast().map(item)));
 }
 
-function endingBlock(episode) {
+function workBlock(episode) {
   return make(
-    "div.ending",
+    "div.work",
     episode.answer && [make("h4", "Answer"), make("pre.said", episode.answer)],
     episode.findings.length > 0 && findingsBlock(episode),
     (episode.changes.length > 0 || episode.patch) && changesBlock(episode),

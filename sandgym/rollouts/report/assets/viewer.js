@@ -48,8 +48,8 @@ class Viewer {
       `div.sides.of-${rows.length}`,
       band((episode, row, side) => this.heading(rows, side, episode)),
       band((episode, row) => resultBlock(this.index, row, episode)),
+      band(workBlock),
       Array.from({ length: turns }, (_, at) => band(({ turns }) => turns[at] && turnBlock(turns[at], at + 1))),
-      band(endingBlock),
     );
   }
 
