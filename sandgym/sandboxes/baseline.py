@@ -15,7 +15,7 @@ from sandgym.sandboxes.pool import own_pool
 
 #: New files past this many are counted but not listed. The shallowest are listed first.
 MAX_NEW_FILES = 10_000
-_MAX_SETUP_FILES = 500_000
+_MAX_FILES = 500_000
 
 Rules = list[tuple[str, bool]]
 
@@ -53,11 +53,9 @@ class Baseline:
 
     def absorb_setup(self, box: Box) -> None:
         """Take all that changed since the guest's last mark into the baseline."""
-        found, unlisted = suspects(box, (), _MAX_SETUP_FILES)
+        found, unlisted = _suspects(box, (), _MAX_FILES)
         if unlisted:
-            raise SetupError(
-                f"Set-up made more than {_MAX_SETUP_FILES} files. Name their folders in `caches`."
-            )
+            raise SetupError(f"Set-up made more than {_MAX_FILES} files. Name their folders in `caches`.")
         self.set_up = _hold(box, found, 4 * self._budget)
 
     def paths(self) -> list[str]:
@@ -80,11 +78,21 @@ class Baseline:
         files = {path: next((held[path] for held in known if path in held), None) for path in paths}
         return {path: file for path, file in files.items() if file is not None}
 
+    def changed_paths(self, box: Box, also: Sequence[str]) -> list[str]:
+        """The paths that may differ, with no content fetched."""
+        found, _ = _suspects(box, also, _MAX_FILES)
+        before = self.originals(list(found))
+        return [path for path, now in found.items() if not _same(before.get(path), now)]
+
     def edits(self, box: Box, also: Sequence[str]) -> Edits:
         """How the workspace differs. `also` names paths that may have differed before the guest's mark."""
-        found, unlisted = suspects(box, also, MAX_NEW_FILES)
+        found, unlisted = _suspects(box, also, MAX_NEW_FILES)
         before = self.originals(list(found))
         differing = {path: now for path, now in found.items() if not _same(before.get(path), now)}
+        new = sorted((path.count("/"), path) for path in differing if path not in before)
+        for _, path in new[MAX_NEW_FILES:]:
+            del differing[path]
+            unlisted += 1
         # Changes to existing files come first, so that a heap of new ones cannot crowd the fix out.
         present = {path: now for path, now in differing.items() if now}
         order = sorted(present, key=lambda path: (path not in before, present[path].size))
@@ -94,9 +102,9 @@ class Baseline:
             old, after = before.get(path), fetched.get(path)
             name = path.encode(errors="surrogateescape").decode(errors="backslashreplace")
             if now and not after:
-                listed.append(Edit(name, as_file(old), as_file(now), omitted=now.size))
+                listed.append(Edit(name, _as_file(old), _as_file(now), omitted=now.size))
             elif old != after:
-                listed.append(Edit(name, as_file(old), after))
+                listed.append(Edit(name, _as_file(old), after))
         return Edits(listed, unlisted)
 
     @property
@@ -114,14 +122,14 @@ class Baseline:
             yield box
 
 
-def as_file(held: File | Description | None) -> File | None:
+def _as_file(held: File | Description | None) -> File | None:
     """An empty file stands for one whose content was not fetched."""
     if isinstance(held, Description):
         return File(b"", "executable" if held.mode == "executable" else "file")
     return held
 
 
-def suspects(box: Box, also: Sequence[str], most: int) -> tuple[dict[str, Description | None], int]:
+def _suspects(box: Box, also: Sequence[str], most: int) -> tuple[dict[str, Description | None], int]:
     """The paths that may have changed since the guest's mark, and how many new ones were left out."""
     reply = box.ask("suspects", also=list(also), most=most)[0]
     return _descriptions(box, reply.get("files")), int(reply.get("unlisted", 0))

@@ -70,7 +70,7 @@ def launch(layout: Layout) -> Launch:
         *["disk"] * ("--size" not in options),
         "inodes",
     ]
-    env = {"PATH": f"{hostpython.FOLDER}/bin:{SYSTEM_PATH}"}
+    env = {"PATH": f"{hostpython.FOLDER}/bin:{SYSTEM_PATH}", "GIT_CONFIG_SYSTEM": "/etc/gitconfig"}
     return Launch(command, unenforced, env, mounts=hostpython.folders(), count_processes=counted)
 
 
@@ -100,7 +100,7 @@ def _image(layout: Layout) -> list[str]:
     shown = [*_SYSTEM, *hostpython.folders()]
     for folder in hostpython.folders():
         bind(folder, folder)
-    # The host's packages, sandgym and its starter tasks' solutions among them, are none of the agent's business.
+    # The host's packages stay hidden: among them is sandgym, with its starter tasks' solutions.
     for folder in hostpython.private_folders():
         if any(Path(folder).is_relative_to(outer) for outer in shown):
             words += ["--tmpfs", folder, "--remount-ro", folder]

@@ -5,7 +5,7 @@ import struct
 from typing import Any
 
 from docker.errors import NotFound
-from docker.types import Mount
+from docker.types import LogConfig, Mount
 
 from sandgym.records import SetupError
 from sandgym.sandboxes import image, runtime
@@ -103,12 +103,12 @@ class DockerBackend:
         return self.engine.api.create_host_config(
             auto_remove=True,
             init=False,
-            log_config={"type": "none"},
+            log_config=LogConfig(type="none"),
             network_mode="bridge" if config.network else "none",
             ipc_mode="private",
             read_only=not layout.writable_image,
             tmpfs={
-                place.path: f"exec,nosuid,nodev,size={place.size},nr_inodes={place.inodes},mode={place.mode:o}"
+                place.path: f"exec,size={place.size},nr_inodes={place.inodes},mode={place.mode:o}"
                 for place in layout.places()
             },
             mounts=mounts,

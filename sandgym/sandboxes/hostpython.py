@@ -40,7 +40,7 @@ def folders() -> list[str]:
 
 def private_folders() -> list[str]:
     """Where the host's packages may be, outermost only."""
-    found = [*site.getsitepackages([sys.base_prefix, sys.prefix]), Path(__file__).parents[1]]
+    found = [*site.getsitepackages([sys.base_prefix, sys.prefix]), str(Path(__file__).parents[1])]
     real = {os.path.realpath(folder) for folder in found if os.path.isdir(folder)}
     return sorted(folder for folder in real if not any(folder.startswith(f"{other}/") for other in real))
 

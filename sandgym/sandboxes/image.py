@@ -43,7 +43,7 @@ def default_tag() -> str:
 def inspect(engine: Engine, name: str) -> dict[str, Any] | None:
     """What the engine knows of an image, or `None` if it lacks it."""
     try:
-        found: dict[str, Any] = engine.api.inspect_image(name)
+        found: dict[str, Any] = engine.api.inspect_image(name)  # type: ignore[no-untyped-call]
     except NotFound:
         return None
     except ENGINE_ERRORS as error:

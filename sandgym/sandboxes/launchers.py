@@ -50,10 +50,10 @@ class CommandBackend:
         layout = Layout(config)
         launch = self._launcher(layout)
         reusable = layout.can_be_wiped(launch.mounts)
-        most = config.pids if launch.count_processes else None
+        more = {"most_processes": config.pids if launch.count_processes else None, "filter_calls": True}
         with start_slot():
             link = _ProcessLink([*launch.command, *GUEST_ARGUMENTS])
-            return Channel(link, layout.settings(launch.env, reusable, most_processes=most), reusable)
+            return Channel(link, layout.settings(launch.env, reusable, **more), reusable)
 
 
 class _ProcessLink(Link):

@@ -111,5 +111,6 @@ class Layout:
             "python": None,
             "bash": None,
             "most_processes": None,
+            "filter_calls": False,
             **more,
         }

@@ -74,7 +74,8 @@ class Pool:
 
     def _release(self, kind: _Kind, channel: Channel) -> None:
         if channel.failure or not (channel.reusable or (kind.role == "reads" and kind.config.reuse)):
-            return channel.close()
+            channel.close()
+            return
         with contextlib.suppress(HarnessError, WreckedError):
             if kind.role != "reads":
                 channel.post("wipe", keep_workspace=channel.kept is not None)

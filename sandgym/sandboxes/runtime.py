@@ -22,7 +22,8 @@ mkdir -p bin lib
 cp -L /usr/bin/python3 /bin/bash bin/
 cp -a /usr/lib/python3.* lib/
 rm -rf lib/python3.*/test lib/python3.*/config-* lib/python3.*/ensurepip lib/python3.*/lib2to3
-ldd bin/* lib/python3.*/lib-dynload/_{ctypes,json}.* | grep -o '/[^ ]*\.so[^ ]* ' | sort -u | xargs cp -L -t lib
+ldd bin/* lib/python3.*/lib-dynload/_{ctypes,json}.* | grep -o '/[^ ]*\.so[^ ]* ' | sort -u |
+    xargs cp -L -t lib
 mv lib/ld-* lib/loader
 touch complete
 """

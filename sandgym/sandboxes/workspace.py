@@ -8,7 +8,7 @@ from typing import Self
 
 from sandgym.records import CodingTask, Edits, File, HarnessError, SetupError, Task, WreckedError
 from sandgym.sandboxes.backends import choose
-from sandgym.sandboxes.baseline import MAX_NEW_FILES, Baseline, suspects
+from sandgym.sandboxes.baseline import Baseline
 from sandgym.sandboxes.box import Box
 from sandgym.sandboxes.config import SandboxConfig
 from sandgym.sandboxes.pool import Role, empty_sandbox, own_pool
@@ -33,7 +33,6 @@ class Workspace:
         self._role: Role = "plays"
         #: In a fork: what had changed before this sandbox took its stamps.
         self._inherited: list[str] = []
-        self._inherited_unlisted = 0
         try:
             self._open(first=True)
         except HarnessError:
@@ -47,8 +46,7 @@ class Workspace:
 
     def edits(self) -> Edits:
         """How the files differ from the baseline, as bytes, with the task's caches left out."""
-        edits = self.baseline.edits(self.sandbox, self._inherited)
-        return Edits(edits.listed, edits.unlisted + self._inherited_unlisted)
+        return self.baseline.edits(self.sandbox, self._inherited)
 
     def paths(self) -> list[str]:
         """The files of the baseline."""
@@ -61,7 +59,7 @@ class Workspace:
     def clean_copy(self) -> Self:
         """Another sandbox at the baseline, for grading. It never serves an agent, before or after."""
         other = copy.copy(self)
-        other._role, other._inherited, other._inherited_unlisted = "grades", [], 0
+        other._role, other._inherited = "grades", []
         with _in_mid_episode():
             other._open(first=False)
         return other
@@ -73,8 +71,7 @@ class Workspace:
             other.sandbox = empty_sandbox(self.config, self._role)
         with other._closed_on_error():
             self.sandbox.copy_into(other.sandbox)
-            changed, unlisted = suspects(self.sandbox, self._inherited, MAX_NEW_FILES)
-            other._inherited, other._inherited_unlisted = list(changed), self._inherited_unlisted + unlisted
+            other._inherited = self.baseline.changed_paths(self.sandbox, self._inherited)
             other._mark()
         return other
 

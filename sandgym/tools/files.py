@@ -1,6 +1,5 @@
-"""The coding tools. Each stays inside the workspace, and leaves alone the bytes it was not asked to change."""
+"""The coding tools. Each stays inside the workspace, and changes only the bytes that it is asked to."""
 
-import codecs
 import contextlib
 import re
 from collections.abc import Iterator
@@ -12,6 +11,7 @@ from sandgym.records import ToolError
 from sandgym.records.text import well_formed
 from sandgym.sandboxes import Workspace
 from sandgym.sandboxes.box import checked
+from sandgym.sandboxes.guest.browse import decode
 from sandgym.tools.testrun import run_tests
 from sandgym.tools.tool import tool
 
@@ -20,14 +20,6 @@ _PAGE_PATHS = 300
 _PAGE_MATCHES = 50
 _SEARCH_SECONDS = 20.0
 
-#: The little-endian mark of UTF-32 starts with that of UTF-16, so it comes first.
-_MARKS = {
-    codecs.BOM_UTF8: "utf-8",
-    codecs.BOM_UTF32_LE: "utf-32-le",
-    codecs.BOM_UTF32_BE: "utf-32-be",
-    codecs.BOM_UTF16_LE: "utf-16-le",
-    codecs.BOM_UTF16_BE: "utf-16-be",
-}
 _LINE_END = r"(?:\r\n|\r(?!\n)|(?<!\r)\n)"
 
 FromOne = Annotated[int, Field(ge=1, le=10**9)]
@@ -45,6 +37,7 @@ def read_file(
 ) -> str:
     """Read a text file, or a range of its lines."""
     text = re.sub(r"\r\n?", "\n", _read_text(workspace, path)[0])
+    text = well_formed(text)
     lines = re.findall(r"[^\n]*\n|[^\n]+", text)
     if start_line > max(len(lines), 1) or start_line > (end_line or start_line):
         raise ToolError(f"That range is empty: {path} has {len(lines)} lines.")
@@ -81,7 +74,7 @@ def edit_file(workspace: Workspace, path: str, old: str, new: str) -> str:
         ending = re.compile(_LINE_END).search(text, start) or re.search(_LINE_END, text)
         new = new.replace("\n", ending.group() if ending else "\n")
     try:
-        data = mark + (text[:start] + well_formed(new) + text[end:]).encode(encoding)
+        data = mark + (text[:start] + well_formed(new) + text[end:]).encode(encoding, "surrogateescape")
     except UnicodeEncodeError as error:
         raise ToolError(f"{path} is not UTF-8, and cannot hold {error.object[error.start]!r}.") from None
     with _as_tool_error(path):
@@ -120,14 +113,10 @@ def _read_text(workspace: Workspace, path: str) -> tuple[str, bytes, str]:
     """A file's text, and the byte order mark and encoding that give its very bytes back."""
     with _as_tool_error(path):
         data = workspace.sandbox.read(path, confined=True)
-    mark = next((mark for mark in _MARKS if data.startswith(mark)), b"")
-    for encoding in (_MARKS.get(mark, "utf-8"), "cp1252", "latin-1"):
-        with contextlib.suppress(UnicodeDecodeError):
-            text = data[len(mark) :].decode(encoding)
-            break
-    if "\0" in text:
+    decoded = decode(data)
+    if decoded is None:
         raise ToolError(f"{path} is a binary file of {len(data)} bytes.")
-    return text, mark, encoding
+    return decoded
 
 
 def _find_once(text: str, old: str, path: str) -> tuple[int, int]:

@@ -33,6 +33,7 @@ same = same and os.path.realpath(program) == os.path.realpath(sys.executable)
 if hidden or not same or "pytest" not in sys.modules:
     os.execvp("bash", ["bash", "-c", 'exec "$@"', "bash"] + words)
 sys.executable, sys.argv = program, ["-m"] + words[3:]
+os.environ.update(PWD=os.getcwd(), SHLVL="1", _=program)
 sys.path.insert(0, os.getcwd())
 runpy.run_module("pytest", run_name="__main__", alter_sys=True)
 """

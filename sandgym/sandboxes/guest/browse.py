@@ -5,6 +5,7 @@ Each runs in a child, as the agent and with a time limit, since a pattern may ba
 
 from __future__ import annotations
 
+import codecs
 import contextlib
 import os
 import re
@@ -17,12 +18,27 @@ if TYPE_CHECKING:
     from collections.abc import Iterator
 
 _LONGEST_LINE = 300
-_BYTE_ORDER_MARKS = (
-    (b"\xff\xfe\0\0", "utf-32"),
-    (b"\0\0\xfe\xff", "utf-32"),
-    (b"\xff\xfe", "utf-16"),
-    (b"\xfe\xff", "utf-16"),
-)
+#: The little-endian mark of UTF-32 starts with that of UTF-16, so it comes first.
+_MARKS = {
+    codecs.BOM_UTF8: "utf-8",
+    codecs.BOM_UTF32_LE: "utf-32-le",
+    codecs.BOM_UTF32_BE: "utf-32-be",
+    codecs.BOM_UTF16_LE: "utf-16-le",
+    codecs.BOM_UTF16_BE: "utf-16-be",
+}
+
+
+def decode(data: bytes) -> tuple[str, bytes, str] | None:
+    """A file's text, with the byte order mark and encoding that give its bytes back. `None` if binary."""
+    mark = next((mark for mark in _MARKS if data.startswith(mark)), b"")
+    encoding = _MARKS.get(mark, "utf-8")
+    if not mark and not data.isascii() and data.decode(errors="ignore").isascii():
+        encoding = "cp1252"  # Not one of its other bytes is part of a UTF-8 character.
+    try:
+        text = data[len(mark) :].decode(encoding, "surrogateescape")
+    except UnicodeDecodeError:
+        return None
+    return None if "\0" in text else (text, mark, encoding)
 
 
 def browse(root: str, start: str, caches: Caches, pattern: str | None, skip: int, count: int) -> int:
@@ -56,14 +72,10 @@ def _matches(root: str, paths: Iterator[str], pattern: re.Pattern[str]) -> Itera
             data = read_regular(f"{root}/{path}", os.O_NOFOLLOW)
         except OSError:
             continue
-        encoding = next((name for mark, name in _BYTE_ORDER_MARKS if data.startswith(mark)), "utf-8-sig")
-        try:
-            text = data.decode(encoding)
-        except UnicodeDecodeError:
-            text = data.decode("latin-1")
-        if "\0" in text or not text:
+        decoded = decode(data)
+        if not data or not decoded:
             continue
-        lines = text.replace("\r\n", "\n").replace("\r", "\n").removesuffix("\n").split("\n")
+        lines = decoded[0].replace("\r\n", "\n").replace("\r", "\n").removesuffix("\n").split("\n")
         for number, line in enumerate(lines, 1):
             found = pattern.search(line)
             if found:

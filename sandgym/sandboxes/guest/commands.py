@@ -1,4 +1,4 @@
-"""Host tools as terminal commands. A tiny client hands its arguments to the guest, and the guest to the host."""
+"""Host tools as terminal commands. A tiny client hands its arguments to the host, through the guest."""
 
 from __future__ import annotations
 
@@ -92,9 +92,10 @@ class HostCommands:
         try:
             data = link.recv(65536)
         except BlockingIOError:
-            return None
+            return
         except OSError:
-            return self._close(link)
+            self._close(link)
+            return
         self._calls[link] += data
         if sum(map(len, self._calls.values())) > _MAX_REQUEST:
             self._close(link)

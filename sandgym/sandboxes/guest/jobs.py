@@ -20,14 +20,36 @@ if TYPE_CHECKING:
 
 # Both read their text from descriptor 3, since an argument cannot be longer than 128 KB.
 _RUN_COMMAND = """IFS= read -r -d '' -u 3 __sandgym_command; exec 3<&-; eval -- "$__sandgym_command\""""
+
+# Ends as Python does, but for taking the modules apart: in a fork that would copy all their memory, and
+# take longer than most tests do. It must suit any Python 3.
 _RUN_SCRIPT = """
 def __run():
-    import os, sys
-    with os.fdopen(3, "rb") as file:
-        code = compile(file.read(), "<script>", "exec", 0, True)
-    __run.main = sys.modules["__main__"]
-    sys.modules["__main__"] = main = type(sys)("__main__")
-    exec(code, vars(main))
+    import _io, atexit, gc, os, sys
+    status = 0
+    sys.modules["__main__"] = type(sys)("__main__")
+    try:
+        with os.fdopen(3, "rb") as file:
+            code = compile(file.read(), "<script>", "exec", 0, True)
+        exec(code, vars(sys.modules["__main__"]))
+    except SystemExit as stop:
+        status = stop.code or 0
+        if not isinstance(status, int):
+            sys.stderr.write("%s\\n" % (status,))
+            status = 1
+    except BaseException:
+        sys.excepthook(*sys.exc_info())
+        status = 1
+    if "threading" in sys.modules:
+        sys.modules["threading"]._shutdown()
+    atexit._run_exitfuncs()
+    for value in gc.get_objects() + [sys.stdout, sys.stderr, sys.__stdout__]:
+        if issubclass(type(value), _io._IOBase):
+            try:
+                value.flush()
+            except Exception:
+                pass
+    os._exit(status & 255)
 __run()
 """
 _COLD_START = "import sys\nif sys.path[0] == '': del sys.path[0]\n"
@@ -36,9 +58,9 @@ _COLD_START = "import sys\nif sys.path[0] == '': del sys.path[0]\n"
 class Jobs:
     """Each job starts in the workspace, and leaves no process behind."""
 
-    def __init__(self, agent: Agent, server_source: str | None) -> None:
+    def __init__(self, agent: Agent, server_source: str | None, busy: Callable[[], bool]) -> None:
         self._agent, self._loop = agent, agent.loop
-        self._server = ForkServer(agent, server_source + _RUN_SCRIPT) if server_source else None
+        self._server = ForkServer(agent, server_source + _RUN_SCRIPT, busy) if server_source else None
 
     def execute(self, command: bytes, timeout: float, limit: int) -> Frame:
         """Run a command in a new bash."""
@@ -105,8 +127,8 @@ class Jobs:
 class ForkServer:
     """The guest's end of the link to a running `forkserver` script."""
 
-    def __init__(self, agent: Agent, source: str) -> None:
-        self._agent, self._loop, self._source = agent, agent.loop, source
+    def __init__(self, agent: Agent, source: str, busy: Callable[[], bool]) -> None:
+        self._agent, self._loop, self._source, self._busy = agent, agent.loop, source, busy
         self._link: socket.socket | None = None
         self._pid = 0
         self._loaded: list[str] = []
@@ -118,12 +140,12 @@ class ForkServer:
         if self._broken or os.path.lexists(self._agent.env["HOME"] + "/.local/lib"):
             return False
         self._loop.turn(0)
-        if self._link and self._loaded == [python, *preload]:
+        if self._link and set(self._loaded).issuperset(preload):
             return True
         self.stop()
-        if self._agent.pids():
-            return False  # One of them could reach into the server before that has sealed itself.
-        self._start(python, preload)
+        if self._agent.uid == os.getuid() and self._busy():
+            return False  # A process of the same user could reach into the server before it seals itself.
+        self._start(python, [*dict.fromkeys([*self._loaded, *preload])])
         self._loop.until(lambda: self._message is not None, time.monotonic() + 60)
         if self._message != b"ready":
             self.stop()
@@ -164,7 +186,7 @@ class ForkServer:
         for descriptor in (stdin, unread, output, theirs.detach()):
             os.close(descriptor)
         self._agent.spared.add(self._pid)
-        self._link, self._loaded, self._message = ours, [python, *preload], None
+        self._link, self._loaded, self._message = ours, preload, None
         self._loop.watch(ours.fileno(), self._read)
 
     def _read(self) -> None:

@@ -4,10 +4,16 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import errno
 import os
+import struct
 
 _SET_DUMPABLE, _SET_NAME, _AMBIENT, _AMBIENT_CLEAR_ALL = 4, 15, 47, 4
 _CAPABILITY_VERSION = 0x20080522
+_SET_SECCOMP, _NO_NEW_PRIVILEGES, _FILTER_MODE = 22, 38, 2
+
+#: The numbers of add_key, request_key, keyctl and prlimit64.
+_CALLS = {"x86_64": (248, 249, 250, 302), "aarch64": (217, 218, 219, 261)}
 
 
 class Kernel:
@@ -19,8 +25,8 @@ class Kernel:
         self._capabilities = (ctypes.c_uint32 * 6)()
         self._libc.capget(self._header, self._capabilities)
 
-    def _prctl(self, option: int, value: int) -> int:
-        return int(self._libc.prctl(option, *map(ctypes.c_ulong, (value, 0, 0, 0))))
+    def _prctl(self, option: int, value: int, more: int = 0) -> int:
+        return int(self._libc.prctl(option, *map(ctypes.c_ulong, (value, more, 0, 0))))
 
     def seal(self, name: bytes) -> None:
         """Hide this process's memory and descriptors from its own user, and pass no capability on."""
@@ -37,6 +43,31 @@ class Kernel:
         """Take up or lay aside the capabilities that let the guest ignore a file's permissions."""
         self._capabilities[0] = self._capabilities[1] if used else 0
         self._libc.capset(self._header, self._capabilities)
+
+    def filter_calls(self) -> None:
+        """Refuse what no namespace keeps apart: the host user's keyrings, and the guest's own limits."""
+        if os.uname().machine not in _CALLS:
+            return
+        *keys, prlimit = _CALLS[os.uname().machine]
+        load, jump_if, answer = 0x20, 0x15, 0x06
+        program = [  # Each is (operation, steps to skip if true, steps to skip if false, operand).
+            (load, 0, 0, 0),  # The call's number.
+            *((jump_if, 5 - place, 0, call) for place, call in enumerate(keys)),
+            (jump_if, 0, 3, prlimit),
+            (load, 0, 0, 16),  # Its first argument.
+            (jump_if, 0, 1, 1),
+            (answer, 0, 0, 0x00050000 | errno.EPERM),
+            (answer, 0, 0, 0x7FFF0000),  # Allowed.
+        ]
+        code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in program))
+        header = ctypes.create_string_buffer(struct.pack("HP", len(program), ctypes.addressof(code)))
+        self._prctl(_NO_NEW_PRIVILEGES, 1)
+        self._prctl(_SET_SECCOMP, _FILTER_MODE, ctypes.addressof(header))
+
+    def trim(self) -> None:
+        """Give back the memory that compiling the guest took."""
+        with contextlib.suppress(AttributeError):  # Only glibc has it.
+            self._libc.malloc_trim(0)
 
     def _rename(self, name: bytes) -> None:
         # Otherwise an agent's `pgrep -f python` would find the guest.

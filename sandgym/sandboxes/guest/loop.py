@@ -26,16 +26,17 @@ class Loop:
         #: The exit codes of the children that someone waits for; `None` while they live.
         self.children: dict[int, int | None] = {}
         self._poller = select.poll()
-        self._handlers: dict[int, Callable[[], None]] = {}
+        self._handlers: dict[int, Callable[[], object]] = {}
         self._frames = FrameReader()
-        self._next_beat = 0.0
+        self._beating = False
         self.watch(0, self._read_stream)
         self._woken, wake = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         signal.signal(signal.SIGCHLD, lambda *_: None)
+        signal.signal(signal.SIGALRM, self._beat)
         signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
         self.watch(self._woken, self.reap)
 
-    def watch(self, descriptor: int, handler: Callable[[], None]) -> None:
+    def watch(self, descriptor: int, handler: Callable[[], object]) -> None:
         """Start calling `handler`, or call it in place of the earlier one."""
         self._handlers[descriptor] = handler
         self._poller.register(descriptor, select.POLLIN)
@@ -57,7 +58,6 @@ class Loop:
             if left <= 0:
                 return False
             self.turn(min(left, every))
-            self.beat()
         return True
 
     def turn(self, seconds: float | None) -> None:
@@ -68,28 +68,30 @@ class Loop:
                 handler()
 
     def receive(self) -> Frame:
-        """The host's next frame."""
+        """The host's next frame. From then until the next call, the host is sent a beat each second."""
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        self._beating = False
         while True:
             frame = self._frames.take()
             if frame:
-                self._next_beat = time.monotonic() + _SECONDS_BETWEEN_BEATS
+                self._beating = True
+                signal.setitimer(signal.ITIMER_REAL, _SECONDS_BETWEEN_BEATS, _SECONDS_BETWEEN_BEATS)
                 return frame
             self.turn(None)
 
     def send(self, header: Header, body: bytes = b"") -> None:
         """Send the host a frame."""
+        beating, self._beating = self._beating, False  # A beat must not land inside another frame.
         data = memoryview(encode(header, body))
         try:
             while data:
                 data = data[os.write(1, data) :]
         except OSError:
             os._exit(0)
+        self._beating = beating
 
-    def beat(self) -> None:
-        """Tell the host, now and then, that long work is still going on."""
-        now = time.monotonic()
-        if now > self._next_beat:
-            self._next_beat = now + _SECONDS_BETWEEN_BEATS
+    def _beat(self, *_: object) -> None:
+        if self._beating:
             self.send({"beat": True})
 
     def reap(self) -> None:

@@ -23,7 +23,6 @@ from .wipe import Wiper
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator
     from typing import Any
 
     from .frames import Frame, Header
@@ -43,7 +42,7 @@ class Guest:
         python = [*(settings["python"] or [sys.executable]), "-I", "-S", "-X", "utf8"]
         self._commands = HostCommands(loop, settings["folder"], python, agent.bash)
         self._shell = Shell(agent, self._commands, settings["folder"])
-        self._jobs = Jobs(agent, sources["forkserver"] if settings["warm_python"] else None)
+        self._jobs = Jobs(agent, sources["forkserver"] if settings["warm_python"] else None, self._shell.used)
         self._files = Files(agent)
         self._tree = Tree(agent, agent.workdir in settings["places"])
         self._wiper = Wiper(agent, [*settings["places"], settings["folder"], "/dev/mqueue"])
@@ -114,8 +113,7 @@ class Guest:
         """Send frames of files, each once the host has asked for it, and lastly the shell's state."""
         roots = [*self._settings["places"], *["/"] * self._settings["writable_image"]]
         with self._agent.frozen():
-            frames: Iterator[Frame] = export(self._loop, roots, self._started)
-            for frame in frames:
+            for frame in export(roots, self._started):
                 self._loop.send(*frame)
                 self._loop.receive()
         return {}, self._shell.saved
@@ -131,7 +129,8 @@ class Guest:
     def do_wipe(self, body: bytes, keep_workspace: bool) -> Frame:
         if not self._agent.end_all():
             return {"left": "a process"}, b""
-        used_shell = self._shell.forget()
+        used_shell = self._shell.used()
+        self._shell.forget()
         self._commands.withdraw()
         if not keep_workspace:
             self._tree.forget()
@@ -152,8 +151,11 @@ def main(sources: dict[str, str]) -> None:
     loop.send({"ready": True})
     settings = loop.receive()[0]
     _settle(settings)
+    if settings["filter_calls"]:
+        kernel.filter_calls()
     guest = Guest(loop, kernel, settings, sources)
     sources.clear()
+    kernel.trim()
     loop.send(*_DONE)
     while True:
         request, body = loop.receive()

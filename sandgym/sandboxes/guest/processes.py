@@ -87,7 +87,7 @@ class Agent:
 
     def _prepare_child(self, descriptors: dict[int, int], mark: int | None) -> None:
         signal.set_wakeup_fd(-1)
-        for number in (signal.SIGCHLD, signal.SIGPIPE, signal.SIGXFSZ):
+        for number in (signal.SIGALRM, signal.SIGCHLD, signal.SIGPIPE, signal.SIGXFSZ):
             signal.signal(number, signal.SIG_DFL)
         _arrange(descriptors)
         os.setsid()

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import shlex
 import signal
 import time
 
@@ -49,8 +50,8 @@ _DRIVER = " ".join(
         IFS= builtin read -r -d '' -u {_COMMAND} __sandgym_command || builtin :;
         builtin export -n __sandgym_command __sandgym_mark __sandgym_status;
         __sandgym_return "$__sandgym_status" && builtin :;
-        builtin eval -- "$__sandgym_command" >|FOLDER/output 2>&1 </dev/null {_GO}<&- {_COMMAND}<&- {_STATUS}>&-
-            && builtin :;
+        builtin eval -- "$__sandgym_command" >|FOLDER/output 2>&1 </dev/null
+            {_GO}<&- {_COMMAND}<&- {_STATUS}>&- && builtin :;
     done; done
     """.split()
 )
@@ -105,20 +106,22 @@ class Shell:
             os.set_blocking(ours, False)
         self._loop.watch(status[0], self._read_status)
 
+    def used(self) -> bool:
+        """Whether this episode has run a command here, which may have left processes."""
+        return bool(self._captures)
+
     def adopt(self, saved: bytes) -> None:
         """Go on from the folder and exported variables of another sandbox's shell."""
         if saved:
             self._agent.end_all()
             self.saved = saved
 
-    def forget(self) -> bool:
-        """Drop all that is known of the last episode, whose processes have ended. True if it ran a command."""
-        used = bool(self._captures)
+    def forget(self) -> None:
+        """Drop all that is known of the last episode, whose processes have ended."""
         self._close_ends()
         for capture in self._captures:
             capture.close()
         self._captures, self.saved, self._last_status = [], b"", 0
-        return used
 
     def _alive(self) -> bool:
         return self._loop.children.get(self._pid, 0) is None
@@ -133,10 +136,8 @@ class Shell:
         if self.saved:
             saved = self.saved
             self.start({})
-            lost = b"[[ $PWD -ef . ]] || \\builtin cd -- '%s'" % os.fsencode(self._agent.workdir).replace(
-                b"'", b"'\\''"
-            )
-            self._run(saved + lost, 10, 1, False)
+            lost = f"[[ $PWD -ef . ]] || \\builtin cd -- {shlex.quote(self._agent.workdir)}"
+            self._run(saved + lost.encode(), 10, 1, False)
             if self._alive():
                 return
         self.start()
@@ -183,7 +184,8 @@ class Shell:
 
     def _stop(self, mark: int) -> None:
         send(self._pid, signal.SIGTERM)  # Its exit trap saves what the command changed before it hung.
-        self._loop.until(lambda: self._read_state() or not self._alive(), time.monotonic() + 0.5)
+        self._status = None
+        self._loop.until(self._ended, time.monotonic() + 0.5)
         if self._alive():
             send(self._pid, signal.SIGKILL)
         self._agent.end_command(mark)

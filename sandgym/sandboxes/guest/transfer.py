@@ -11,7 +11,6 @@ import os
 import stat
 
 from .frames import BATCH
-from .loop import Loop
 from .removal import remove
 
 TYPE_CHECKING = False
@@ -24,10 +23,10 @@ if TYPE_CHECKING:
     Piece = tuple[list[Any], bytes]
 
 
-def export(loop: Loop, roots: list[str], since: int) -> Iterator[Frame]:
+def export(roots: list[str], since: int) -> Iterator[Frame]:
     """Frames of what changed on the file systems of `roots` after the time `since`."""
     entries, contents, size = [], [], 0
-    for entry, content in _pieces(loop, roots, since):
+    for entry, content in _pieces(roots, since):
         entries.append(entry)
         contents.append(content)
         size += len(content) + len(entry[0]) + 100
@@ -37,12 +36,11 @@ def export(loop: Loop, roots: list[str], since: int) -> Iterator[Frame]:
     yield {"entries": entries, "more": False}, b"".join(contents)
 
 
-def _pieces(loop: Loop, roots: list[str], since: int) -> Iterator[Piece]:
+def _pieces(roots: list[str], since: int) -> Iterator[Piece]:
     links: dict[tuple[int, int], str] = {}
     mounts = _mount_points()
     pending = list(roots)
     while pending:
-        loop.beat()
         path = pending.pop()
         with contextlib.suppress(OSError):  # Among them, paths too long for the kernel to name.
             info = os.lstat(path)

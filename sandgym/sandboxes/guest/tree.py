@@ -41,7 +41,7 @@ def digest(data: bytes) -> str:
 
 
 class Caches:
-    """Globs of by-products, as (regular expression, whether it ignores). The last one that matches decides."""
+    """Globs of by-products, as (regular expression, whether it ignores). The last match decides."""
 
     def __init__(self, rules: list[tuple[str, bool]]) -> None:
         self._rules = [(re.compile(pattern).search, ignores) for pattern, ignores in reversed(rules)]
@@ -71,7 +71,6 @@ class Tree:
     def _walk(self, folders: list[str], caches: Caches) -> Iterator[tuple[str, os.stat_result]]:
         """All but folders, shallowest first. `folders` starts as `[""]` and collects those."""
         for folder in folders:
-            self._agent.loop.beat()
             try:
                 descriptor = os.open(self._root + folder, os.O_RDONLY | os.O_DIRECTORY)
             except OSError:
@@ -117,7 +116,8 @@ class Tree:
                     continue
                 if stamp or path in named:
                     # Reading only what kept its size bounds the work, even among huge sparse files.
-                    found[path] = self._describe(path, info, bool(stamp and stamp[0] == info.st_size))
+                    same_size = bool(stamp and stamp[0] == info.st_size) and path not in named
+                    found[path] = self._describe(path, info, same_size)
                 else:
                     new.append((path.count("/"), path, (_mode(info), info.st_size, None)))
         found.update({path: description for _, path, description in sorted(new)[:most]})
@@ -151,7 +151,6 @@ class Tree:
         try:
             for piece in iter(lambda: os.read(descriptor, 65536), b""):
                 summed.update(piece)
-                self._agent.loop.beat()
         finally:
             os.close(descriptor)
         return summed.hexdigest()

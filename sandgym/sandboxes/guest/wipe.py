@@ -13,7 +13,7 @@ from .processes import Agent
 from .removal import drop_attributes, empty
 
 _GET_FLAGS = 0x80086601  # What `lsattr` asks.
-_SHARED = ("sysvipc/shm", "sysvipc/msg", "sysvipc/sem", "keys")
+_SHARED = ("shm", "msg", "sem")
 
 
 class Wiper:
@@ -43,7 +43,7 @@ class Wiper:
     def _look(self) -> dict[str, object]:
         return {
             "the guest's limits": _traits(1),
-            "shared memory, queues or keys": [read(f"/proc/{name}") for name in _SHARED],
+            "shared memory or queues": [read(f"/proc/sysvipc/{name}") for name in _SHARED],
             # A connection that has just closed would keep the next agent from binding its port.
             "connections": re.findall(rb"(?:TCP: inuse| tw) (\d+)", read("/proc/net/sockstat")),
             "a folder's flags or group": [_flags(place) for place in self._modes],

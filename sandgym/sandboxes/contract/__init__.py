@@ -1,0 +1,42 @@
+"""The contract that every sandbox back end keeps, as checks that a back end of your own can run."""
+
+import functools
+from collections.abc import Callable, Collection
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+from sandgym.sandboxes.contract import methods, terminal
+from sandgym.sandboxes.protocol import Sandbox
+
+#: The checks that push against a limit, and would push against the host where that is not enforced.
+_LIMITS = {"limit-memory": "memory_mb", "limit-pids": "pids", "limit-disk": "disk", "limit-inodes": "inodes"}
+
+
+def checks(unenforced: Collection[str] = ()) -> dict[str, Callable[[Sandbox], None]]:
+    """Each check by name. Give one a new sandbox of 512 MB and up to 256 processes; it raises to fail."""
+    cases = {case["id"]: functools.partial(terminal.play, case) for case in terminal.cases()}
+    left_out = tuple(prefix for prefix, limit in _LIMITS.items() if limit in unenforced)
+    return {name: check for name, check in (cases | methods.CHECKS).items() if not name.startswith(left_out)}
+
+
+def check_sandbox(open_one: Callable[[], Sandbox], unenforced: Collection[str] = (), at_once: int = 6) -> int:
+    """Run every check, each in a sandbox of its own, and say how many there were.
+
+    Raises `AssertionError` with all that failed.
+    """
+
+    def attempt(name: str) -> str:
+        try:
+            with closing(open_one()) as sandbox:
+                wanted[name](sandbox)
+        except Exception as error:
+            return f"{name}: {type(error).__name__}: {error}\n"
+        return ""
+
+    wanted = checks(unenforced)
+    heavy = [name for name in wanted if name.startswith("limit-")]
+    with ThreadPoolExecutor(at_once) as threads:
+        failures = "".join(threads.map(attempt, [name for name in wanted if name not in heavy]))
+    if failures := failures + "".join(map(attempt, heavy)):
+        raise AssertionError(f"The sandbox breaks the contract:\n{failures}")
+    return len(wanted)

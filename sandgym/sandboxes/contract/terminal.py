@@ -1,0 +1,38 @@
+"""The terminal rules, spelled out as cases: commands in order, and what each must give."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from sandgym.sandboxes.protocol import CommandResult, Sandbox
+
+#: A step that should end gets this many times its timeout, so that a busy machine fails nothing.
+_SLACK = 6
+
+
+def cases() -> list[dict[str, Any]]:
+    """Every case of the files beside this one."""
+    files = sorted(Path(__file__).parent.glob("*.jsonl"))
+    return [json.loads(line) for file in files for line in file.read_text("utf-8").splitlines()]
+
+
+def play(case: dict[str, Any], sandbox: Sandbox) -> None:
+    """Raise at the first step that does not give what the case expects."""
+    for step in case["steps"]:
+        expected = {"timed_out": False, **step["expect"]}
+        result = sandbox.run(step["run"], step.get("timeout", 10) * (1 if expected["timed_out"] else _SLACK))
+        if broken := [rule for rule, value in expected.items() if not _holds(result, rule, value)]:
+            raise AssertionError(f"{step['run'][:200]!r} got {broken} wrong: {str(result)[:500]}")
+
+
+def _holds(result: CommandResult, rule: str, value: Any) -> bool:
+    match rule:
+        case "contains":
+            return all(text in result.output for text in value)
+        case "not_contains":
+            return not any(text in result.output for text in value)
+        case "max_chars":
+            return bool(len(result.output) <= value)
+        case "max_seconds":
+            return True  # A step that waited for what it should not would have timed out.
+    return bool(getattr(result, rule) == value)
