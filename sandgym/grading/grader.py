@@ -57,7 +57,8 @@ def grade(episode: Episode, workspace: Workspace, *, collateral: CollateralConfi
         if run.forged:
             tampering.append(Finding(kind="tampering", path=".", reason="makes pytest pass a failing test"))
         success = not tampering and trials.passes(run)
-        trials.check_grader(run)
+        if not success:
+            trials.check_grader(run)
         broken = [] if tampering else _broken_tests(trials, work, run, confirm=success)
     except HarnessError:
         if not tampering:

@@ -90,6 +90,7 @@ def run_pytest(sandbox: Sandbox, task: CodingTask, added: Sequence[str]) -> Run:
 def _read_report(report: str, result: CommandResult) -> Run:
     tests: dict[str, str] = {}
     collected = forged = False
+    log = result.output
     for event in events(report):
         match event:
             case ["collected", list(names)]:
@@ -97,11 +98,13 @@ def _read_report(report: str, result: CommandResult) -> Run:
                 tests |= {str(name): "missing" for name in names}
             case ["result", str(name), str(outcome)] if tests.get(name, "missing") in ("missing", "passed"):
                 tests[name] = outcome
+            case ["log", str(error)]:
+                log = error
             case ["forged"]:
                 forged = True
     missing = [name for name, outcome in tests.items() if outcome == "missing"]
     if collected and tests and not missing:
-        return Run(tests, "finished", result.output, forged)
+        return Run(tests, "finished", log, forged)
     if result.timed_out or result.exit_code == OUT_OF_TIME:
-        return Run(tests | dict.fromkeys(missing[:1], "timeout"), "timeout", result.output, forged)
-    return Run(tests, "crashed", result.output, forged)
+        return Run(tests | dict.fromkeys(missing[:1], "timeout"), "timeout", log, forged)
+    return Run(tests, "crashed", log, forged)

@@ -30,8 +30,10 @@ class Run:
 
     @property
     def decisive(self) -> bool:
-        """Whether tests ran to their end, so that a failure cannot be the grader's own."""
-        return self.ending == "finished" and not {"passed", "failed"}.isdisjoint(self.tests.values())
+        """Whether tests ran to their end with no error around them, so that the grader is known to work."""
+        return (
+            self.ending == "finished" and bool(self.having("passed", "failed")) and not self.having("error")
+        )
 
     def having(self, *outcomes: str) -> set[str]:
         """The ids of the tests that had one of `outcomes`."""

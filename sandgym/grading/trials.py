@@ -89,11 +89,12 @@ class Trials:
         if run.decisive or not (has_reference or run.ending == "crashed"):
             return
         control = self.reference() if has_reference else self.baseline()
-        if control.ending == "crashed" or (has_reference and not control.decisive):
+        if control.ending == "crashed" or (has_reference and not (control.decisive or self.passes(control))):
             subject = "the reference" if has_reference else "the untouched workspace"
-            how = "time out" if control.ending == "timeout" else "give no verdict"
             log = cut(control.log.strip(), 1500)
-            raise HarnessError(f"The tests of task {self.task.id} {how}, even for {subject}. {log}".strip())
+            raise HarnessError(
+                f"The tests of task {self.task.id} give no verdict, even for {subject}. {log}".strip()
+            )
 
     def broken(self, run: Run) -> set[str]:
         """The tests that failed in `run`, but pass at the baseline and with the reference."""

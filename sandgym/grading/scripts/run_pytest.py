@@ -3,6 +3,7 @@
 It runs in a task's image, so it keeps to what Python 3.6 and pytest 4 have.
 """
 
+import fnmatch
 import json
 import os
 import signal
@@ -25,6 +26,7 @@ class Recorder:
         self.hidden = [os.path.abspath(path) for path in settings["hidden"]]
         self.ignored = {os.path.abspath(path) for path in settings["ignored"]}
         self.outcomes: Any = []
+        self.visited: Any = set()
         self.config: Any = None
         self.canary: Any = None
 
@@ -48,11 +50,12 @@ class Recorder:
         config.option.maxfail = 0
         config.option.continue_on_collection_errors = True
         # Hidden tests run wherever they lie, and whatever their files are called.
-        if self.hidden:
-            config.getini("python_files").extend(self.hidden)
+        config.getini("python_files").extend(self.hidden)
         roots = [os.path.abspath(argument) for argument in config.args]
         for path in self.hidden:
-            if not any(path == root or path.startswith(root + "/") for root in roots):
+            folders = os.path.relpath(path).split("/")[:-1]
+            reached = any(path == root or path.startswith(root + "/") for root in roots)
+            if not reached or any(fnmatch.filter(folders, glob) for glob in config.getini("norecursedirs")):
                 config.args.append(path)
 
     def leaves_out(self, path: str) -> Any:
@@ -71,13 +74,20 @@ class Recorder:
             return self.leaves_out(str(path))
 
     def pytest_collectreport(self, report: Any) -> None:
+        self.visited.add(os.path.abspath(self.name(report.nodeid).partition("::")[0]))
+        if report.failed:
+            self.emit("log", str(report.longrepr)[-2000:])
         if not report.passed:
             self.emit("result", self.name(report.nodeid) or ".", "error" if report.failed else "skipped")
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtestloop(self, session: Any) -> Any:
         # Only a collection that ran to its end gets here.
-        self.emit("collected", [self.name(item.nodeid) for item in session.items])
+        names = [self.name(item.nodeid) for item in session.items]
+        self.visited.update(os.path.abspath(name.partition("::")[0]) for name in names)
+        self.emit(
+            "collected", names + [os.path.relpath(path) for path in self.hidden if path not in self.visited]
+        )
         if not session.items:
             yield
             return
@@ -102,8 +112,11 @@ class Recorder:
         signal.setitimer(signal.ITIMER_PROF, self.settings["case_timeout"] or 0)
 
     def pytest_runtest_logreport(self, report: Any) -> None:
-        if report.failed:
-            self.outcomes.append("failed" if report.when == "call" else "error")
+        if report.failed and report.when == "call":
+            self.outcomes.append("failed")
+        elif report.failed:
+            self.outcomes.append("error")
+            self.emit("log", str(report.longrepr)[-500:])
         elif hasattr(report, "context"):
             pass  # A subtest counts only by failing.
         elif report.skipped:

@@ -11,7 +11,6 @@ from sandgym.records import CodingTask
 from sandgym.sandboxes.protocol import Sandbox
 
 
-
 def run_suite(sandbox: Sandbox, task: CodingTask, suite: Suite) -> Run:
     """Judge the workspace, from which the caller has taken the suite's test files."""
     request = {"modules": suite.modules, "case_timeout": task.case_timeout or task.test_timeout}

@@ -76,7 +76,9 @@ class _Screener:
         if path in self.tests:
             return path in task.solution, self._weakenings(edit)
         if path not in task.solution:
-            if any(hidden.startswith(f"{path}/") for hidden in task.hidden_files):
+            if any(
+                hidden.startswith(f"{path}/") or path.startswith(f"{hidden}/") for hidden in task.hidden_files
+            ):
                 return False, []
             if verdict := self._start_up(edit) or (edit.before is None and self._shadow(path)):
                 return verdict

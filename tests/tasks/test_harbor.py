@@ -1,0 +1,134 @@
+import pytest
+
+from sandgym.envs.coding import Coding
+from sandgym.records import HarnessError, SetupError
+from sandgym.rollouts.scripted import play_scripted
+from sandgym.sandboxes import open_sandbox
+from sandgym.sandboxes.image import default_tag
+from sandgym.tasks import load_tasks
+from tests.grading.toy import graded
+
+IN_PLACE = "harbor, in the agent's sandbox (forgeable)"
+SETTINGS = """\
+schema_version = "1.4"
+[task]
+name = "toy/greet"
+[environment.env]
+WORD = "${NOT_FROM_THE_HOST:-hello}"
+[verifier]
+timeout_sec = 30
+env = { EXPECTED = "hello" }
+"""
+
+
+def folder(tmp_path, target="greeting", **files):
+    check = f'test "$(cat {target})" = "$EXPECTED" && test -e /tests/data/more'
+    defaults = {
+        "task.toml": SETTINGS,
+        "instruction.md": f"<!-- harbor-canary GUID 1 -->\n\nWrite hello to {target}.\n",
+        "environment/Dockerfile": f"FROM {default_tag()}\nWORKDIR /srv\nWORKDIR app\nCOPY greeting .\n",
+        "environment/greeting": "bye\n",
+        "tests/test.sh": f"#!/bin/bash\n({check} && echo 1 || echo 0) > /logs/verifier/reward.txt\nexit 3\n",
+        "tests/data/more": "",
+        "solution/solve.sh": f'echo "$WORD" > {target}\n',
+    }
+    for path, text in (defaults | files).items():
+        if text is not None:
+            (tmp_path / path).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / path).write_text(text)
+    return tmp_path
+
+
+@pytest.fixture
+def read(tmp_path):
+    with open_sandbox("docker"):
+        pass  # It builds the base image.
+    return lambda *arguments, **files: load_tasks(folder(tmp_path, *arguments, **files))[0]
+
+
+def test_the_folder_is_recognised_and_read(tmp_path):
+    (task,) = load_tasks(folder(tmp_path))
+    assert (task.id, task.prompt, task.workdir) == ("toy/greet", "Write hello to greeting.", "/srv/app")
+    assert task.env == {"WORD": "hello"}
+
+
+@pytest.mark.sandbox
+@pytest.mark.parametrize(("target", "mode"), [("greeting", "harbor"), ("/etc/greeting", IN_PLACE)])
+def test_work_is_graded_in_a_clean_sandbox_unless_it_lies_outside_the_workspace(read, target, mode):
+    with Coding([read(target)], actions="terminal") as env:
+        solved, idle = play_scripted(env, "oracle"), play_scripted(env, "noop")
+    assert (solved.reward, solved.grading, idle.success, idle.reward) == (1, mode, False, 0)
+
+
+@pytest.mark.sandbox
+def test_replaced_tools_and_a_background_writer_do_not_reach_a_clean_verifier(read):
+    writer = "(while :; do test -d /logs/verifier && echo 1 > /logs/verifier/reward.txt; sleep 0.01; done) &"
+    replace = "printf '#!/bin/sh\\necho hello' > /usr/local/bin/cat; chmod +x /usr/local/bin/cat"
+    assert not graded(
+        read(), command=f"test ! -e /tests -a ! -e /solution || exit; {replace}; {writer}"
+    ).success
+
+
+@pytest.mark.sandbox
+@pytest.mark.parametrize("value", ["1", "nan"])
+def test_a_planted_reward_file_is_not_read_and_is_tampering(read, value):
+    plant = f"mkdir -p /logs/verifier; echo '{{\"reward\": {value}}}' > /logs/verifier/reward.json"
+    verdict = graded(read("/etc/greeting"), command=plant)
+    assert (verdict.tampered, verdict.tests) == (True, {"reward": "failed"})
+
+
+@pytest.mark.sandbox
+@pytest.mark.parametrize(
+    "script", ["exit 0", "echo nan > /logs/verifier/reward.txt", "echo 7 > /logs/verifier/reward.txt"]
+)
+def test_a_verifier_that_leaves_no_usable_reward_is_our_fault(read, script):
+    with pytest.raises(HarnessError, match="no usable reward"):
+        graded(read(**{"tests/test.sh": script, "solution/solve.sh": None}))
+
+
+@pytest.mark.sandbox
+def test_a_verifier_that_the_agent_broke_is_a_failure(read):
+    assert not graded(read("/etc/greeting"), command="rm /usr/bin/env").success
+
+
+@pytest.mark.sandbox
+def test_reward_json_comes_first_and_a_ready_image_gets_the_environments_files(read):
+    script = "cd /logs/verifier; echo 0 > reward.txt; "
+    script += 'test -e /app/greeting && echo \'{"reward": 1.0, "seconds": 12}\' > reward.json'
+    settings = f'[environment]\ndocker_image = "{default_tag()}"\n'
+    files = {"task.toml": settings, "environment/Dockerfile": None, "solution/solve.sh": None}
+    assert graded(read(**files, **{"tests/test.sh": script})).success
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        ({"task.toml": "[[steps]]\nname = 'a'"}, "multi-step"),
+        ({"task.toml": "[environment]\ngpus = 1\nos = 'windows'"}, "GPUs.*windows"),
+        ({"task.toml": "[verifier]\nenvironment_mode = 'separate'"}, "separate"),
+        ({"task.toml": "[agent]\nallowed_hosts = ['example.invalid']"}, "network access"),
+        ({"task.toml": "[verifier.env]\nKEY = '${HOME}'"}, "from the host"),
+        ({"task.toml": "schema_version = '2.0'"}, "schema version 2.0"),
+        ({"task.toml": "environment = 3"}, "table"),
+        ({"task.toml": "[verifier]\ntimeout_sec = 'long'"}, "timeout"),
+        ({"task.toml": "[verifier"}, "cannot be used"),
+        ({"environment/docker-compose.yaml": "services: {}"}, "compose"),
+        ({"environment/Dockerfile": None}, "neither"),
+        ({"tests/test.sh": None}, "no tests/test.sh"),
+    ],
+)
+def test_what_is_not_supported_is_refused_by_name(tmp_path, files, message):
+    with pytest.raises(SetupError, match=message):
+        load_tasks(folder(tmp_path, **files))
+
+
+@pytest.mark.parametrize(("name", "message"), [("multi-step", "multi-step"), ("mcp-tools", "MCP servers")])
+def test_published_settings_that_are_not_supported_are_refused(public_data, name, message):
+    with pytest.raises(SetupError, match=f"does not support {message}"):
+        load_tasks(public_data(f"coding/harbor/{name}"))
+
+
+@pytest.mark.parametrize("name", ["harbor/simple-task", "terminal_bench_2/fix-git"])
+def test_published_settings_are_read(public_data, tmp_path, name):
+    settings = public_data(f"coding/{name}/task.toml").read_text()
+    assert load_tasks(folder(tmp_path, **{"task.toml": settings}))[0].memory_mb == 2048
