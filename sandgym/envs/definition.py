@@ -20,6 +20,7 @@ from sandgym.rewards.hooks import Reward
 from sandgym.rewards.scoring import choose_rewards
 from sandgym.sandboxes import Workspace
 from sandgym.tasks import load_tasks
+from sandgym.tools.outside import as_server
 from sandgym.tools.tool import ToolServer
 
 Grader = Callable[..., Any]
@@ -47,7 +48,7 @@ class Definition:
         if not callable(grader):
             raise SetupError("grader must be a function that takes the episode and says if it was solved.")
 
-        given = [*tools, *settings.extra_tools]
+        given = [as_server(each) for each in (*tools, *settings.extra_tools)]
         self._servers = [each for each in given if isinstance(each, ToolServer)]
         self._tools = [as_tool(each) for each in given if not isinstance(each, ToolServer)]
         self._toolset = None if self._servers else Toolset(self._tools, settings)

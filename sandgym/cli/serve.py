@@ -1,0 +1,102 @@
+"""`sandgym serve`: lets outside agents and trainers play episodes, and records them."""
+
+import asyncio
+import contextlib
+import functools
+import json
+import logging
+import sys
+from pathlib import Path
+from typing import Annotated, Any, Literal, TextIO
+
+import typer
+from typer import Option
+
+from sandgym.cli.output import new_app, printable
+from sandgym.cli.run_options import EnvOptions, takes
+from sandgym.envs.env import Env
+from sandgym.envs.factory import make_env
+from sandgym.records import SetupError
+from sandgym.serving import listening
+from sandgym.serving.mcp_http import PATH, MCPApp
+from sandgym.serving.mcp_stdio import serve_stdio
+from sandgym.serving.openenv import openenv_app
+from sandgym.serving.recording import Recording
+from sandgym.serving.sessions import Host
+
+app = new_app()
+
+Protocol = Literal["mcp-stdio", "mcp-http", "openenv"]
+
+
+@app.command()
+@takes(EnvOptions)
+def serve(
+    env: Annotated[str, typer.Argument(help="coding, search or MODULE:FACTORY.")],
+    protocol: Annotated[Protocol, Option(help="What clients speak.")] = "mcp-stdio",
+    out: Annotated[Path | None, Option(help="The run folder. Default: one under runs/.")] = None,
+    actions: Annotated[Literal["mcp", "terminal"], Option(help="The action space.")] = "mcp",
+    task: Annotated[str | None, Option("--task", "--task-id", help="Default: drawn by the seed.")] = None,
+    seed: Annotated[int | None, Option(min=0, help="The first episode's. Default: random.")] = None,
+    host: Annotated[str, Option(help="Any but loopback needs $SANDGYM_SERVE_TOKEN.")] = "127.0.0.1",
+    port: Annotated[int, Option(min=0, max=65535, help="0 picks a free one.")] = 8765,
+    max_episodes: Annotated[int, Option(min=1, max=4096, help="Episodes in play at once.")] = 16,
+    idle_timeout: Annotated[
+        float, Option(min=0.001, max=1e7, help="Seconds without a turn before an episode is graded.")
+    ] = 900.0,
+    as_json: Annotated[bool, Option("--json", help="Print the address as one line of JSON.")] = False,
+    **options: Any,
+) -> None:
+    """Serve episodes to outside agents over MCP, or to trainers over OpenEnv's protocol.
+
+    Each is graded and written to --out when it is submitted, reaches a limit, or is left by its client.
+    """
+    token = None if protocol == "mcp-stdio" else listening.read_token(host)
+    _log_to_stderr()
+    with contextlib.redirect_stdout(sys.stderr):  # What a user's code prints must stay off the wire.
+        arguments = {"actions": actions, "parser": "tool_call"} | EnvOptions(**options).env_arguments()
+        made = _environment(env, arguments, protocol, task)
+        recording = Recording(out, env, made, arguments, protocol)
+    new_host = functools.partial(
+        Host, made, task_id=task, seed=seed, max_episodes=max_episodes, idle_timeout=idle_timeout
+    )
+    if protocol == "mcp-stdio":
+        served = new_host(recording.shared())
+        print(printable(f"Serving one episode on stdio. Recording to {recording.folder}."), file=sys.stderr)
+        asyncio.run(serve_stdio(served))
+        return
+    with listening.bind(host, port) as listener, recording.writer() as writer:
+        served = new_host(writer.append, taken=recording.names)
+        inner = MCPApp(served) if protocol == "mcp-http" else openenv_app(served, env)
+        url = listening.url_of(listener) + PATH * (protocol == "mcp-http")
+        ready = functools.partial(_announce, url, protocol, recording.folder, as_json, sys.stdout)
+        with contextlib.redirect_stdout(sys.stderr):
+            asyncio.run(listening.listen(listening.Guard(inner, token), served, listener, ready))
+
+
+def _announce(url: str, protocol: Protocol, out: Path, as_json: bool, stdout: TextIO) -> None:
+    said = printable(f"Serving {protocol} at {url}\nRecording to {out}. Ctrl-C stops the server.")
+    facts = {"url": url, "protocol": protocol, "out": str(out)}
+    print(json.dumps(facts) if as_json else said, file=stdout, flush=True)
+
+
+def _environment(name: str, arguments: dict[str, Any], protocol: Protocol, task: str | None) -> Env:
+    env = make_env(name, **arguments)
+    if env.settings.token_budget and protocol != "openenv":
+        raise SetupError("An MCP server cannot see a model's tokens, so it keeps no budget. Use --max-turns.")
+    if task is not None and all(each.id != task for each in env.tasks):
+        some = ", ".join(each.id for each in env.tasks[:3])
+        raise SetupError(f"There is no task {task!r}. Some that there are: {some}.")
+    return env
+
+
+class _Printable(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return printable(super().format(record))
+
+
+def _log_to_stderr() -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(_Printable())
+    logging.basicConfig(handlers=[handler])
+    logging.getLogger("sandgym.serving").setLevel(logging.INFO)

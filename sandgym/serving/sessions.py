@@ -1,0 +1,247 @@
+"""Served episodes, whatever the protocol: kept apart, capped, ended when idle, and recorded once.
+
+All of this runs on the server's event loop. Only the environment and the disk are used from threads.
+"""
+
+import asyncio
+import copy
+import logging
+import secrets
+from collections import OrderedDict
+from collections.abc import Callable, Coroutine, Iterable, Mapping
+from typing import Any, TypeVar
+
+from sandgym.background import in_thread
+from sandgym.envs.env import Env, Info, Step
+from sandgym.records import Episode, SandgymError
+
+T = TypeVar("T")
+
+SERVED = "served"
+"""Where an episode's name stands in `episode.details`."""
+
+REMEMBERED = 10_000
+"""How many ended episodes are kept in mind, so that a late call does not start a new one."""
+
+log = logging.getLogger("sandgym.serving")
+
+
+class RefusedError(SandgymError):
+    """A request that cannot be served. The client may read the message."""
+
+
+class FullError(RefusedError):
+    """As many episodes are in play as the server allows."""
+
+
+class Host:
+    """Starts each episode on its own copy of `env`, and hands it to `record` when it has ended.
+
+    `seed` is that of the first episode whose client names none; the next gets one more, and so on.
+    `taken` lists the names of episodes that were recorded earlier.
+    """
+
+    def __init__(
+        self,
+        env: Env,
+        record: Callable[[Episode], None],
+        *,
+        task_id: str | None = None,
+        seed: int | None = None,
+        max_episodes: int = 16,
+        idle_timeout: float = 900.0,
+        taken: Iterable[str] = (),
+    ) -> None:
+        self.env, self.record, self.idle_timeout = env, record, idle_timeout
+        self.in_play: dict[str, Session] = {}
+        self._task_id, self._seed, self._max_episodes = task_id, seed, max_episodes
+        self._ended: OrderedDict[str, Session] = OrderedDict()
+        self._taken = set(taken)
+        self._work: set[asyncio.Task[Any]] = set()
+        self._stopping = False
+
+    def find(self, name: str) -> "Session | None":
+        """The episode of that name, in play or lately ended."""
+        return self.in_play.get(name) or self._ended.get(name)
+
+    def start(
+        self, name: str | None = None, seed: int | None = None, options: Mapping[str, Any] | None = None
+    ) -> "Session":
+        """Take a place and begin a reset. `Session.opening` waits for it."""
+        if self._stopping:
+            raise RefusedError("The server is stopping.")
+        if name is not None and (name in self._taken or self.find(name)):
+            raise RefusedError(f"The episode name {name!r} has been used. Choose another.")
+        if len(self.in_play) >= self._max_episodes:
+            raise FullError(
+                f"The server is full: {self._max_episodes} in play. Try again when one has ended."
+            )
+        if seed is None and self._seed is not None:
+            seed, self._seed = self._seed, self._seed + 1
+        name = name or secrets.token_hex(16)
+        seed = secrets.randbelow(2**31) if seed is None else seed
+        self.in_play[name] = Session(self, name, seed, {"task_id": self._task_id, **(options or {})})
+        return self.in_play[name]
+
+    def retire(self, session: "Session", *, recorded: bool) -> None:
+        """Free an ended episode's place."""
+        del self.in_play[session.name]
+        if session.opened:
+            self._ended[session.name] = session
+        if len(self._ended) > REMEMBERED:
+            self._ended.popitem(last=False)
+        if recorded:
+            self._taken.add(session.name)
+
+    def spawn(self, work: Coroutine[Any, Any, T]) -> "asyncio.Future[T]":
+        """Run `work` to its end, even if the request that waits for it is cancelled."""
+        task = asyncio.create_task(work)
+        self._work.add(task)
+        task.add_done_callback(self._work.discard)
+        waiting = asyncio.shield(task)
+        waiting.add_done_callback(lambda done: done.cancelled() or done.exception())  # Nobody need wait.
+        return waiting
+
+    async def stop(self, grace: float) -> None:
+        """Give the work in hand `grace` seconds. What is still in play then is recorded as unscored."""
+        self._stopping = True
+        if self._work:
+            await asyncio.wait(self._work, timeout=grace)
+        stopped = [session.abandon("The server was stopped.") for session in self.in_play.values()]
+        await asyncio.gather(*stopped, return_exceptions=True)
+
+
+class Session:
+    """One served episode. Its requests are served one at a time, in the order of their arrival."""
+
+    def __init__(self, host: Host, name: str, seed: int, options: dict[str, Any]) -> None:
+        self.name, self.seed = name, seed
+        self.task_id: str | None = None
+        self.tools: list[dict[str, Any]] = []
+        self.turns = 0
+        self.opened = False
+        self.over: str | None = None
+        """Why no more can be played, in words that give nothing of the outcome away."""
+        self._host = host
+        self._env: Env | None = copy.copy(host.env)
+        self._opening: tuple[str, Info] | None = None
+        self._queue = asyncio.Lock()
+        self._expiry: asyncio.TimerHandle | None = None
+        self._storing: asyncio.Future[None] | None = None
+        self._reset = host.spawn(self._in_turn(self._open, options))
+
+    async def ready(self) -> None:
+        """Wait for the reset, and raise if it failed."""
+        await asyncio.shield(self._reset)
+
+    async def opening(self) -> tuple[str, Info]:
+        """What `reset` returned."""
+        await self.ready()
+        if self._opening is None:
+            raise RefusedError(self.over)
+        return self._opening
+
+    async def step(self, action: object) -> Step:
+        """`Env.step`. If the episode ends, it has been recorded when this returns."""
+        return await self._host.spawn(self._in_turn(self._play, lambda env: env.step(action)))
+
+    async def finish(self) -> Step:
+        """`Env.finish`."""
+        return await self._host.spawn(self._in_turn(self._play, Env.finish))
+
+    def leave(self, limit: str) -> "asyncio.Future[None]":
+        """The client has gone. Its work is graded as it stands, so leaving is no way out of a penalty."""
+        return self._host.spawn(self._in_turn(self._leave, limit))
+
+    async def abandon(self, cause: str) -> None:
+        """End the episode at once, unscored, even in the middle of a turn."""
+        if self._storing is None:
+            record = None
+            if self._env and self.opened and self._env.episode.turns:
+                record = self._env.episode.copy_record()
+                record.turns = record.turns[: self.turns]
+                record.success, record.reward, record.rewards, record.unscored = None, None, {}, cause
+            self._end(record)
+        await self._stored()
+
+    async def _in_turn(self, work: Callable[[Any], Coroutine[Any, Any, T]], argument: object) -> T:
+        async with self._queue:
+            if self._expiry:
+                self._expiry.cancel()
+            try:
+                return await work(argument)
+            finally:
+                if self._env:
+                    loop = asyncio.get_running_loop()
+                    self._expiry = loop.call_later(self._host.idle_timeout, self.leave, "idle")
+                await self._stored()
+
+    async def _open(self, options: dict[str, Any]) -> None:
+        env = self._playable()
+        try:
+            observation, info = await env.areset(seed=self.seed, options=options)
+        except Exception as error:
+            self._end(None)
+            raise RefusedError(f"The episode could not start: {error}") from error
+        if self.over:
+            await asyncio.wrap_future(in_thread(env.close))
+            raise RefusedError(self.over)
+        self.opened, self._opening = True, (observation, info)
+        self.task_id, self.tools = env.episode.task.id, env.episode.tools
+
+    async def _play(self, move: Callable[[Env], Step]) -> Step:
+        env = self._playable()
+        try:
+            step = await asyncio.wrap_future(in_thread(move, env))
+        except Exception as error:
+            if env.episode.unscored is None:  # It was no action at all, and the episode is as it was.
+                raise RefusedError(str(error)) from error
+            step = "", 0.0, False, True, {"unscored": env.episode.unscored}
+        self._playable()  # It may have been abandoned meanwhile, and then its reward does not stand.
+        self.turns = len(env.episode.turns)
+        if step[2] or step[3]:
+            self._end(env.episode)
+        return step
+
+    async def _leave(self, limit: str) -> None:
+        if self._env and self.turns:
+            await self._play(lambda env: env.finish(truncated=limit))
+        elif self._env:
+            self._end(None, limit)
+
+    def _playable(self) -> Env:
+        if self._env is None:
+            raise RefusedError(self.over)
+        return self._env
+
+    def _end(self, record: Episode | None, limit: str | None = None) -> None:
+        env, self._env, self._opening = self._env, None, None
+        if env is None:
+            return
+        if self._expiry:
+            self._expiry.cancel()
+        if record:
+            limit = record.truncated if record.unscored is None else "the environment failed"
+            record.details[SERVED] = {"name": self.name}
+        elif self.opened:
+            log.info("The episode %s ended before its first turn, so it is not recorded.", self.name)
+        self.over = f"The episode is over ({limit})." if limit else "The episode is over."
+        self._storing = asyncio.create_task(self._store(env, record))
+
+    async def _store(self, env: Env, record: Episode | None) -> None:
+        try:
+            if record:
+                await asyncio.wrap_future(in_thread(self._host.record, record))
+                log.info("Recorded the episode %s, on %s.", self.name, self.task_id)
+        except Exception as error:
+            log.error("The episode %s could not be recorded: %s", self.name, error)
+            raise RefusedError("The episode is over, but it could not be recorded.") from error
+        finally:
+            try:
+                await asyncio.wrap_future(in_thread(env.close))
+            finally:
+                self._host.retire(self, recorded=record is not None)
+
+    async def _stored(self) -> None:
+        if self._storing:
+            await asyncio.shield(self._storing)
