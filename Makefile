@@ -14,13 +14,18 @@ test: .venv/.dev system-packages
 
 # The trainers' pins conflict, so each has a virtual environment, an extra and a test file of its name.
 # uv compiles nothing, so the tests keep bytecode: without it each import of a trainer takes many seconds.
-TRAINERS := skyrl verifiers verl trl
+TRAINERS := openenv skyrl verifiers verl trl
 
 test-trainers: $(TRAINERS:%=test-trainer-%)
 
 test-trainer-%: .venv-%/.installed system-packages
 	.venv-$*/bin/sandgym image build
 	PYTHONDONTWRITEBYTECODE= .venv-$*/bin/pytest -q tests/trainers/installed/test_$*.py
+
+# OpenEnv cannot be installed beside sandgym, so only its client runs in its environment.
+test-trainer-openenv: .venv-openenv/.installed .venv/.dev system-packages
+	$(BIN)/sandgym image build
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -q tests/trainers/installed/test_openenv.py
 
 bench: .venv-bench/.installed system-packages
 	.venv-bench/bin/sandgym image build
@@ -57,4 +62,9 @@ $(BIN)/uv: | $(BIN)/pip
 .venv-%/.installed: pyproject.toml | $(BIN)/uv
 	$(BIN)/uv venv -q --allow-existing -p $(BIN)/python .venv-$*
 	$(BIN)/uv pip install -q -p .venv-$* -e '.[$*]' pytest pytest-timeout
+	@touch $@
+
+.venv-openenv/.installed: | $(BIN)/uv
+	$(BIN)/uv venv -q --allow-existing -p $(BIN)/python .venv-openenv
+	$(BIN)/uv pip install -q -p .venv-openenv 'openenv~=0.10.0'
 	@touch $@

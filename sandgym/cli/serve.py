@@ -17,10 +17,6 @@ from sandgym.cli.run_options import EnvOptions, takes
 from sandgym.envs.env import Env
 from sandgym.envs.factory import make_env
 from sandgym.records import SetupError
-from sandgym.serving import listening
-from sandgym.serving.mcp_http import PATH, MCPApp
-from sandgym.serving.mcp_stdio import serve_stdio
-from sandgym.serving.openenv import openenv_app
 from sandgym.serving.recording import Recording
 from sandgym.serving.sessions import Host
 
@@ -51,6 +47,11 @@ def serve(
 
     Each is graded and written to --out when it is submitted, reaches a limit, or is left by its client.
     """
+    from sandgym.serving import listening
+    from sandgym.serving.mcp_http import PATH, MCPApp
+    from sandgym.serving.mcp_stdio import serve_stdio
+    from sandgym.serving.openenv import openenv_app
+
     token = None if protocol == "mcp-stdio" else listening.read_token(host)
     _log_to_stderr()
     with contextlib.redirect_stdout(sys.stderr):  # What a user's code prints must stay off the wire.
