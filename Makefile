@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test bench test-trainers lint system-packages
+.PHONY: demo test bench study test-trainers lint system-packages
 
 demo: .venv/.core system-packages
 	$(BIN)/sandgym demo
@@ -31,6 +31,10 @@ bench: .venv-bench/.installed system-packages
 	.venv-bench/bin/sandgym image build
 	.venv-bench/bin/python -m benchmarks.speed
 	.venv-bench/bin/python benchmarks/search.py
+
+study: .venv-study/.installed system-packages
+	.venv-study/bin/sandgym image build
+	.venv-study/bin/python -m benchmarks.study
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

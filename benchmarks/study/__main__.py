@@ -1,0 +1,52 @@
+"""Trains a small policy under each reward, prints Markdown tables and draws the curves of docs/study.md.
+
+`make study` runs both parts. `python -m benchmarks.study search` runs one.
+"""
+
+import argparse
+import json
+import multiprocessing
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+from benchmarks.study import coding, report, search
+from benchmarks.study.learner import SEEDS, run
+
+STUDIES = {"search": search.STUDY, "coding": coding.STUDY}
+
+
+def train(name, arm, seed):
+    return run(STUDIES[name], STUDIES[name].arms[arm], seed)
+
+
+def train_all(name, workers):
+    with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn")) as pool:
+        jobs = {arm: [pool.submit(train, name, arm, seed) for seed in SEEDS] for arm in STUDIES[name].arms}
+        return {arm: [job.result() for job in seeds] for arm, seeds in jobs.items()}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", nargs="?", choices=STUDIES, help="default: both")
+    parser.add_argument(
+        "--out", type=Path, default=Path("runs/study"), help="for every run's numbers, as JSON"
+    )
+    parser.add_argument("--plots", type=Path, default=Path("docs"), help="for the curves")
+    parser.add_argument("--workers", type=int, default=2)
+    parser.add_argument("--redraw", action="store_true", help="report the runs in --out, and train nothing")
+    options = parser.parse_args()
+    for folder in (options.out, options.plots):
+        folder.mkdir(parents=True, exist_ok=True)
+    for name in [options.part] if options.part else STUDIES:
+        saved = options.out / f"{name}.json"
+        if not options.redraw:
+            saved.write_text(json.dumps(train_all(name, options.workers)))
+        elif not saved.exists():
+            parser.error(f"{saved} is missing. Run without --redraw first.")
+        runs = json.loads(saved.read_text())
+        print(f"## {name}\n\n{report.tables(STUDIES[name], runs)}\n", flush=True)
+        report.plot(STUDIES[name], runs, options.plots / f"study-{name}.png")
+
+
+if __name__ == "__main__":
+    main()
