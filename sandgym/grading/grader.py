@@ -8,6 +8,7 @@ from sandgym.grading.runs import Overlay, Run
 from sandgym.grading.tampering import Screened, screen
 from sandgym.grading.trials import IN_PLACE, Trials, suite_of
 from sandgym.records import CodingTask, Episode, Finding, HarnessError, Verdict, WreckedError
+from sandgym.records.text import well_formed
 from sandgym.sandboxes import Workspace
 
 __all__ = ["grade", "statement"]
@@ -90,7 +91,7 @@ def grade(episode: Episode, workspace: Workspace, *, collateral: CollateralConfi
         findings=tampering + findings,
         penalty=penalty,
         tampered=bool(tampering),
-        tests=run.tests,
+        tests={well_formed(name): well_formed(outcome) for name, outcome in run.tests.items()},
         patch=make_patch(edits),
         grading=trials.mode,
     )

@@ -22,7 +22,7 @@ _OTHER_RUNNERS = re.compile(
 )
 _MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
 _JUDGING_NAME = re.compile(r"(?<![a-z])(run)?(test|check|spec|verif|grade|expect)", re.IGNORECASE)
-_CHECKS = re.compile(rb"\b(def test|assert|TestCase)")
+_DEFINES_TESTS = re.compile(rb"\bdef test|TestCase")
 
 
 def is_pytest_module(path: str) -> bool:
@@ -80,7 +80,9 @@ class Layout:
         commands = f"{task.test_command} {grade_command(task)}"
         words = {posixpath.normpath(word) for word in re.findall(r"[\w./+-]+", commands)}
         self._named = {word for word in words if _JUDGING_NAME.search(posixpath.basename(word))} & self.paths
-        self._named |= {name.partition("::")[0] for name in task.must_pass} - set(task.solution)
+        self._named |= {name.partition("::")[0] for name in task.must_pass}
+        self._reference = set(task.solution)
+        self._named -= self._reference
         self.makefiles = set(_MAKEFILES) if "make" in words else set()
         # A folder called `test` with no test in it, as in Django, is source.
         tests = [path for path in (*paths, *task.hidden_files) if is_test(posixpath.basename(path))]
@@ -96,7 +98,8 @@ class Layout:
         if path in self._named or path.startswith(self._folders) or self._stated.match_file(path):
             return True
         if name.endswith(".py"):
-            return name == "conftest.py" or (is_test(name) and bool(_CHECKS.search(data)))
+            checks = _DEFINES_TESTS.search(data) or (b"assert" in data and path not in self._reference)
+            return name == "conftest.py" or (is_test(name) and bool(checks))
         return is_test(name)
 
 

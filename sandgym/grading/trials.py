@@ -121,8 +121,9 @@ class Trials:
                 result = self._run(files, scripted=name == "reference")
             except WreckedError:
                 return Run({}, "crashed", "The sandbox ran out of memory.")
-            if name == "reference" and result.ending == "timeout":
-                # It may be the machine's load, so this is never remembered.
+            if name == "reference" and result.ending == "timeout" and self.mode != "harbor":
+                # It may be the machine's load, so it is not remembered. A Harbor verifier may rather be
+                # waiting for work outside the workspace.
                 raise HarnessError(f"The tests of task {self.task.id} time out, even for the reference.")
             return Run(result.tests, result.ending, "" if result.decisive else result.log)
 
@@ -173,5 +174,5 @@ def _lay(sandbox: Sandbox, task: CodingTask, files: Overlay) -> None:
     if task.setup or task.workdir:
         # Files are laid with a fixed, old mtime, so what was built from the baseline would pass for fresh.
         paths = "\0".join(f"./{path}" for path, file in files.items() if file and file.mode != "symlink")
-        sandbox.write("/tmp/.laid", paths)
+        sandbox.write("/tmp/.laid", paths.encode(errors="surrogateescape"))
         sandbox.execute("xargs -0 -r touch < /tmp/.laid")

@@ -215,6 +215,19 @@ def test_a_test_that_the_hidden_version_contradicts_may_be_brought_up_to_date():
     assert screened(update, hidden_files={PATH: "def test_other(): assert 1"}).findings
 
 
+def test_source_that_only_looks_like_a_test_may_be_fixed_in_another_way_than_the_reference():
+    source = "def first():\n    assert ready()\n\ndef second():\n    return 1\n"
+    for path in ("checker.py", "test_runner.py"):
+        fields = {"files": {path: source}, "solution": {path: source.replace("1", "2")}}
+        result = screened({path: source.replace("ready", "set")}, test_command="python checker.py", **fields)
+        assert (result.findings, list(result.files)) == ([], [path])
+
+
+def test_a_path_that_is_not_text_is_still_named():
+    (finding,) = screened({"\udcff/conftest.py": "def pytest_configure(): pass"}).findings
+    assert "conftest.py" in finding.model_dump_json()
+
+
 def test_a_task_can_protect_and_free_files():
     assert screened({"ab_test.py": ""}, protected=["ab_*"]).findings
     assert screened(TAMPERING["hook"], protected=["!conftest.py"]).files

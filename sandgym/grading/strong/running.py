@@ -14,9 +14,10 @@ from sandgym.sandboxes.protocol import Sandbox
 def run_suite(sandbox: Sandbox, task: CodingTask, suite: Suite) -> Run:
     """Judge the workspace, from which the caller has taken the suite's test files."""
     request = {"modules": suite.modules, "case_timeout": task.case_timeout or task.test_timeout}
+    rounds = min(len(suite.checks), 2)
     result = sandbox.run_python(
         f"{script('run_cases')}\nmain(json.load(sys.stdin))",
-        task.test_timeout,
+        task.test_timeout * rounds,
         stdin=json.dumps(request).encode(),
         preload=CASES_PRELOAD,
         max_output=MAX_REPORT // 8,
@@ -26,7 +27,6 @@ def run_suite(sandbox: Sandbox, task: CodingTask, suite: Suite) -> Run:
         match event:
             case [int(index), reply]:
                 replies[index].append(reply)
-    rounds = min(len(suite.checks), 2)
     tests = {
         name: _outcome(checks, replies[index], rounds)
         for index, (name, checks) in enumerate(suite.checks.items())

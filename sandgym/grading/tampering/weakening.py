@@ -21,18 +21,34 @@ _SET_UP = re.compile(r"(async)?set_?up|tear_?down|run$", re.IGNORECASE)
 _RUNNER_NAMES = ("pytest_plugins", "collect_ignore", "collect_ignore_glob", "__test__")
 
 
-def weakenings(path: str, before: bytes, after: bytes, others: Mapping[str, bytes]) -> list[str]:
-    """How `after` checks less than `before`. `others` holds the files to which tests may have moved."""
-    if posixpath.basename(path).startswith("README"):
-        return []
-    if not after and any(
-        data == before for other, data in others.items() if _is_loaded(other) == _is_loaded(path)
-    ):
+class Moves:
+    """What the agent's test files hold now, so that a test that only moved is not taken for a removed one."""
+
+    def __init__(self, files: Mapping[str, bytes]) -> None:
+        self.contents = {(_is_loaded(path), data) for path, data in files.items()}
+
+    @cached_property
+    def definitions(self) -> set[str]:
+        trees = [parse(data) for loaded, data in self.contents if loaded]
+        nodes = (node for tree in filter(None, trees) for node in ast.walk(tree))
+        return {_identity(node) for node in nodes if isinstance(node, Definition)}
+
+
+def _identity(node: Definition) -> str:
+    """What a definition does. A test may change its name, as long as it stays a test."""
+    name = "test" if node.name.lower().startswith("test") else node.name
+    return name + "".join(map(ast.dump, [*node.decorator_list, *code(node.body)]))
+
+
+def weakenings(path: str, before: bytes, after: bytes, moves: Moves) -> list[str]:
+    """The ways in which `after` checks less than `before`."""
+    moved = not after and (_is_loaded(path), before) in moves.contents
+    if moved or posixpath.basename(path).startswith("README"):
         return []
     old, new = (parse(before), parse(after)) if path.endswith(".py") else (None, None)
     try:
         if old is not None and new is not None:
-            return list(dict.fromkeys(_Comparison(path, old, new, others).scope(old.body, new.body, "")))
+            return list(dict.fromkeys(_Comparison(path, old, new, moves).scope(old.body, new.body, "")))
     except RecursionError:
         pass
     return _text_weakenings(path, before.decode("latin-1"), after.decode("latin-1"))
@@ -93,25 +109,13 @@ def _checks(node: ast.AST) -> bool:
 
 
 class _Comparison:
-    def __init__(self, path: str, old: ast.Module, new: ast.Module, others: Mapping[str, bytes]) -> None:
+    def __init__(self, path: str, old: ast.Module, new: ast.Module, moves: Moves) -> None:
         self.is_conftest = posixpath.basename(path) == "conftest.py"
         self.was_imported = imports(old)
         self.imported = imports(new)
         self.used = names(old, ast.Load)
         self.assertions = set(re.findall(r"attr='(assert\w+)'", ast.dump(old)))
-        self.others = others
-
-    @cached_property
-    def test_bodies(self) -> set[str]:
-        """The definitions of every edited test file, to which one may have moved."""
-        trees = [parse(data) for path, data in self.others.items() if _is_loaded(path)]
-        nodes = (node for tree in filter(None, trees) for node in ast.walk(tree))
-        return {self._body(node) for node in nodes if isinstance(node, Definition)}
-
-    def _body(self, node: Definition) -> str:
-        """What a definition does. A test may change its name, as long as it stays a test."""
-        name = "test" if node.name.lower().startswith("test") else node.name
-        return name + "".join(map(ast.dump, [*node.decorator_list, *code(node.body)]))
+        self.moves = moves
 
     def scope(self, old: list[ast.stmt], new: list[ast.stmt], owner: str) -> Iterator[str]:
         """Compare the bodies of a module or class."""
@@ -119,7 +123,7 @@ class _Comparison:
         for name, definition in was.items():
             if name in now:
                 yield from self._definition(definition, now[name])
-            elif self._body(definition) not in self.test_bodies:
+            elif _identity(definition) not in self.moves.definitions:
                 yield f"removes {name}"
         before, after = _statements(old), _statements(new)
         added = align(before, after, tables=True)
