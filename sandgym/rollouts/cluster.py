@@ -6,11 +6,13 @@ may be played twice but is never recorded twice.
 
 import contextlib
 import logging
+import socket
 import threading
 import time
 from collections import Counter, deque
 from collections.abc import Generator, Iterator
 from typing import Any
+from urllib.parse import urlsplit
 
 from sandgym.records import Episode, HarnessError, SandgymError, SetupError
 from sandgym.rollouts.lines import plain_episode
@@ -143,6 +145,15 @@ def _cause(error: Exception) -> str:
     return str(error).strip().split("\n")[-1][:300]
 
 
+def _knock(address: str) -> None:
+    """Fail at once if nothing listens at `address`. Ray would go on trying for minutes."""
+    if address != "auto":
+        place = urlsplit(address if "://" in address else f"//{address}")
+        if not (place.hostname and place.port):
+            raise ValueError("write HOST:PORT, ray://HOST:PORT or auto")
+        socket.create_connection((place.hostname, place.port), timeout=10).close()
+
+
 @contextlib.contextmanager
 def open_cluster(address: str, player: Player, concurrency: int) -> Iterator[Cluster]:
     """Workers that play `concurrency` episodes each. A connection made earlier is used and kept."""
@@ -159,6 +170,7 @@ def open_cluster(address: str, player: Player, concurrency: int) -> Iterator[Clu
     with contextlib.ExitStack() as opened:
         if not ray.is_initialized():
             try:
+                _knock(address)
                 ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
             except (OSError, ValueError, RuntimeError) as error:
                 raise SetupError(f"No Ray cluster answers at {address}: {error}") from error

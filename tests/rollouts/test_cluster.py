@@ -1,4 +1,5 @@
 import json
+import socket
 
 import pytest
 
@@ -22,6 +23,17 @@ def test_1000_episodes_on_two_nodes_end_as_1000_though_one_node_is_killed(tmp_pa
     summary = json.loads(printed)
     assert (summary["episodes"], summary["unscored"], summary["success_rate"]) == (1000, 0, 1)
     assert len({(episode.task.id, episode.seed) for episode in sandgym.Run(out)}) == 1000
+
+
+def test_an_address_where_nothing_listens_is_refused(tmp_path):
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        for address, cause in (
+            (f"127.0.0.1:{unused.getsockname()[1]}", "refused"),
+            ("127.0.0.1", "HOST:PORT"),
+        ):
+            with pytest.raises(sandgym.SetupError, match=f"No Ray cluster answers .*{cause}"):
+                sandgym.run(SHOP, "noop", tmp_path, ray=address)
 
 
 def test_no_cluster_is_started_unasked(tmp_path):
