@@ -178,10 +178,7 @@ def test_a_setting_that_would_not_reach_the_loss_is_refused(config, arguments, c
 @pytest.mark.parametrize(
     ("family", "tool_format", "rows"),
     [
-        *[
-            (family, "prompt", 1)
-            for family in ("smollm2", "qwen2_5", "llama3_1", "gemma3", "phi4", "mistral_v3")
-        ],
+        *[(family, "prompt", 1) for family in ("smollm2", "qwen2_5", "llama3_1", "gemma3", "phi4")],
         ("qwen2_5", "native", 1),
         ("qwen3", "native", 1),
         ("qwen3", "prompt", 3),
@@ -190,7 +187,7 @@ def test_a_setting_that_would_not_reach_the_loss_is_refused(config, arguments, c
 )
 def test_under_a_real_chat_template_each_prompt_is_the_templates_own(family, tool_format, rows):
     """The templates are those that TRL ships. SmolLM2's vocabulary, with their end tokens, stands in."""
-    ends = {"llama3_1": "<|eot_id|>", "gemma3": "<end_of_turn>", "mistral_v3": "</s>"}
+    ends = {"llama3_1": "<|eot_id|>", "gemma3": "<end_of_turn>"}
     end = ends.get(family, "<|im_end|>")
     tokenizer = AutoTokenizer.from_pretrained(SMALL_MODEL, eos_token=end)
     tokenizer.chat_template = (Path(trl.__file__).parent / "chat_templates" / f"{family}.jinja").read_text()

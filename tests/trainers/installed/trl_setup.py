@@ -28,10 +28,20 @@ def trainer_of(kind, env, replies, folder, config=(), **arguments):
     tokenizer = tiny_tokenizer(str(env.episode.prompt), json.dumps(env.episode.tools), repr(env.tasks))
     env.close()
     settings = {
-        "use_cpu": True, "bf16": False, "gradient_checkpointing": False, "report_to": "none",
-        "save_strategy": "no", "logging_steps": 1, "max_steps": 2, "learning_rate": 0.01,
-        "num_generations": 8, "per_device_train_batch_size": 2, "gradient_accumulation_steps": 4,
-        "scale_rewards": "none", **only_saying(tokenizer, replies), **dict(config),
+        "use_cpu": True,
+        "bf16": False,
+        "gradient_checkpointing": False,
+        "report_to": "none",
+        "save_strategy": "no",
+        "logging_steps": 1,
+        "max_steps": 2,
+        "learning_rate": 0.01,
+        "num_generations": 8,
+        "per_device_train_batch_size": 2,
+        "gradient_accumulation_steps": 4,
+        "scale_rewards": "none",
+        **only_saying(tokenizer, replies),
+        **dict(config),
     }
     trainer = kind(
         tiny_model(tokenizer),
