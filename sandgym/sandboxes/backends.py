@@ -64,8 +64,7 @@ def _automatic() -> Backend:
                 f"{error}\nOr, for sandboxes without Docker on Linux, run: sudo apt-get install -y bubblewrap"
             ) from error
         backend = choose("bubblewrap")
-        unenforced = backend.describe(SandboxConfig())["unenforced"]
-        _log.warning("No Docker engine answers, so sandboxes use bubblewrap. Not enforced: %s.", unenforced)
+        _log.warning("No Docker engine answers, so sandboxes use bubblewrap.")
     else:
         _log.info("Sandboxes use Docker.")
     return backend

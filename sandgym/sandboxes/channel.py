@@ -183,6 +183,10 @@ class Channel:
             if trouble := self._link.trouble():
                 self.fail(f"The sandbox was lost: {trouble}.")
             if silence >= _LONGEST_SILENCE:
+                if self._link.starved_of_memory(silence):
+                    self.drop(
+                        WreckedError("The agent used up the sandbox's memory, and the sandbox stalled.")
+                    )
                 self.fail(f"The sandbox was silent for {silence:.0f} s.")
 
     def _ended(self) -> NoReturn:

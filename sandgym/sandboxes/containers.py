@@ -1,6 +1,7 @@
 """The Docker back end: one locked-down container, and the stream attached to it."""
 
 import contextlib
+import logging
 import struct
 from typing import Any
 
@@ -18,6 +19,7 @@ from sandgym.sandboxes.locks import start_slot
 
 _PIECE = struct.Struct(">BxxxI")  # The engine's own framing: stdout or stderr, and a length.
 _LIMITS = {"memory_mb": "MemoryLimit", "pids": "PidsLimit", "cpus": "CpuCfsQuota"}
+_log = logging.getLogger("sandgym")
 
 
 class DockerBackend:
@@ -27,11 +29,14 @@ class DockerBackend:
         self.engine = engine
         self._needs_runtime: set[str] = set()
         self._volume: str | None = None
+        self._lacking = [limit for limit, feature in _LIMITS.items() if not engine.info.get(feature, True)]
+        if self._lacking:
+            _log.warning("This Docker engine does not enforce: %s.", ", ".join(self._lacking))
 
     def describe(self, config: SandboxConfig) -> dict[str, str]:
         """See `backends.describe`."""
         found = image.ensure(self.engine, config.image)
-        unenforced = [limit for limit, feature in _LIMITS.items() if not self.engine.info.get(feature, True)]
+        unenforced = list(self._lacking)
         if Layout(config).writable_image or (found.get("Config") or {}).get("Volumes"):
             unenforced += ["disk", "inodes"]
         name = config.image or image.default_tag()
@@ -118,7 +123,7 @@ class DockerBackend:
             mem_limit=config.memory_mb << 20,
             memswap_limit=config.memory_mb << 20,
             pids_limit=config.pids,
-            nano_cpus=int(cpus * 1e9) if info.get("CpuCfsQuota", True) else None,
+            nano_cpus=int(cpus * 1e9) if "cpus" not in self._lacking else None,
             runtime=config.runtime,
         )
 
@@ -173,6 +178,9 @@ class _ContainerLink(Link):
 
     def died_of_memory(self) -> bool:
         return self._engine.died_of_memory(self._container)
+
+    def starved_of_memory(self, seconds: float) -> bool:
+        return self._engine.ran_out_of_memory(self._container, seconds)
 
     def close(self, force: bool) -> None:
         super().close(force)

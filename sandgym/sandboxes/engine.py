@@ -1,10 +1,12 @@
 """This process's connection to the Docker engine, and what it knows of its own containers."""
 
+import functools
 import logging
 import os
 import subprocess
 import sys
 import threading
+import time
 import uuid
 from pathlib import Path
 from typing import Any
@@ -92,7 +94,7 @@ class Engine:
             for event in events:
                 with self._lock:
                     if (seen := self._events.get(event["Actor"]["ID"])) is not None:
-                        seen.append((event["Action"], event["timeNano"] / 1e9))
+                        seen.append((event["Action"], time.monotonic()))
                         del seen[:-16]
                         self._lock.notify_all()
         except Exception as error:
@@ -110,16 +112,21 @@ class Engine:
 
     def died_of_memory(self, container: str) -> bool:
         """Whether the kernel, and nobody outside, ended a container whose stream has closed."""
-
-        def times(action: str) -> list[float]:
-            return [when for name, when in self._events.get(container, ()) if name == action]
-
+        times = functools.partial(self._times, container)
         with self._lock:
             self._lock.wait_for(lambda: times("die") or times("kill"), timeout=5)
             if times("kill") or not times("die"):
                 return False
             # An earlier kill of one of the agent's programs is no reason for a death now.
             return self._lock.wait_for(lambda: any(t > times("die")[0] - 5 for t in times("oom")), timeout=1)
+
+    def ran_out_of_memory(self, container: str, seconds: float) -> bool:
+        """Whether a container hit its memory limit within the last so many seconds."""
+        with self._lock:
+            return any(at > time.monotonic() - seconds for at in self._times(container, "oom"))
+
+    def _times(self, container: str, action: str) -> list[float]:
+        return [at for name, at in self._events.get(container, ()) if name == action]
 
     def remove(self, container: str) -> None:
         """Remove one of our containers. One that cannot be removed now is left to the reaper."""

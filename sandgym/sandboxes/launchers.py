@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import logging
 import os
 import signal
 import socket
@@ -40,6 +41,7 @@ class CommandBackend:
 
     def __init__(self, name: str, launcher: Launcher) -> None:
         self._name, self._launcher = name, launcher
+        self._warned = False
 
     def describe(self, config: SandboxConfig) -> dict[str, str]:
         """See `backends.describe`."""
@@ -49,6 +51,11 @@ class CommandBackend:
         """Start a guest."""
         layout = Layout(config)
         launch = self._launcher(layout)
+        if launch.unenforced and not self._warned:
+            self._warned = True
+            logging.getLogger("sandgym").warning(
+                "%s does not enforce: %s.", self._name, ", ".join(launch.unenforced)
+            )
         reusable = layout.can_be_wiped(launch.mounts)
         more = {"most_processes": config.pids if launch.count_processes else None, "filter_calls": True}
         with start_slot():

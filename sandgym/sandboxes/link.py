@@ -48,6 +48,10 @@ class Link:
         """Whether the stream ended because the agent used up the sandbox's memory."""
         return False
 
+    def starved_of_memory(self, seconds: float) -> bool:
+        """Whether a guest that has been silent for so long lives, in a sandbox that ran out of memory."""
+        return False
+
     def close(self, force: bool) -> None:
         """End the stream, and with it the guest. `force` is for a guest that may not be listening."""
         with contextlib.suppress(OSError):

@@ -55,7 +55,7 @@ def test_an_ordinary_user_with_no_engine_gets_bubblewrap_and_the_same_contract(t
     done = subprocess.run(line, env=env, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stdout + done.stderr
     assert "'backend': 'bubblewrap'" in done.stdout
-    assert "sandboxes use bubblewrap. Not enforced: memory_mb" in done.stderr
+    assert "sandboxes use bubblewrap.\nbubblewrap does not enforce: memory_mb" in done.stderr
 
 
 def test_a_sandbox_that_does_nothing_fails_the_contract():

@@ -116,7 +116,7 @@ def test_a_context_is_followed_and_the_clients_proxies_stay_outside(relay, tmp_p
     monkeypatch.setenv("DOCKER_CONTEXT", "relayed")
     with open_sandbox("docker") as box:
         assert "proxy" not in box.run("env").output.lower()
-        assert not engine().api.inspect_container(container_of(box))["Config"]["Env"][1:]
+        assert "proxy" not in str(engine().api.inspect_container(container_of(box))["Config"]).lower()
         relay.cut()
         with pytest.raises(HarnessError):
             box.run("true")

@@ -51,7 +51,7 @@ def test_every_kind_of_change_is_found_whatever_git_is_told(workspace):
     }
 
 
-@pytest.mark.parametrize("settled", [False, True])
+@pytest.mark.parametrize("settled", [None, "true", "cat a/x.py"])
 @pytest.mark.parametrize(
     "command",
     [
@@ -63,7 +63,7 @@ def test_every_kind_of_change_is_found_whatever_git_is_told(workspace):
 )
 def test_a_change_that_keeps_size_and_mtime_is_found(workspace, command, settled):
     if settled:
-        workspace.sandbox.run("sleep 0.05")
+        workspace.sandbox.run(f"sleep 0.05; {settled}")
         workspace._mark()
     assert changes(workspace, command) == {"a/x.py": File(b"two")}
 

@@ -8,7 +8,7 @@ import errno
 import os
 import struct
 
-_SET_DUMPABLE, _SET_NAME, _AMBIENT, _AMBIENT_CLEAR_ALL = 4, 15, 47, 4
+_SET_DUMPABLE, _SET_NAME = 4, 15
 _CAPABILITY_VERSION = 0x20080522
 _SET_SECCOMP, _NO_NEW_PRIVILEGES, _FILTER_MODE = 22, 38, 2
 
@@ -31,7 +31,8 @@ class Kernel:
     def seal(self, name: bytes) -> None:
         """Hide this process's memory and descriptors from its own user, and pass no capability on."""
         self._rename(name)
-        self._prctl(_AMBIENT, _AMBIENT_CLEAR_ALL)
+        self._capabilities[2] = self._capabilities[5] = 0  # The inheritable set, and with it the ambient.
+        self.use_capabilities(True)
         if self._prctl(_SET_DUMPABLE, 0):
             raise OSError(ctypes.get_errno(), "prctl failed")
 

@@ -116,7 +116,7 @@ class Guest:
             for frame in export(roots, self._started):
                 self._loop.send(*frame)
                 self._loop.receive()
-        return {}, self._shell.saved
+        return {}, self._shell.state()
 
     def do_import(self, body: bytes, entries: list[list[Any]], more: bool) -> Frame:
         self._importer.take(entries, body, more)

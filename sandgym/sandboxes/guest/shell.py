@@ -41,8 +41,8 @@ _DRIVER = " ".join(
     while ((1)); do while
         __sandgym_status=$?;
         if [[ -n ${{__sandgym_mark-}} ]]; then
-            {_SAVE};
             builtin printf '%d' "$__sandgym_status" >&{_STATUS} || builtin exit "$__sandgym_status";
+            {_SAVE};
         fi;
         IFS=' ' builtin read -r -u {_GO} __sandgym_mark __sandgym_status || builtin exit;
     do
@@ -66,7 +66,7 @@ class Shell:
         self._pid = 0
         self._ends: dict[int, int] = {}
         self._captures: list[Capture] = []
-        self.saved = self._saving = b""
+        self._saved = self._saving = b""
         self._status: int | None = None
         self._last_status = 0
 
@@ -88,6 +88,8 @@ class Shell:
         self._close_ends()
         go, status, state = os.pipe(), os.pipe(), os.pipe()
         self._ends = {_GO: go[1], _COMMAND: memory_file(), _STATUS: status[0], _STATE: state[0]}
+        for ours in (status[0], state[0]):
+            os.set_blocking(ours, False)
         script, null = memory_file(self._driver), os.open(os.devnull, os.O_WRONLY)
         theirs = {0: script, 1: null, _GO: go[0], _STATUS: status[1], _STATE: state[1]}
         bash = self._agent.bash
@@ -102,26 +104,30 @@ class Shell:
         finally:
             for descriptor in theirs.values():
                 os.close(descriptor)
-        for ours in (status[0], state[0]):
-            os.set_blocking(ours, False)
         self._loop.watch(status[0], self._read_status)
 
     def used(self) -> bool:
         """Whether this episode has run a command here, which may have left processes."""
         return bool(self._captures)
 
+    def state(self) -> bytes:
+        """The folder and the exported variables, as a script."""
+        if self.used() and self._alive():
+            self._run(b"", 10, 1, False)  # bash saves them after its answer, while the host is busy.
+        return self._saved
+
     def adopt(self, saved: bytes) -> None:
         """Go on from the folder and exported variables of another sandbox's shell."""
         if saved:
             self._agent.end_all()
-            self.saved = saved
+            self._saved = saved
 
     def forget(self) -> None:
         """Drop all that is known of the last episode, whose processes have ended."""
         self._close_ends()
         for capture in self._captures:
             capture.close()
-        self._captures, self.saved, self._last_status = [], b"", 0
+        self._captures, self._saved, self._last_status = [], b"", 0
 
     def _alive(self) -> bool:
         return self._loop.children.get(self._pid, 0) is None
@@ -133,8 +139,10 @@ class Shell:
         self._ends, self._pid, self._saving = {}, 0, b""
 
     def _restart(self) -> None:
-        if self.saved:
-            saved = self.saved
+        if self._ends:
+            self._read_state()
+        if self._saved:
+            saved = self._saved
             self.start({})
             lost = f"[[ $PWD -ef . ]] || \\builtin cd -- {shlex.quote(self._agent.workdir)}"
             self._run(saved + lost.encode(), 10, 1, False)
@@ -151,7 +159,7 @@ class Shell:
         if not ended:
             self._stop(mark)
         self._read_state()
-        if self._status is None and not self.saved and self._loop.children[self._pid] == 127:
+        if self._status is None and not self._saved and self._loop.children[self._pid] == 127:
             capture.add("" if os.path.exists(self._agent.bash[0]) else "sandbox: bash is gone\n")
         status = self._loop.children[self._pid] if self._status is None else self._status
         return capture.finish(status or 0 if ended else TIMED_OUT, not ended)
@@ -206,4 +214,4 @@ class Shell:
             return
         *whole, self._saving = (self._saving[:_MAX_STATE] + data).split(b"\0")
         if whole and len(whole[-1]) < _MAX_STATE:
-            self.saved = whole[-1]
+            self._saved = whole[-1]

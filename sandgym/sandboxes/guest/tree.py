@@ -77,7 +77,10 @@ class Tree:
                 continue
             try:
                 for name in os.listdir(descriptor):
-                    path, info = folder + name, os.lstat(name, dir_fd=descriptor)
+                    try:
+                        path, info = folder + name, os.lstat(name, dir_fd=descriptor)
+                    except FileNotFoundError:
+                        continue  # A background job removed it in the moment before it stopped.
                     if not stat.S_ISDIR(info.st_mode) or len(os.fsencode(path)) > _LONGEST_PATH:
                         yield path, info
                     elif not caches.match(path + "/"):
@@ -94,6 +97,8 @@ class Tree:
             changed = info.st_ctime_ns
             # A second change within the same tick of the clock, or of a coarser disk, would leave no trace.
             settled = changed < now if changed % 10**9 else changed < now - 2 * 10**9
+            # Once atime is past ctime, Linux stops moving it.
+            settled = settled and not (self._in_memory and info.st_atime_ns > changed)
             self._stamps[path] = self._stamp(info) if settled else (info.st_size, -1, -1, -1)
 
     def forget(self) -> None:
