@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test bench study test-trainers lint system-packages
+.PHONY: demo test test-wheel bench study test-trainers lint system-packages
 
 demo: .venv/.core system-packages
 	$(BIN)/sandgym demo
@@ -26,6 +26,9 @@ test-trainer-%: .venv-%/.installed system-packages
 test-trainer-openenv: .venv-openenv/.installed .venv/.dev system-packages
 	$(BIN)/sandgym image build
 	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -q tests/trainers/installed/test_openenv.py
+
+test-wheel: system-packages | $(BIN)/uv
+	scripts/check-install uv wheel $(abspath $(BIN)/python)
 
 bench: .venv-bench/.installed system-packages
 	.venv-bench/bin/sandgym image build
