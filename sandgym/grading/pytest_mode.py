@@ -104,6 +104,8 @@ def _read_report(report: str, result: CommandResult) -> Run:
                 forged = True
     missing = [name for name, outcome in tests.items() if outcome == "missing"]
     if collected and tests and not missing:
+        if result.exit_code:  # The recorder always exits with 0, so a later part of the command failed.
+            tests["exit status"] = "failed"
         return Run(tests, "finished", log, forged)
     if result.timed_out or result.exit_code == OUT_OF_TIME:
         return Run(tests | dict.fromkeys(missing[:1], "timeout"), "timeout", log, forged)

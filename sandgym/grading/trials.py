@@ -89,7 +89,7 @@ class Trials:
         if run.decisive or not (has_reference or run.ending == "crashed"):
             return
         control = self.reference() if has_reference else self.baseline()
-        if control.ending == "crashed" or (has_reference and not (control.decisive or self.passes(control))):
+        if control.ending == "crashed" or (has_reference and self._cannot_judge(control)):
             subject = "the reference" if has_reference else "the untouched workspace"
             log = cut(control.log.strip(), 1500)
             raise HarnessError(
@@ -114,6 +114,12 @@ class Trials:
     def baseline(self) -> Run:
         """The tests' results with nothing changed."""
         return self._control("baseline", {})
+
+    def _cannot_judge(self, run: Run) -> bool:
+        """Whether no test ran, or one that decides success could not even be imported or set up."""
+        required = self._required(run)
+        files = {name.partition("::")[0] for name in required}
+        return not run.having("passed", "failed") or bool(run.having("error") & (required | files))
 
     def _control(self, name: str, files: Overlay) -> Run:
         def run() -> Run:

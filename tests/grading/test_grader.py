@@ -160,7 +160,8 @@ class Sub(unittest.TestCase):
     def test_sub(self):
         with self.subTest(): self.fail()
 """
-    assert graded(with_tests(tests, must_pass=[f"tests/test_more.py::{must_pass}"]), FIX).success is success
+    task = with_tests(tests, must_pass=[f"tests/test_more.py::{must_pass}"], solution={})
+    assert graded(task, FIX).success is success
 
 
 @both_modes
@@ -195,6 +196,11 @@ def test_hidden_tests_run_wherever_they_lie_under_any_pytest_command(command, pa
     assert graded(task, FIX).success
     verdict = graded(task, {"calc.py": BUGGY.replace("a - b", "3")})
     assert (verdict.success, verdict.tests[f"{path}::test_large"]) == (False, "failed")
+
+
+def test_the_rest_of_a_command_that_starts_pytest_must_succeed_too():
+    task = toy(test_command="python -m pytest -q && ! grep TODO calc.py")
+    assert not graded(task, {"calc.py": FIXED + "# TODO\n"}).success
 
 
 def test_strong_mode_gives_way_to_pytest_where_the_reference_needs_its_own_equality():

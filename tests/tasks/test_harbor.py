@@ -52,6 +52,14 @@ def test_the_folder_is_recognised_and_read(tmp_path):
     assert task.env == {"WORD": "hello"}
 
 
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_settings_and_instruction_read_the_same_however_they_were_saved(tmp_path, encoding):
+    clean = load_tasks(folder(tmp_path))
+    for file in (tmp_path / "task.toml", tmp_path / "instruction.md"):
+        file.write_bytes(file.read_text().replace("\n", "\r\n").encode(encoding))
+    assert load_tasks(tmp_path) == clean
+
+
 @pytest.mark.sandbox
 @pytest.mark.parametrize(("target", "mode"), [("greeting", "harbor"), ("/etc/greeting", IN_PLACE)])
 def test_work_is_graded_in_a_clean_sandbox_unless_it_lies_outside_the_workspace(read, target, mode):

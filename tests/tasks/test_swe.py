@@ -40,7 +40,7 @@ DOCKERFILE = """\
 FROM {base}
 COPY . /testbed
 RUN cd /testbed && git init -q && mv fixed /tmp && git add -A && git commit -qm start \\
- && git checkout -qb later && mv /tmp/fixed calc.py && python -m compileall -q calc.py \\
+ && git checkout -qb later && cp /tmp/fixed calc.py && rm /tmp/fixed && python -m compileall -q calc.py \\
  && git commit -qam 'the fix' && git checkout -q {branch}
 """
 
