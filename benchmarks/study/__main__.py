@@ -5,24 +5,12 @@
 
 import argparse
 import json
-import multiprocessing
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from benchmarks.study import coding, report, search
-from benchmarks.study.learner import SEEDS, run
+from benchmarks.study.learner import run_all
 
 STUDIES = {"search": search.STUDY, "coding": coding.STUDY}
-
-
-def train(name, arm, seed):
-    return run(STUDIES[name], STUDIES[name].arms[arm], seed)
-
-
-def train_all(name, workers):
-    with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn")) as pool:
-        jobs = {arm: [pool.submit(train, name, arm, seed) for seed in SEEDS] for arm in STUDIES[name].arms}
-        return {arm: [job.result() for job in seeds] for arm, seeds in jobs.items()}
 
 
 def main():
@@ -40,7 +28,7 @@ def main():
     for name in [options.part] if options.part else STUDIES:
         saved = options.out / f"{name}.json"
         if not options.redraw:
-            saved.write_text(json.dumps(train_all(name, options.workers)))
+            saved.write_text(json.dumps(run_all(STUDIES[name], options.workers)))
         elif not saved.exists():
             parser.error(f"{saved} is missing. Run without --redraw first.")
         runs = json.loads(saved.read_text())

@@ -5,8 +5,10 @@ environment, the task's record, `info` or a reward.
 """
 
 import math
+import multiprocessing
 from collections import Counter, defaultdict
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from random import Random
 from typing import NamedTuple
 
@@ -120,6 +122,13 @@ def run(study, arm, seed):
     with study.env(held_out, arm.rewards) as env:
         final = _means(study, [play(study, env, task.id, policy, random)[0] for task in held_out])
     return {"curve": curve, "held_out": final, "weights": dict(policy.weights)}
+
+
+def run_all(study, workers, seeds=SEEDS):
+    """For each arm, one run a seed."""
+    with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn")) as pool:
+        jobs = {name: [pool.submit(run, study, arm, s) for s in seeds] for name, arm in study.arms.items()}
+        return {name: [job.result() for job in each] for name, each in jobs.items()}
 
 
 def _means(study, episodes):

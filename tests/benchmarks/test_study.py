@@ -5,7 +5,7 @@ from random import Random
 import pytest
 
 from benchmarks.study import coding, report, search
-from benchmarks.study.learner import Candidate, Policy, run
+from benchmarks.study.learner import Candidate, Policy, run, run_all
 
 
 def tiny(study, groups):
@@ -21,7 +21,7 @@ def test_the_policy_moves_towards_an_action_with_a_positive_advantage():
 
 def test_the_search_study_repeats_exactly_and_is_reported(tmp_path):
     study = tiny(search.STUDY, groups=6)
-    runs = {name: [run(study, arm, seed) for seed in (0, 1)] for name, arm in study.arms.items()}
+    runs = run_all(study, workers=1, seeds=(0, 1))
     assert run(study, study.arms["any call"], 0) == runs["any call"][0]
     assert runs["any call"][0]["weights"]["search"] > 0
     assert "| dummy searches | " in report.tables(study, runs)
