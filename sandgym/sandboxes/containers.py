@@ -91,7 +91,6 @@ class DockerBackend:
                 stdin_open=True,  # Without `detach` this also sets StdinOnce: the stream's end ends stdin.
                 labels=self.engine.labels(),
                 healthcheck={"test": ["NONE"]},
-                network_disabled=not layout.config.network,
                 use_config_proxy=False,
                 host_config=self._host_config(layout, volume),
             )
@@ -110,6 +109,7 @@ class DockerBackend:
             init=False,
             log_config=LogConfig(type="none"),
             network_mode="bridge" if config.network else "none",
+            extra_hosts={"sandbox": "127.0.0.1"},
             ipc_mode="private",
             read_only=not layout.writable_image,
             tmpfs={

@@ -7,6 +7,7 @@ import os
 import resource
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from typing import Literal, NamedTuple
 
 from sandgym.records import HarnessError, SandgymError, SetupError, WreckedError
@@ -55,8 +56,9 @@ class Pool:
             for channel in stale:
                 del self._idle[channel]
             self._last_single_use = {kind: at for kind, at in self._last_single_use.items() if at > cutoff}
-        for channel in stale:
-            channel.drop(HarnessError("The sandbox was idle."))
+        if stale:
+            with ThreadPoolExecutor(8) as threads:  # The engine takes a fifth of a second for each.
+                threads.map(lambda channel: channel.drop(HarnessError("The sandbox was idle.")), stale)
 
     def _take(self, kind: _Kind) -> Channel | None:
         while True:
@@ -93,9 +95,10 @@ class Pool:
             channel.close()
 
     def _sweep(self) -> None:
-        while True:
-            time.sleep(_IDLE_SECONDS / 10)
-            self.drain(older_than=_IDLE_SECONDS)
+        with contextlib.suppress(RuntimeError):  # Python is shutting down, and starts no more threads.
+            while True:
+                time.sleep(_IDLE_SECONDS / 10)
+                self.drain(older_than=_IDLE_SECONDS)
 
     def _prepare_another(self, kind: _Kind) -> None:
         """From the second use of a kind on, start the next one's container while this one is in use."""

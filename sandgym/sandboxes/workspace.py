@@ -102,11 +102,12 @@ class Workspace:
             for path in self.sandbox.ask("restore", unwanted=unwanted)[0]["paths"]:
                 missing.pop(path, None)
         self.sandbox.apply(missing)
-        if len(tree) >= _FILES_WORTH_KEEPING and not self._setup:
+        if len(tree) >= _FILES_WORTH_KEEPING and channel.reusable and not self._setup:
             channel.kept = tree
 
     def _mark(self) -> None:
-        self.sandbox.channel.post("mark", caches=self.baseline.rules)
+        channel = self.sandbox.channel
+        channel.post("mark", caches=self.baseline.rules, to_keep=channel.kept is not None)
 
     def _run_setup(self, command: str, first: bool) -> None:
         result = self.sandbox.execute(command, SETUP_SECONDS, max_output=2000)

@@ -4,19 +4,10 @@ import json
 import re
 import shlex
 
+from sandgym.grading.scripts import PYTEST_PRELOAD
 from sandgym.records import CodingTask, ToolError, ToolResult
 from sandgym.sandboxes import Workspace
 from sandgym.tools.tool import tool
-
-#: pytest imports these only once it runs.
-_PRELOAD = (
-    "pytest",
-    "pdb",
-    "_pytest.faulthandler",
-    "_pytest.junitxml",
-    "_pytest.setupplan",
-    "_pytest.unittest",
-)
 
 #: Words that bash would pass on as they stand.
 _PLAIN_PYTEST = re.compile(r"python3? -m pytest( [\w./:=,+-]+)*", re.ASCII)
@@ -47,7 +38,9 @@ def run_tests(workspace: Workspace) -> ToolResult:
         raise ToolError("This task has no tests.")
     if _PLAIN_PYTEST.fullmatch(task.test_command) and workspace.sandbox.channel.reusable:
         words = json.dumps(shlex.split(task.test_command)).encode()
-        result = workspace.sandbox.run_python(_AS_MODULE, task.test_timeout, stdin=words, preload=_PRELOAD)
+        result = workspace.sandbox.run_python(
+            _AS_MODULE, task.test_timeout, stdin=words, preload=PYTEST_PRELOAD
+        )
     else:
         result = workspace.sandbox.execute(task.test_command, task.test_timeout)
     return ToolResult(

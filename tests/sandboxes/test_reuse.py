@@ -102,9 +102,13 @@ def test_a_large_workspace_is_mended_for_the_next_task(backend):
     changed = CodingTask(id="b", files={**files, "p0/f0.txt": "diff", "new/a": ""})
     with Workspace(changed, SandboxConfig(backend, reuse=False)) as new:
         wanted = new.sandbox.run(look).output
-    Workspace(CodingTask(id="a", files=files), backend).close()
+    with Workspace(CodingTask(id="a", files=files), backend) as earlier:
+        earlier.sandbox.run("sleep 0.05")
+        earlier._mark()  # Files as young as the mark itself are not kept, and a quick machine has only those.
     with Workspace(CodingTask(id="a", files={**files, "only/here": ""}), backend) as first:
         inode = first.sandbox.run("stat -c %i p4/f4.txt").output
+        unseen = "import mmap, os; m = mmap.mmap(os.open('p0/f5.txt', 2 | os.O_NOATIME), 0); m[0]; m[0] = 65"
+        assert first.sandbox.run_python(unseen).exit_code == 0
         first.sandbox.run(
             "touch -r p1/f1.txt /tmp/t; printf evil >p1/f1.txt; touch -r /tmp/t p1/f1.txt; rm p2/f2.txt; "
             "mkdir -p p3/__pycache__ empty; touch p3/__pycache__/a extra; ln p3/f3.txt /tmp/l; chmod 500 p0"

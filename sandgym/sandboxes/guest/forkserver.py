@@ -21,8 +21,10 @@ import socket
 _LINK, _SET_DUMPABLE, _MARK_LIMIT = 3, 4, 10
 
 
-def serve(preload: list[str]) -> None:
+def serve(writable: list[str], preload: list[str]) -> None:
     """Return only in a child, with its script on descriptor 3."""
+    if any(f"{entry}/".startswith(f"{place}/") for entry in sys.path for place in writable):
+        os._exit(1)  # One episode's modules could be loaded, and stay for the next.
     prctl = ctypes.CDLL(None).prctl
     prctl(_SET_DUMPABLE, *map(ctypes.c_ulong, (0, 0, 0, 0)))
     for name in preload:
@@ -60,4 +62,4 @@ def serve(preload: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    serve(sys.argv[1:])
+    serve(sys.argv[1].split(":"), sys.argv[2:])

@@ -180,7 +180,9 @@ class ForkServer:
 
         def main() -> int:
             os.chdir("/")
-            os.execve(python, [python, "-c", self._source, *preload], self._agent.env)
+            os.execve(
+                python, [python, "-c", self._source, ":".join(self._agent.places), *preload], self._agent.env
+            )
 
         self._pid = self._agent.spawn(main, {0: stdin, 1: output, 2: output, 3: theirs.fileno()}, None)
         for descriptor in (stdin, unread, output, theirs.detach()):

@@ -90,8 +90,8 @@ class Guest:
         self._files.apply(entries, body)
         return _DONE
 
-    def do_mark(self, body: bytes, caches: Rules) -> Frame:
-        self._tree.mark(Caches(caches))
+    def do_mark(self, body: bytes, caches: Rules, to_keep: bool) -> Frame:
+        self._tree.mark(Caches(caches), to_keep)
         return _DONE
 
     def do_paths(self, body: bytes, caches: Rules) -> Frame:

@@ -37,6 +37,7 @@ class Agent:
         self.gid: int = settings["gid"]
         self.workdir: str = settings["workdir"]
         self.env: dict[str, str] = settings["env"]
+        self.places: list[str] = settings["places"]
         self.bash: list[str] = settings["bash"]
         #: Processes that belong to the guest.
         self.spared: set[int] = set()

@@ -7,13 +7,14 @@ are read.
 from __future__ import annotations
 
 import contextlib
+import errno
 import os
 import re
 import stat
 import time
 
-from .files import FIXED_TIME, read_regular
-from .frames import BATCH
+from .files import FIXED_TIME
+from .frames import BATCH, MAX_BODY
 from .processes import Agent
 from .removal import drop_attributes, remove
 
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
 COARSE_CLOCK = 5  # The one that file times are taken from.
 _DIGEST_SIZE = 20
 _LONGEST_PATH = 2048
+_QUIETLY = os.O_RDONLY | os.O_NOFOLLOW | os.O_NOATIME | os.O_NONBLOCK
 
 
 def digest(data: bytes) -> str:
@@ -58,6 +60,7 @@ class Tree:
         self._agent, self._root, self._in_memory = agent, agent.workdir + "/", in_memory
         self._caches = Caches([])
         self._stamps: dict[str, Stamp] = {}
+        self._sums: dict[str, int] = {}
 
     def _stamp(self, info: os.stat_result) -> Stamp:
         # On a tmpfs, writing through `mmap` moves no time but atime.
@@ -88,12 +91,14 @@ class Tree:
             finally:
                 os.close(descriptor)
 
-    def mark(self, caches: Caches) -> None:
-        """Take the stamps."""
+    def mark(self, caches: Caches, to_keep: bool) -> None:
+        """Take the stamps. Files that are `to_keep` for a later episode are also read."""
         self._caches = caches
         now = time.clock_gettime_ns(COARSE_CLOCK)
         self._stamps = {}
         for path, info in self._walk([""], caches):
+            if to_keep and path not in self._sums:
+                self._sums[path] = hash(self._content(path, info))
             changed = info.st_ctime_ns
             # A second change within the same tick of the clock, or of a coarser disk, would leave no trace.
             settled = changed < now if changed % 10**9 else changed < now - 2 * 10**9
@@ -103,7 +108,7 @@ class Tree:
 
     def forget(self) -> None:
         """Drop the stamps."""
-        self._stamps = {}
+        self._stamps, self._sums = {}, {}
 
     def paths(self, caches: Caches) -> list[str]:
         """The files that are there now, but for by-products."""
@@ -152,7 +157,7 @@ class Tree:
 
     def _digest(self, path: str) -> str:
         summed = blake2b(digest_size=_DIGEST_SIZE)
-        descriptor = os.open(self._root + path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NOATIME | os.O_NONBLOCK)
+        descriptor = os.open(self._root + path, _QUIETLY)
         try:
             for piece in iter(lambda: os.read(descriptor, 65536), b""):
                 summed.update(piece)
@@ -180,16 +185,26 @@ class Tree:
     def _content(self, path: str, info: os.stat_result) -> bytes:
         if stat.S_ISLNK(info.st_mode):
             return os.readlink(os.fsencode(self._root + path))
-        return read_regular(self._root + path, os.O_NOFOLLOW | os.O_NOATIME)
+        if not stat.S_ISREG(info.st_mode) or info.st_size > MAX_BODY:
+            raise OSError(errno.EINVAL, "Not a file that can be fetched")
+        descriptor = os.open(self._root + path, _QUIETLY)
+        try:
+            return os.read(descriptor, info.st_size)
+        finally:
+            os.close(descriptor)
 
     def restore(self, unwanted: list[str]) -> list[str]:
-        """Remove all but the files that are just as they were laid down, and list those."""
+        """Remove all but the files that are just as they were laid down, and list those.
+
+        Their content is read too: what one episode hid from the stamps must not reach the next.
+        """
         for path in unwanted:
             self._stamps.pop(path, None)
-        folders, intact = [""], []
+        folders, intact = [""], {}
         for path, info in self._walk(folders, Caches([])):
-            if self._stamps.get(path) == self._stamp(info) and info.st_nlink == 1:
-                intact.append(path)
+            untouched = self._stamps.get(path) == self._stamp(info)
+            if untouched and self._sums.get(path) == hash(self._content(path, info)):
+                intact[path] = self._sums[path]
             else:
                 remove(self._root + path)
         for folder in reversed(folders[1:]):
@@ -199,7 +214,8 @@ class Tree:
                 drop_attributes(self._root + folder)
                 os.chmod(self._root + folder, 0o755)
                 os.utime(self._root + folder, ns=FIXED_TIME)
-        return intact
+        self._sums = intact
+        return list(intact)
 
 
 def _mode(info: os.stat_result) -> str:
