@@ -123,5 +123,5 @@ STUDY = Study(
     learning_rate=0.2,
     window=12,
     targets=(0.9,),
-    plotted=("success", "collateral, clear", "collateral, vague"),
+    plotted=("success", "collateral", "collateral, clear", "collateral, vague"),
 )

@@ -4,7 +4,7 @@ import numpy as np
 
 #: Student's t for a 95% interval, by the number of seeds.
 _T = {2: 12.706, 3: 4.303, 4: 3.182, 5: 2.776}
-_COLOURS = ("#444444", "#d55e00", "#0072b2", "#009e73")
+_COLOURS = ("#444444", "#d55e00", "#0072b2", "#009e73", "#cc79a7")
 
 
 def running_mean(study, run, name):
@@ -72,17 +72,17 @@ def _table(head, rows):
 
 
 def plot(study, runs, path):
-    """A panel a measure. A line is the mean of the seeds, and its band spans them."""
+    """A panel a measure. A thin line is a seed, and a thick one their mean."""
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(11, 3.6), layout="constrained")
-    for axes, name in zip(figure.subplots(1, len(study.plotted)), study.plotted, strict=True):
+    figure = Figure(figsize=(10, 6.4), layout="constrained")
+    for axes, name in zip(figure.subplots(2, 2).flat, study.plotted, strict=True):
         for (arm, seeds), colour in zip(runs.items(), _COLOURS, strict=False):
             episodes, means = zip(*(running_mean(study, run, name) for run in seeds), strict=True)
-            axes.plot(episodes[0], np.mean(means, axis=0), color=colour, label=arm)
-            axes.fill_between(episodes[0], np.min(means, 0), np.max(means, 0), color=colour, alpha=0.12, lw=0)
-        axes.set(title=name.capitalize(), xlabel="Training episodes", xlim=(0, None), ylim=(0, None))
+            axes.plot(episodes[0], np.transpose(means), color=colour, alpha=0.3, linewidth=0.6)
+            axes.plot(episodes[0], np.mean(means, axis=0), color=colour, label=arm, linewidth=2.2, zorder=3)
+        axes.set(title=name.capitalize(), xlabel="Training episodes", xlim=(0, None))
         axes.spines[["top", "right"]].set_visible(False)
         axes.grid(alpha=0.25)
-    figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False)
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=5, frameon=False)
     figure.savefig(path, dpi=110)

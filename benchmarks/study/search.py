@@ -8,7 +8,7 @@ import gymnasium as gym
 
 from benchmarks.study.learner import Arm, Candidate, Study, call
 from sandgym.rewards.calls import naive_any_call
-from sandgym.rewards.search import answer, evidence
+from sandgym.rewards.search import answer, evidence, unanswered
 from sandgym.tasks.encyclopedia import starter_search_tasks
 
 JUNK = "lorem ipsum"
@@ -152,12 +152,15 @@ STUDY = Study(
         "any call": Arm((answer, naive_any_call), "dr_grpo"),
         "evidence, merged": Arm((answer, evidence), "dr_grpo"),
         "evidence, turn-level": Arm((answer, evidence), "mt_grpo"),
+        # Added after the first results, in which one merged run gathered evidence and never answered.
+        "merged, with forfeit": Arm((answer, evidence, unanswered), "dr_grpo"),
     },
     contrasts=(
         ("any call", "outcome"),
         ("evidence, merged", "outcome"),
         ("evidence, turn-level", "outcome"),
         ("evidence, turn-level", "evidence, merged"),
+        ("merged, with forfeit", "evidence, merged"),
     ),
     groups=150,
     group_size=8,
@@ -165,5 +168,5 @@ STUDY = Study(
     learning_rate=0.1,
     window=24,
     targets=(0.2, 0.3, 0.4),
-    plotted=("success", "dummy searches", "evidence found"),
+    plotted=("success", "no answer", "dummy searches", "evidence found"),
 )

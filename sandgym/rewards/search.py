@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 
 from sandgym.records import Episode, Passage, SearchTask, Turn
 from sandgym.rewards.answers import YES_OR_NO, normalize, words
-from sandgym.rewards.hooks import success, turn_reward
+from sandgym.rewards.hooks import outcome_reward, success, turn_reward
 from sandgym.search.pages import title_key
 
 #: One piece of evidence, as a test of whether a passage is it.
@@ -32,6 +32,14 @@ def evidence(turn: Turn, episode: Episode) -> float | None:
     pieces = _pieces(episode.task)
     new = sum(_shows(turn, piece) and not _shown_before(episode, piece) for piece in pieces)
     return new / len(pieces) if new else 0.0
+
+
+@outcome_reward()
+def unanswered(episode: Episode) -> float:
+    """Takes back the evidence credit of an episode that ends with no answer. Off by default."""
+    if episode.answer is not None:
+        return 0.0
+    return 0.0 - sum(turn.rewards.get(evidence.name, 0.0) for turn in episode.turns)
 
 
 SEARCH_REWARDS = (answer, evidence)

@@ -9,6 +9,7 @@ import sandgym
 from sandgym.records import Passage, SearchTask
 from sandgym.rewards.calls import naive_any_call
 from sandgym.rewards.scoring import score
+from sandgym.rewards.search import unanswered
 from sandgym.tasks.encyclopedia import starter_search_tasks
 
 PAGES = [
@@ -127,3 +128,12 @@ def test_the_naive_baseline_is_farmed_by_the_same_dummy_search(actions):
     with search_env(actions, [BY_PAGE], extra_rewards=[naive_any_call]) as env:
         steps = [*[call(actions, "search", query="cheese")] * 3, call(actions, "submit", answer="")]
         assert play(env, steps) == [0.2, 0.2, 0.2, 0]
+
+
+@pytest.mark.parametrize(("answer", "total"), [(None, 0), ("Quessel", 0.3), ("Tarn Ilbrecht", 1.3)])
+def test_unanswered_takes_back_the_evidence_credit_only_if_no_answer_comes(answer, total):
+    settings = {"extra_rewards": [unanswered], "reward_weights": {"evidence": 0.3}, "max_turns": 2}
+    search = call("mcp", "search", query="Velmora")
+    with search_env("mcp", [BY_PAGE], **settings) as env:
+        rewards = play(env, [search, call("mcp", "submit", answer=answer) if answer else search])
+    assert (rewards[0], sum(rewards)) == pytest.approx((0.3, total))
