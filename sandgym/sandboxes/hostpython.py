@@ -3,6 +3,7 @@
 import compileall
 import functools
 import hashlib
+import importlib.metadata
 import importlib.util
 import os
 import shutil
@@ -17,6 +18,8 @@ from sandgym.sandboxes.locks import cache_folder, only_builder
 FOLDER = "/opt/python"
 
 _PACKAGES = ("pytest", "_pytest", "py", "pluggy", "iniconfig", "packaging", "pygments")
+#: pytest looks these up by name, for the first lines that it prints.
+_NAMED = ("pytest", "pluggy")
 _FILES = {
     "bin/pytest": f"#!{FOLDER}/bin/python\nimport sys, pytest\nsys.exit(pytest.console_main())\n",
     "etc/passwd": f"root:x:0:0::/root:/bin/bash\nagent:x:{AGENT_ID}:{AGENT_ID}::{HOME}:/bin/bash\n",
@@ -48,7 +51,9 @@ def private_folders() -> list[str]:
 @functools.cache
 def _name() -> str:
     origins = [spec.origin for spec in map(importlib.util.find_spec, _PACKAGES) if spec and spec.origin]
-    recipe = repr((executable(), sys.version, _FILES, [(path, os.path.getmtime(path)) for path in origins]))
+    recipe = repr(
+        (executable(), sys.version, _FILES, _NAMED, [(path, os.path.getmtime(path)) for path in origins])
+    )
     return f"python-{hashlib.sha256(recipe.encode()).hexdigest()[:12]}"
 
 
@@ -80,6 +85,10 @@ def _fill(folder: Path) -> None:
             shutil.copytree(Path(spec.origin).parent, packages / spec.name, ignore=skipped)
         elif spec and spec.origin:
             shutil.copy(spec.origin, packages)
+    for name in _NAMED:
+        version = importlib.metadata.version(name)
+        (packages / f"{name}-{version}.dist-info").mkdir()
+        (packages / f"{name}-{version}.dist-info/METADATA").write_text(f"Name: {name}\nVersion: {version}\n")
     # The mount is read-only, so without this every test run would compile pytest.
     compileall.compile_dir(packages, quiet=2, stripdir=str(folder), prependdir=FOLDER, optimize=0)
     for entry in (folder, *folder.rglob("*")):
