@@ -57,17 +57,20 @@ class TokenPlayer:
         scale: bool | None = None,
         batched: bool = False,
         seed: int | None = None,
-        **options: float,
+        gamma: float | None = None,
+        turn_weight: float | None = None,
     ) -> list[Rollout]:
         """Play `group_size` episodes of each task, all at once, and return them group by group.
 
-        `method`, `scale` and `options` go to `sandgym.advantages`. `sample` is called from one thread an
-        episode. With `batched=True` it is called from this thread, with the prompts of all episodes in play.
+        `sample` is called from one thread an episode. With `batched=True` it is called from this thread, with
+        the prompts of all episodes in play. The method and its settings go to `sandgym.advantages`.
         """
         task_ids = [task_ids] if isinstance(task_ids, str) else list(task_ids)
         if not (isinstance(group_size, int) and 1 <= group_size * len(task_ids) <= MAX_EPISODES):
             raise SetupError(f"The tasks times group_size must come to from 1 to {MAX_EPISODES} episodes.")
-        estimate = functools.partial(advantages, method=method, scale=scale, **options)
+        estimate = functools.partial(
+            advantages, method=method, scale=scale, gamma=gamma, turn_weight=turn_weight
+        )
         estimate([])  # A bad method fails now, and not after the sampling has been paid for.
         seeds = random.Random(seed)
         groups = [(task_id, seeds.getrandbits(32)) for task_id in task_ids]

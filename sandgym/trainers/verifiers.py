@@ -52,8 +52,10 @@ class SandgymHarness(vf.Harness[vf.HarnessConfig]):
     ) -> Any:
         system, prompt = self.resolve_prompt(data)
         messages: list[Any] = [{"role": "system", "content": system}] if system else []
-        messages += [{"role": "user", "content": prompt}] if isinstance(prompt, str) else []
-        messages += [] if isinstance(prompt, str) else map(message_to_wire, prompt)
+        if isinstance(prompt, str):
+            messages.append({"role": "user", "content": prompt})
+        else:
+            messages += map(message_to_wire, prompt)
         try:
             async with openai.AsyncOpenAI(base_url=endpoint, api_key=secret, timeout=None) as client:
                 await client.chat.completions.create(model=ctx.model, messages=messages)
@@ -101,9 +103,8 @@ async def _play(env: Env, interaction: Any) -> None:
 
 def _action(segment: Any, trace: Any) -> Action:
     message, call = segment.messages[-1], trace.calls[-1]
-    reply = message_to_wire(message)
     return Action(
-        reply.get("content"),
+        message.content,
         [{"name": each.name, "arguments": each.arguments} for each in message.tool_calls or ()],
         finish_reason=call.finish_reason,
         completion_tokens=call.usage.completion_tokens if call.usage else None,

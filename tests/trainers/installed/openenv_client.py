@@ -28,6 +28,6 @@ async def play_group():
 
 with client().sync() as blocking:
     blocking.reset(task_id=job["task_id"])
-    gave_up = blocking.step(CallToolAction(tool_name="submit"))
+    gave_up = blocking.step(CallToolAction(tool_name="submit", arguments=job["no_answer"]))
 
 json.dump({"group": asyncio.run(play_group()), "gave_up": dataclasses.asdict(gave_up)}, sys.stdout)

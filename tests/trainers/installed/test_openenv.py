@@ -19,6 +19,7 @@ def test_each_step_pays_what_env_step_does(name, actions, task_id, tmp_path):
     with serving(name, "openenv", tmp_path, "--actions", actions, token=TOKEN) as served:
         headers = {"Authorization": f"Bearer {TOKEN}"}
         job = {"url": served.url, "headers": headers, "task_id": task_id, "replies": replies}
+        job["no_answer"] = {"answer": "nobody"} if name == "search" else {}
         seen = json.loads(subprocess.check_output(CLIENT, input=json.dumps(job), text=True))
 
     recorded = served.episodes()

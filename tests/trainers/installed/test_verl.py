@@ -48,7 +48,7 @@ def spelled(replies):
 @pytest.fixture
 def generate(tmp_path):
     TOKENIZER.save_pretrained(tmp_path)
-    tiny_model(TOKENIZER).config.save_pretrained(tmp_path)
+    tiny_model(TOKENIZER).save_pretrained(tmp_path)
 
     async def run(scripts, name, task_id, prompt_length=8192, response_length=16_384, **arguments):
         entry = {"_target_": "sandgym.trainers.verl.AgentLoop", "env": name, "arguments": arguments}
