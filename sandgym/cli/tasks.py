@@ -76,7 +76,7 @@ def check(
 
     Both are played twice under each action space. The exit status is 1 if any task has a problem.
     """
-    from sandgym.rollouts.check import TaskCheck, check_tasks
+    from sandgym.rollouts.check import TaskCheck, check_tasks, reference_needs_terminal
 
     started, chosen = time.monotonic(), _choose(_load(sources, tasks), ids, limit)
     done: list[TaskCheck] = []
@@ -94,11 +94,14 @@ def check(
         )
     problems = {result.id: result.problems for result in done if result.problems}
     passed, seconds = len(done) - len(problems), round(time.monotonic() - started, 1)
+    scripts = sum(map(reference_needs_terminal, chosen))
     if as_json:
-        counts = {"tasks": len(done), "passed": passed, "failed": len(problems)}
+        counts = {"tasks": len(done), "passed": passed, "failed": len(problems), "terminal_only": scripts}
         print_json(counts | {"problems": problems, "seconds": seconds})
     else:
         print(f"{passed:,} of {_counted(len(done), 'task')} passed, in {seconds} s.")
+        if scripts:
+            print(f"References that are scripts, and so were played only in the terminal: {scripts:,}.")
     raise typer.Exit(1 if problems else 0)
 
 

@@ -57,6 +57,11 @@ def check_tasks(
     return checks
 
 
+def reference_needs_terminal(task: Task) -> bool:
+    """Whether the reference is only a script, which the MCP tools cannot run."""
+    return isinstance(task, CodingTask) and bool(task.solve_command) and not task.solution
+
+
 def _try_sandbox(env: Env) -> None:
     """A machine that has no sandbox is one set-up fault, not a problem of every task."""
     if env.sandbox is not None and not all(_has_own_image(task) for task in env.tasks):
@@ -71,8 +76,10 @@ def _has_own_image(task: Task) -> bool:
 def _check(task: Task, envs: list[Env], repeats: int) -> TaskCheck:
     if isinstance(task, CodingTask) and not (task.solution or task.solve_command):
         return TaskCheck(task.id, ["It has no reference solution."])
+    able = [env for env in envs if env.settings.actions == "terminal" or not reference_needs_terminal(task)]
     try:
-        solved, idle = ([_play(env, name, task) for env in envs * repeats] for name in ("oracle", "noop"))
+        solved = [_play(env, "oracle", task) for env in able * repeats]
+        idle = [_play(env, "noop", task) for env in envs * repeats]
     except SetupError as error:
         return TaskCheck(task.id, [f"It cannot be played: {error}"])
     problems = [*_located(solved, _reference_problems), *_located(idle, _idle_problems)]

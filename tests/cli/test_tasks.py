@@ -36,6 +36,17 @@ def test_a_set_up_fault_is_one_message(command, arguments, cause):
 
 
 @pytest.mark.sandbox
+def test_a_reference_that_is_a_script_is_checked_in_the_terminal_and_counted(command, tmp_path):
+    for name, script in {"right": "echo 2 > n", "wrong": "echo 3 > n"}.items():
+        task = CodingTask(
+            id=name, prompt="Write 2.", files={"n": "1"}, test_command="grep 2 n", solve_command=script
+        )
+        write_task_folder(task, tmp_path / name)
+    result = json.loads(command("tasks", "check", tmp_path, "--repeats", 1, "--json").stdout)
+    assert (result["passed"], result["terminal_only"], list(result["problems"])) == (1, 2, ["wrong"])
+
+
+@pytest.mark.sandbox
 def test_generated_tasks_pass_the_check_and_an_unsound_one_fails_it(command, tmp_path):
     out = tmp_path / "out"
     made = command("tasks", "generate", lay_down(tmp_path / "shop"), "--out", out, "--count", 1, "--json")
