@@ -1,5 +1,6 @@
 """The manual stays true: its code runs, its links lead somewhere, and it lists every public name."""
 
+import importlib
 import re
 import subprocess
 import sys
@@ -44,3 +45,14 @@ def test_the_readme_has_a_training_loop_and_lists_every_page():
 def test_every_public_name_imports_and_is_listed():
     listed = (ROOT / "docs" / "api.md").read_text()
     assert [name for name in sandgym.__all__ if not (getattr(sandgym, name) and f"`{name}" in listed)] == []
+
+
+def test_every_listed_name_of_a_module_exists():
+    rows = re.findall(
+        r"^\| `(sandgym\.[\w.]+)` \| (.+) \|$", (ROOT / "docs" / "api.md").read_text(), re.MULTILINE
+    )
+    assert len(rows) > 10
+    for module, names in rows:
+        if not module.startswith("sandgym.trainers."):  # Those need their trainers: make test-trainers.
+            found = importlib.import_module(module)
+            assert [name for name in re.findall(r"`(\w+)`", names) if not hasattr(found, name)] == []
