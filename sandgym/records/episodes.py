@@ -14,14 +14,31 @@ from sandgym.records.verdicts import Change, Finding
 ActionSpaceName = Literal["mcp", "terminal"]
 BudgetShape = Literal["cutoff", "ceiling", "target"]
 
-_TASK_KINDS: dict[str, type[Task]] = {"coding": CodingTask, "search": SearchTask}
+
+class _OwnTask(Task, extra="allow"):
+    pass
+
+
+class _OwnCodingTask(CodingTask, extra="allow"):
+    pass
+
+
+class _OwnSearchTask(SearchTask, extra="allow"):
+    pass
+
+
+_TASK_KINDS: dict[str, tuple[type[Task], type[Task]]] = {
+    "coding": (CodingTask, _OwnCodingTask),
+    "search": (SearchTask, _OwnSearchTask),
+}
 
 
 def _stored_task(task: object) -> object:
     """Keep the fields of a user's subclass as attributes, so that reading a run imports no user code."""
     if not isinstance(task, dict):
         return task
-    return _TASK_KINDS.get(task.get("kind", ""), Task).model_validate(task, extra="allow")
+    plain, extended = _TASK_KINDS.get(task.get("kind", ""), (Task, _OwnTask))
+    return (plain if task.keys() <= plain.model_fields.keys() else extended).model_validate(task)
 
 
 def _plain_state(state: object) -> object:

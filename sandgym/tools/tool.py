@@ -77,8 +77,11 @@ class Tool(Decorated):
     def _validate(self, arguments: dict[str, Any]) -> dict[str, Any]:
         if self.schema is not None:
             import jsonschema
+            import referencing
 
-            validator = jsonschema.validators.validator_for(self.schema)(self.schema)
+            # The default registry would fetch any URL that a schema refers to.
+            kind = jsonschema.validators.validator_for(self.schema)
+            validator = kind(self.schema, registry=referencing.Registry())
             problems = [(error.path, error.message) for error in validator.iter_errors(arguments)]
             if not problems:
                 return arguments
