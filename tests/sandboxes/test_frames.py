@@ -1,14 +1,16 @@
+import ast
 import json
 import random
 import socket
 import struct
 import threading
+from pathlib import Path
 
 import pytest
 
 from sandgym.records import HarnessError
 from sandgym.records.text import cut
-from sandgym.sandboxes import SandboxConfig
+from sandgym.sandboxes import SandboxConfig, guest
 from sandgym.sandboxes.baseline import Baseline
 from sandgym.sandboxes.box import Box
 from sandgym.sandboxes.channel import Channel
@@ -131,3 +133,10 @@ def test_a_broken_reply_is_our_fault_and_ends_the_sandbox(reply):
         for _ in range(2):
             with pytest.raises(HarnessError):
                 box.run("true")
+
+
+def test_the_guest_is_written_for_python_3_9():
+    sources = list(Path(guest.__file__).parent.glob("*.py"))
+    assert len(sources) > 10
+    for source in sources:
+        ast.parse(source.read_text(), feature_version=(3, 9))

@@ -33,7 +33,8 @@ if TYPE_CHECKING:
 
 COARSE_CLOCK = 5  # The one that file times are taken from.
 _DIGEST_SIZE = 20
-_LONGEST_PATH = 2048
+#: A folder deeper than this counts as one odd file, which keeps the longest listing within a frame.
+_LONGEST_PATH = 1024
 _QUIETLY = os.O_RDONLY | os.O_NOFOLLOW | os.O_NOATIME | os.O_NONBLOCK
 
 
