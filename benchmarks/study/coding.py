@@ -103,8 +103,9 @@ def measure(episode):
     }
 
 
-def make_env(tasks, rewards):
-    return gym.make("sandgym/Coding-v0", tasks=tasks, rewards=rewards, max_turns=MAX_TURNS, on_error="raise")
+def make_env(tasks, rewards, sandbox="auto"):
+    settings = {"sandbox": sandbox, "max_turns": MAX_TURNS, "on_error": "raise"}
+    return gym.make("sandgym/Coding-v0", tasks=tasks, rewards=rewards, **settings)
 
 
 STUDY = Study(

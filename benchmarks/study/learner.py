@@ -14,8 +14,6 @@ from typing import NamedTuple
 
 import sandgym
 
-SEEDS = (0, 1, 2, 3, 4)
-
 
 class Candidate(NamedTuple):
     calls: list[dict]
@@ -124,7 +122,7 @@ def run(study, arm, seed):
     return {"curve": curve, "held_out": final, "weights": dict(policy.weights)}
 
 
-def run_all(study, workers, seeds=SEEDS):
+def run_all(study, workers, seeds):
     """For each arm, one run a seed."""
     with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn")) as pool:
         jobs = {name: [pool.submit(run, study, arm, s) for s in seeds] for name, arm in study.arms.items()}

@@ -160,6 +160,7 @@ STUDY = Study(
         ("evidence, merged", "outcome"),
         ("evidence, turn-level", "outcome"),
         ("evidence, turn-level", "evidence, merged"),
+        ("merged, with forfeit", "outcome"),
         ("merged, with forfeit", "evidence, merged"),
     ),
     groups=150,
