@@ -29,14 +29,17 @@ def observe(turn: Turn, settings: Settings) -> None:
 
 
 def plain_wording(result: ToolResult) -> str:
-    """The output as it is, with a note if a command failed or nothing was printed."""
+    """The output as it is, with a note if a command failed, ended its shell, or printed nothing."""
+    notes = []
     if result.timed_out:
-        note = "[timed out, and stopped]"
+        notes.append("[timed out, and stopped]")
     elif result.exit_code:
-        note = f"[exit code {result.exit_code}]"
-    else:
+        notes.append(f"[exit code {result.exit_code}]")
+    if result.shell_ended:
+        notes.append("[a new shell starts, in the same folder and with the same exported variables]")
+    if not notes:
         return result.output or "[no output]"
-    return result.output + ("\n" if result.output and not result.output.endswith("\n") else "") + note
+    return "\n".join([result.output.removesuffix("\n"), *notes] if result.output else notes)
 
 
 def _information(result: ToolResult) -> str:

@@ -114,6 +114,7 @@ class Toolbox:
             exit_code=ran.exit_code,
             timed_out=ran.timed_out,
             truncated=ran.truncated,
+            shell_ended=ran.shell_ended,
             evidence=[passage for _, result in self._nested for passage in result.evidence],
             nested=[(call, result.model_copy(update={"evidence": []})) for call, result in self._nested],
         )

@@ -70,6 +70,8 @@ class ToolResult(BaseModel):
     exit_code: int | None = None
     timed_out: bool = False
     truncated: bool = False
+    shell_ended: bool = False
+    """Whether the next command gets a new shell, which keeps only the folder and the exported variables."""
     evidence: list[Passage] = []
     """What a retrieval returned and the agent could see, in the observation as finally cut."""
     nested: list[tuple[ToolCall, "ToolResult"]] = []

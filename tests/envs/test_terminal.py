@@ -17,8 +17,7 @@ def env(shop):
 
 def test_a_commands_status_is_in_the_result_and_the_observation(env):
     observation, _, _, _, info = env.step("printf out; exit 3")
-    assert observation.startswith("out")
-    assert observation.endswith("\n[exit code 3]")
+    assert observation.startswith("out\n[exit code 3]\n[a new shell starts")
     del info["results"][0]["output"]
     assert info["results"] == [
         {"name": "bash", "is_error": True, "exit_code": 3, "timed_out": False, "truncated": False}
