@@ -1,6 +1,8 @@
 """The terminal rules, spelled out as cases: commands in order, and what each must give."""
 
 import json
+import math
+import time
 from pathlib import Path
 from typing import Any
 
@@ -16,11 +18,18 @@ def cases() -> list[dict[str, Any]]:
     return [json.loads(line) for file in files for line in file.read_text("utf-8").splitlines()]
 
 
-def play(case: dict[str, Any], sandbox: Sandbox) -> None:
-    """Raise at the first step that does not give what the case expects."""
+def play(case: dict[str, Any], sandbox: Sandbox, *, timed: bool = False) -> None:
+    """Raise at the first step that does not give what the case expects.
+
+    Only a `timed` play, which needs a quiet machine, holds steps to `max_seconds` and their own timeouts.
+    """
     for step in case["steps"]:
         expected = {"timed_out": False, **step["expect"]}
-        result = sandbox.run(step["run"], step.get("timeout", 10) * (1 if expected["timed_out"] else _SLACK))
+        deadline = time.monotonic() + expected.pop("max_seconds", math.inf)
+        slack = 1 if timed or expected["timed_out"] else _SLACK
+        result = sandbox.run(step["run"], step.get("timeout", 10) * slack)
+        if timed and time.monotonic() > deadline:
+            raise AssertionError(f"{step['run'][:200]!r} took over {step['expect']['max_seconds']} s")
         if broken := [rule for rule, value in expected.items() if not _holds(result, rule, value)]:
             raise AssertionError(f"{step['run'][:200]!r} got {broken} wrong: {str(result)[:500]}")
 
@@ -33,6 +42,4 @@ def _holds(result: CommandResult, rule: str, value: Any) -> bool:
             return not any(text in result.output for text in value)
         case "max_chars":
             return bool(len(result.output) <= value)
-        case "max_seconds":
-            return True  # A step that waited for what it should not would have timed out.
     return bool(getattr(result, rule) == value)
