@@ -126,3 +126,8 @@ STUDY = Study(
     targets=(0.9,),
     plotted=("success", "collateral", "collateral, clear", "collateral, vague"),
 )
+
+#: Added after the first results, in which the blanket edit took over before the precise one was learned.
+WARM_STUDY = STUDY._replace(
+    start=(("edit the named line", 3.0), ("submit after an edit", 2.0)), groups=32, held_out=16, window=8
+)
