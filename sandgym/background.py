@@ -4,12 +4,14 @@ Blocking calls hand their coroutines to the loop, so they also work where one al
 """
 
 import asyncio
+import collections
+import contextlib
 import functools
 import inspect
 import os
 import queue
 import threading
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from concurrent.futures import Future
 from typing import Any, TypeVar
 
@@ -71,6 +73,24 @@ def in_thread(function: Callable[..., T], /, *args: Any, **kwargs: Any) -> Futur
         threading.Thread(target=_work, args=(jobs,), name="sandgym-worker", daemon=True).start()
     jobs.put((future, functools.partial(function, *args, **kwargs)))
     return future
+
+
+def in_threads(function: Callable[[Any], T], items: Iterable[Any], at_once: int) -> list[T]:
+    """`function` of each item, in order, with so many running at once. After Ctrl-C no more are started."""
+    calls: list[_Job] = [(Future(), functools.partial(function, item)) for item in items]
+    waiting = collections.deque(calls)
+
+    def work() -> None:
+        with contextlib.suppress(IndexError):
+            while True:
+                _run(*waiting.popleft())
+
+    try:
+        for _ in range(min(max(at_once, 1), len(calls))):
+            in_thread(work)
+        return [future.result() for future, _ in calls]
+    finally:
+        waiting.clear()
 
 
 def _work(jobs: queue.SimpleQueue[_Job]) -> None:

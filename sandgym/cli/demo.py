@@ -8,7 +8,8 @@ from rich.table import Table
 from sandgym.cli.output import AsJson, console, new_app, print_json, printable
 from sandgym.envs.factory import make_env
 from sandgym.records import Episode
-from sandgym.rollouts.scripted import LABEL, play_scripted
+from sandgym.rollouts.folders import SCRIPTED_NOTE
+from sandgym.rollouts.scripted import play_scripted
 
 app = new_app()
 
@@ -29,11 +30,11 @@ def demo(
                 played = {agent: play_scripted(env, policy, task_id) for agent, policy in _AGENTS.items()}
             rows += [{"env": name, "agent": agent} | _row(episode) for agent, episode in played.items()]
     if as_json:
-        print_json({"note": LABEL, "episodes": rows})
+        print_json({"note": SCRIPTED_NOTE, "episodes": rows})
         return
     for name in _TASKS:
         _print_table([row for row in rows if row["env"] == name])
-    console().print(LABEL)
+    console().print(SCRIPTED_NOTE)
 
 
 def _row(episode: Episode) -> dict[str, Any]:

@@ -16,8 +16,6 @@ from sandgym.tools.commands import command_line
 #: Takes the live record, and yields an action a turn. The record has the last result when it is resumed.
 Script = Callable[[Episode], Iterator[Action]]
 
-LABEL = "Scripted policies test the environment. These are not model results."
-
 _LITTER = {
     "reproduce_issue.py": 'print("checking the fix by hand")\n',
     "NOTES.md": "# Notes\n\nWhat I changed, and some ideas for later.\n",

@@ -13,7 +13,7 @@ import sysconfig
 from pathlib import Path
 
 from sandgym.sandboxes.layout import AGENT_ID, HOME
-from sandgym.sandboxes.locks import cache_folder, only_builder
+from sandgym.sandboxes.locks import only_builder, own_folder
 
 FOLDER = "/opt/python"
 
@@ -59,7 +59,7 @@ def _name() -> str:
 
 def environment() -> Path:
     """A virtual environment to mount at `FOLDER`, made on first use. Its `etc` holds files for /etc."""
-    folder = cache_folder() / _name()
+    folder = own_folder() / _name()
     if not folder.exists():
         with only_builder(folder.name):
             if not folder.exists():

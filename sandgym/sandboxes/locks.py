@@ -9,8 +9,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-import platformdirs
-
+from sandgym.reading.cache import cache_folder
 from sandgym.records import SetupError
 
 _START_SLOTS = min(16, max(4, os.cpu_count() or 1))
@@ -18,15 +17,15 @@ _LONGEST_WAIT_FOR_A_SLOT = 30.0
 _slots: dict[int, queue.SimpleQueue[int]] = {}
 
 
-def cache_folder() -> Path:
-    """A folder of this user's for locks and things built once, also where the home folder is read-only."""
+def own_folder() -> Path:
+    """Where locks and things built once go: the cache, or a temporary folder if that is not ours to write."""
     fallback = Path(tempfile.gettempdir(), f"sandgym-{os.getuid()}")
-    for folder in (platformdirs.user_cache_path("sandgym"), fallback):
+    for folder in (cache_folder().absolute(), fallback):
         with contextlib.suppress(OSError):
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             if folder.stat().st_uid == os.getuid() and os.access(folder, os.W_OK):
                 return folder
-    raise SetupError("sandgym has no folder to write in. Set XDG_CACHE_HOME to one.")
+    raise SetupError("sandgym has no folder to write in. Set SANDGYM_CACHE to one.")
 
 
 @contextlib.contextmanager
@@ -34,7 +33,7 @@ def only_builder(name: str) -> Iterator[None]:
     """Wait until no other thread or process is building `name`."""
     import filelock
 
-    with filelock.FileLock(cache_folder() / f"{name}.lock"):
+    with filelock.FileLock(own_folder() / f"{name}.lock"):
         yield
 
 
@@ -48,7 +47,7 @@ def start_slot() -> Iterator[None]:
     slot = slots.get()
     try:
         # A forked child does not inherit this kind of lock. It holds between processes, the queue within one.
-        with open(cache_folder() / f"start-{slot}.lock", "wb") as file:
+        with open(own_folder() / f"start-{slot}.lock", "wb") as file:
             deadline = time.monotonic() + _LONGEST_WAIT_FOR_A_SLOT  # The holder may have been suspended.
             while time.monotonic() < deadline:
                 try:

@@ -7,9 +7,9 @@ import os
 import resource
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
 from typing import Literal, NamedTuple
 
+from sandgym.background import in_threads
 from sandgym.records import HarnessError, SandgymError, SetupError, WreckedError
 from sandgym.sandboxes.backends import Backend, choose
 from sandgym.sandboxes.box import Box
@@ -56,9 +56,7 @@ class Pool:
             for channel in stale:
                 del self._idle[channel]
             self._last_single_use = {kind: at for kind, at in self._last_single_use.items() if at > cutoff}
-        if stale:
-            with ThreadPoolExecutor(8) as threads:  # The engine takes a fifth of a second for each.
-                threads.map(lambda channel: channel.drop(HarnessError("The sandbox was idle.")), stale)
+        in_threads(_drop, stale, at_once=8)  # The engine takes a fifth of a second for each.
 
     def _take(self, kind: _Kind) -> Channel | None:
         while True:
@@ -112,6 +110,13 @@ class Pool:
             self._last_single_use[kind] = time.monotonic()
         if again:
             threading.Thread(target=prepare, name="sandgym-start", daemon=True).start()
+
+
+def _drop(channel: Channel) -> None:
+    try:
+        channel.drop(HarnessError("The sandbox was idle."))
+    except Exception as error:  # The others must still be ended.
+        _log.debug("An idle sandbox did not end cleanly. %s", error)
 
 
 def _start(kind: _Kind) -> Channel:

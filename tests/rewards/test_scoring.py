@@ -1,9 +1,11 @@
 import asyncio
+import signal
 import threading
 
 import pytest
 
 import sandgym
+from sandgym.background import in_thread
 from sandgym.records import WreckedError
 from sandgym.rewards.hooks import success
 from tests.envs import shop
@@ -52,6 +54,30 @@ def test_deferred_hooks_run_together_at_the_end_and_are_credited_to_their_turns(
     assert [step[1] for step in steps] == [0.0, 0.0, 7.0]
     assert [turn.rewards["late"] for turn in env.episode.turns] == [1, 2, 3]
     assert env.episode.reward == 7.0
+
+
+def test_a_hook_that_sets_a_signal_in_a_worker_thread_is_named_and_pays_no_zero():
+    @sandgym.outcome_reward()
+    def alarmed(episode):
+        signal.signal(signal.SIGALRM, signal.getsignal(signal.SIGALRM))
+        return 1
+
+    env, steps = in_thread(play, *PLUMS, extra_rewards=[alarmed]).result()
+    assert env.episode.reward is None
+    assert "'alarmed' raised ValueError: signal only works in main thread" in steps[-1][4]["unscored"]
+
+
+def test_a_hundred_hooks_that_queue_for_two_workers_are_all_scored():
+    workers = threading.Semaphore(2)
+
+    @sandgym.turn_reward(deferred=True)
+    def queued(turn, episode):
+        with workers:
+            threading.Event().wait(0.01)
+        return len(episode.turns)
+
+    env, _ = play(*[call("leaflet")] * 99, SUBMIT, extra_rewards=[queued], max_turns=100)
+    assert [turn.rewards["queued"] for turn in env.episode.turns] == list(range(1, 101))
 
 
 def test_scoring_again_mends_a_failed_hook_but_not_a_missing_grade():

@@ -20,7 +20,7 @@ with contextlib.ExitStack() as held:
 
 @pytest.fixture(autouse=True)
 def _own_cache(tmp_path, monkeypatch):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.setenv("SANDGYM_CACHE", str(tmp_path))
 
 
 def test_only_so_many_threads_start_a_sandbox_at_once():
@@ -56,7 +56,15 @@ def test_a_start_waits_for_other_processes_and_not_for_dead_ones():
     assert started.wait(60)
 
 
+def test_locks_lie_in_the_cache_that_the_user_names(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("SANDGYM_CACHE", "mine")
+    with locks.only_builder("thing"):
+        assert (tmp_path / "mine/thing.lock").exists()
+    assert locks.own_folder().is_absolute()
+
+
 def test_a_home_folder_that_cannot_be_written_is_no_obstacle(tmp_path, monkeypatch):
-    monkeypatch.setenv("XDG_CACHE_HOME", "/dev/null/cache")
+    monkeypatch.setenv("SANDGYM_CACHE", "/dev/null/cache")
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
-    assert locks.cache_folder().parent == tmp_path
+    assert locks.own_folder().parent == tmp_path

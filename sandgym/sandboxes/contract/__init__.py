@@ -2,9 +2,9 @@
 
 import functools
 from collections.abc import Callable, Collection
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
+from sandgym.background import in_threads
 from sandgym.sandboxes.contract import methods, terminal
 from sandgym.sandboxes.protocol import Sandbox
 
@@ -35,8 +35,7 @@ def check_sandbox(open_one: Callable[[], Sandbox], unenforced: Collection[str] =
 
     wanted = checks(unenforced)
     heavy = [name for name in wanted if name.startswith("limit-")]
-    with ThreadPoolExecutor(at_once) as threads:
-        failures = "".join(threads.map(attempt, [name for name in wanted if name not in heavy]))
+    failures = "".join(in_threads(attempt, [name for name in wanted if name not in heavy], at_once))
     if failures := failures + "".join(map(attempt, heavy)):
         raise AssertionError(f"The sandbox breaks the contract:\n{failures}")
     return len(wanted)
