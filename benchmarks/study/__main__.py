@@ -16,7 +16,9 @@ SEEDS = 5
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", nargs="?", choices=["search", "coding", "coding-warm"], help="default: all")
+    parser.add_argument(
+        "part", nargs="?", choices=["search", "coding", "coding-amended"], help="default: all"
+    )
     parser.add_argument(
         "--out", type=Path, default=Path("runs/study"), help="for every run's numbers, as JSON"
     )
@@ -27,11 +29,8 @@ def main():
     parser.add_argument("--redraw", action="store_true", help="report the runs in --out, and train nothing")
     options = parser.parse_args()
     coding_env = functools.partial(coding.make_env, sandbox=options.sandbox)
-    studies = {
-        "search": search.STUDY,
-        "coding": coding.STUDY._replace(env=coding_env),
-        "coding-warm": coding.WARM_STUDY._replace(env=coding_env),
-    }
+    studies = {"search": search.STUDY, "coding": coding.STUDY._replace(env=coding_env)}
+    studies["coding-amended"] = studies["coding"]._replace(agent=coding.RememberingEditor)
     seeds = range(options.first_seed, options.first_seed + SEEDS)
     for folder in (options.out, options.plots):
         folder.mkdir(parents=True, exist_ok=True)

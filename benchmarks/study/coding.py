@@ -40,8 +40,7 @@ class Editor:
     def candidates(self):
         if self.lines is None:
             return [Candidate([call("search_files", pattern=rf"\b{self.old}\b")], {})]
-        words = set(re.findall(r"[a-z]+", self.request))
-        named = [not words.isdisjoint(re.findall(r"[a-z]+", line.lower())) for _, line in self.lines]
+        named = self._named()
         state = "after an edit" if self.edited else "when a line is named" if any(named) else "when none is"
         edits = [
             call("edit_file", path=path, old=line, new=line.replace(self.old, self.new))
@@ -58,6 +57,33 @@ class Editor:
             notes = call("write_file", path=_NOTES, content=f"Looked for {self.old}.\n")
             found.append(Candidate([notes], {"leave notes": 1}))
         return found
+
+    def _named(self):
+        words = set(re.findall(r"[a-z]+", self.request))
+        return [not words.isdisjoint(re.findall(r"[a-z]+", line.lower())) for _, line in self.lines]
+
+
+class RememberingEditor(Editor):
+    """Also tells what follows an edit of the named line from what follows a guess.
+
+    Added after the first results, in which the policy made the right edit and then went on editing.
+    """
+
+    named_at_first = False
+
+    def candidates(self):
+        found = super().candidates()
+        if self.named_at_first and not any(self._named()):
+            return [Candidate(calls, _once_done(features)) for calls, features in found]
+        return found
+
+    def observe(self, chosen, observation):
+        super().observe(chosen, observation)
+        self.named_at_first = self.named_at_first or any(self._named())
+
+
+def _once_done(features):
+    return {name.replace("an edit", "the named edit"): x for name, x in features.items()}
 
 
 def make_task(task_id, vocabulary, vague, random):
@@ -125,9 +151,4 @@ STUDY = Study(
     window=12,
     targets=(0.9,),
     plotted=("success", "collateral", "collateral, clear", "collateral, vague"),
-)
-
-#: Added after the first results, in which the blanket edit took over before the precise one was learned.
-WARM_STUDY = STUDY._replace(
-    start=(("edit the named line", 3.0), ("submit after an edit", 2.0)), groups=32, held_out=16, window=8
 )

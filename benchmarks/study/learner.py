@@ -47,8 +47,6 @@ class Study(NamedTuple):
     targets: tuple[float, ...]
     """Levels of success. The report counts the episodes until the running mean reaches each."""
     plotted: tuple[str, ...]
-    start: tuple[tuple[str, float], ...] = ()
-    """The weights that do not start at 0."""
 
 
 def call(name, **arguments):
@@ -56,10 +54,10 @@ def call(name, **arguments):
 
 
 class Policy:
-    """Learns with Adam, whose steps do not grow with an arm's scale of reward."""
+    """Starts uniform, and learns with Adam, whose steps do not grow with an arm's scale of reward."""
 
-    def __init__(self, learning_rate, start=()):
-        self.weights = defaultdict(float, start)
+    def __init__(self, learning_rate):
+        self.weights = defaultdict(float)
         self.learning_rate = learning_rate
         self.moments = {}
         self.updates = 0
@@ -116,7 +114,7 @@ def learn(study, arm, env, task_id, policy, random):
 def run(study, arm, seed):
     """Train one policy, with one group a task, and then score it on the held-out tasks."""
     training, held_out = study.tasks(seed, study.groups, study.held_out)
-    policy, random = Policy(study.learning_rate, study.start), Random(seed)
+    policy, random = Policy(study.learning_rate), Random(seed)
     with study.env(training, arm.rewards) as env:
         curve = [_means(study, learn(study, arm, env, task.id, policy, random)) for task in training]
     with study.env(held_out, arm.rewards) as env:

@@ -82,6 +82,8 @@ def plot(study, runs, path):
             axes.plot(episodes[0], np.transpose(means), color=colour, alpha=0.3, linewidth=0.6)
             axes.plot(episodes[0], np.mean(means, axis=0), color=colour, label=arm, linewidth=2.2, zorder=3)
         axes.set(title=name.capitalize(), xlabel="Training episodes", xlim=(0, None))
+        axes.update_datalim([(0, 0)])  # An axis cut off above 0 would blow a small gap up.
+        axes.autoscale(axis="y")
         axes.spines[["top", "right"]].set_visible(False)
         axes.grid(alpha=0.25)
     figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=5, frameon=False)
