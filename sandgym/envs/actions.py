@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 
 from sandgym.envs.calls import MAX_ACTION, MAX_CALLS, as_data, call_parts, read_call
 from sandgym.envs.parsers import FORMS, Parser
-from sandgym.records import Action, ParseError, SetupError, ToolCall
+from sandgym.records import Action, HarnessError, ParseError, SetupError, ToolCall
 from sandgym.records.text import MAX_OUTPUT, cut, well_formed
 
 _CUT_OFF = ("length", "max_tokens", "max_output_tokens", "model_context_window_exceeded")
+_BROKEN_OFF = ("abort", "aborted", "error", "failed", "cancelled")
 _TEXT_BLOCKS = ("text", "output_text", "refusal")
 _THINKING_BLOCKS = ("thinking", "redacted_thinking", "reasoning")
 
@@ -23,7 +24,10 @@ class Reading(NamedTuple):
 
 
 def read_action(given: object, parser: str | Parser) -> Reading:
-    """Whatever a model wrote is read or found malformed. Only a value that is no action at all raises."""
+    """Whatever a model wrote is read or found malformed. What no model wrote raises.
+
+    That is a `SetupError` for a value that is no action, and a `HarnessError` for a server's breakdown.
+    """
     fields = _fields(given)
     calls, problem = _read_calls(fields.pop("calls", ()))
     text = well_formed(fields.pop("text", ""))
@@ -32,6 +36,8 @@ def read_action(given: object, parser: str | Parser) -> Reading:
     if fields.get("reasoning"):
         fields["reasoning"] = well_formed(fields["reasoning"])
     action = Action(text, calls, **fields)
+    if action.finish_reason in _BROKEN_OFF:
+        raise HarnessError(f"The model's server broke off the reply ({action.finish_reason})")
     if action.finish_reason in _CUT_OFF:
         problem = "The reply was cut off at the length limit."
     if not (problem or calls):
@@ -89,6 +95,8 @@ def _fields(given: object) -> dict[str, Any]:
             f"An action is a string, a call, a list of calls, an assistant message, a response or a "
             f"sandgym.Action, not {type(given).__name__}."
         )
+    if "name" not in data and (data.get("error") or data.get("detail") or data.get("object") == "error"):
+        raise HarnessError(f"The model's server sent an error in place of a reply: {data!r:.300}")
     if "choices" in data:
         if len(data["choices"]) != 1:
             raise SetupError(f"The response has {len(data['choices'])} choices: step with one of them.")
@@ -97,6 +105,7 @@ def _fields(given: object) -> dict[str, Any]:
         return _choice(data)
     if isinstance(data.get("output"), list):
         reason = (data.get("incomplete_details") or {}).get("reason")
+        reason = data["status"] if data.get("status") in _BROKEN_OFF else reason
         return _blocks(data["output"]) | {"finish_reason": reason} | _usage(data)
     if "role" in data or "tool_calls" in data or ("content" in data and "name" not in data):
         return _message(data) | _usage(data)
@@ -140,6 +149,8 @@ def _blocks(blocks: Sequence[object]) -> dict[str, Any]:
             thoughts.append(str(block.get("thinking") or ""))
         elif kind == "message":
             texts.append(_message(block)["text"])
+        elif isinstance(block, Mapping) and "role" in block:
+            raise SetupError("An action is one assistant message, not a list of messages.")
         else:
             calls.append(block)
     return {"text": "".join(texts), "reasoning": "".join(thoughts) or None, "calls": calls}

@@ -121,7 +121,29 @@ def test_a_malformed_action_costs_the_turn_and_says_why(shop, action, reason):
     assert len(env.episode.model_dump_json()) < 50_000
 
 
-@pytest.mark.parametrize("action", [None, 3, b"ls", {"role": "user", "content": "hi"}, {"choices": []}])
+@pytest.mark.parametrize(
+    "action",
+    [
+        {"error": {"message": "overloaded"}},
+        {"type": "error", "error": {"type": "overloaded_error"}},
+        {"object": "error", "message": "overloaded"},
+        {"detail": "Not Found"},
+        {"output": [], "status": "failed"},
+        response(message(), "error"),
+        response(message(content="Pa"), "abort"),
+        Action("Pa", finish_reason="abort"),
+    ],
+)
+def test_a_breakdown_of_the_models_server_is_not_scored_as_the_models_reply(shop, action):
+    env = shop()
+    _, reward, terminated, truncated, info = env.step(action)
+    assert (reward, terminated, truncated, env.episode.reward) == (0.0, False, True, None)
+    assert "The model's server" in info["unscored"]
+
+
+@pytest.mark.parametrize(
+    "action", [None, 3, b"ls", {"role": "user", "content": "hi"}, {"choices": []}, [message(native())]]
+)
 def test_what_is_no_action_raises_and_costs_nothing(shop, action):
     env = shop()
     with pytest.raises(SetupError):
