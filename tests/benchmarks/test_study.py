@@ -31,7 +31,7 @@ def test_the_search_study_repeats_exactly_and_is_reported(tmp_path):
 
 @pytest.mark.sandbox
 def test_the_coding_study_meets_successes_and_penalties():
-    study = tiny(coding.STUDY, groups=4)
+    study = tiny(coding.STUDY, groups=4)._replace(agent=coding.RememberingEditor)
     curve = run(study, study.arms["penalty"], 0)["curve"]
     for name in (*study.plotted, "penalty"):
         assert any(group.get(name) for group in curve), name
