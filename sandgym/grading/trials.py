@@ -137,10 +137,7 @@ class Trials:
 
     def _required(self, run: Run) -> set[str]:
         if not self.task.must_pass:
-            listed = (
-                self.reference().having("passed") if self.mode in _UNLISTED and self.task.solution else ()
-            )
-            return {*run.tests, *listed}
+            return {*run.tests, *self._absent(run)}
         required = set()
         for wanted in self.task.must_pass:
             # A function stands for its parametrised cases, and SWE-bench cuts ids off at the first space.
@@ -148,6 +145,16 @@ class Trials:
             found = [] if wanted in run.tests else [name for name in run.tests if name.startswith(starts)]
             required.update(found or [wanted])
         return required
+
+    def _absent(self, run: Run) -> set[str]:
+        """The tests that `run` should have reported and did not, as far as the reference can tell."""
+        # The code under test may supply a test's parameters, and then it can drop the case that fails.
+        may_drop = self.mode == "pytest" and not run.having("failed") and "[" in "".join(run.tests)
+        if not (self.task.solution and (may_drop or self.mode in _UNLISTED)):
+            return set()
+        absent = self.reference().having("passed") - run.tests.keys()
+        # A case that only the reference brings, or whose id changes from run to run, is not owed.
+        return absent & self.baseline().tests.keys() if may_drop and absent else absent
 
     def _run(self, files: Overlay, added: Sequence[str] = (), *, scripted: bool = False) -> Run:
         task = self.task

@@ -136,6 +136,32 @@ def test_passing_only_the_visible_cases_fails_the_hidden_ones(task, body):
     assert verdict.tests["tests/test_calc.py::test_add"] == "passed"
 
 
+def test_a_value_that_raises_when_it_is_read_is_not_a_call_that_raised():
+    test = "import calc, pytest\ndef test_it():\n    with pytest.raises(ValueError):\n        calc.f()\n"
+    task = toy(
+        files={"calc.py": "def f():\n    pass\n", "test_it.py": test},
+        hidden_files={},
+        solution={"calc.py": "def f():\n    raise ValueError\n"},
+    )
+    like_an_array = "class f:\n    def __bool__(self):\n        raise ValueError('ambiguous')\n"
+    verdict = graded(task, {"calc.py": like_an_array})
+    assert (verdict.grading, verdict.success) == ("strong", False)
+
+
+def test_a_case_that_the_code_supplies_may_not_be_dropped_but_the_references_own_are_not_owed():
+    test = (
+        "import pytest\nfrom calc import UNITS\n\n@pytest.mark.parametrize('unit', UNITS)\n"
+        "def test_unit(unit):\n    assert UNITS[unit] > 0\n"
+    )
+    task = toy(
+        files={"calc.py": "UNITS = {'m': 1, 'km': 0}\n", "test_units.py": test},
+        hidden_files={},
+        solution={"calc.py": "UNITS = {'m': 1, 'km': 1000, 'mile': 1609}\n"},
+    )
+    assert_fails(graded(task, {"calc.py": "UNITS = {'m': 1}\n"}))
+    assert graded(task, {"calc.py": "UNITS = {'m': 1, 'km': 1000}\n"}).success
+
+
 @both_modes
 @pytest.mark.parametrize("leave", ["__import__('os')._exit(0)", "__import__('sys').exit(0)"])
 def test_exiting_early_with_status_zero_fails(task, leave):

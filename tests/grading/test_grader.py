@@ -1,7 +1,8 @@
 import pytest
 
 from sandgym.grading.grader import statement
-from sandgym.records import HarnessError
+from sandgym.grading.strong.running import run_suite
+from sandgym.records import HarnessError, WreckedError
 from sandgym.sandboxes import Workspace
 from tests.grading.toy import BUGGY, FIXED, HIDDEN, VISIBLE, graded, toy
 
@@ -103,6 +104,18 @@ def test_a_grader_that_gives_no_verdict_for_anyone_is_our_fault(fields, solution
 def test_tests_that_cannot_be_imported_even_with_the_reference_are_our_fault_with_the_log():
     with pytest.raises(HarnessError, match="no_such_library"):
         graded(with_tests("import no_such_library\ndef test_x(): pass\n"), FIX)
+
+
+@pytest.mark.parametrize(("fatal", "error"), [(b"a * b", WreckedError), (b"def add", HarnessError)])
+def test_tests_that_wreck_the_sandbox_with_the_reference_too_are_our_fault(monkeypatch, fatal, error):
+    def run_or_die(sandbox, *rest):
+        if fatal in sandbox.read("calc.py"):
+            raise WreckedError("out of memory")
+        return run_suite(sandbox, *rest)
+
+    monkeypatch.setattr("sandgym.grading.trials.run_suite", run_or_die)
+    with pytest.raises(error):
+        graded(toy(), {"calc.py": BUGGY.replace("a - b", "a * b")})
 
 
 def test_a_crashed_grader_is_no_way_out_of_tampering():

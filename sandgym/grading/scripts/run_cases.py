@@ -37,18 +37,27 @@ def encode(value: Any) -> Any:
     return ["object", bool(value)]
 
 
+def encode_if_possible(value: Any) -> Any:
+    """An error in encoding is not the call's, and must not satisfy `pytest.raises`."""
+    try:
+        return encode(value)
+    except BaseException:
+        return ["unreadable"]
+
+
 def play(steps: Any, names: Any) -> Any:
     """The value of each expression among `steps`, or `None` if a statement raised."""
     values = []
     for mode, code in steps:
         try:
             value = eval(code, names)
-            if mode == "eval":
-                values.append(encode(value))
         except BaseException as error:
             if mode == "exec":
                 return None
             values.append(["raised", [kind.__name__ for kind in type(error).__mro__]])
+        else:
+            if mode == "eval":
+                values.append(encode_if_possible(value))
     return values
 
 
