@@ -1,10 +1,14 @@
+import contextlib
 import os
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from sandgym.records import CodingTask, File, HarnessError
 from sandgym.sandboxes import SandboxConfig, Workspace, close_idle_sandboxes, open_sandbox
+from sandgym.sandboxes.engine import engine
+from tests.sandboxes.outside import container_of, eventually
 
 pytestmark = pytest.mark.sandbox
 
@@ -144,6 +148,23 @@ def test_many_threads_get_a_sandbox_each_and_leave_no_descriptor(backend):
 
     # The Docker client keeps up to 25 connections.
     assert descriptors_after(8) + 25 * (backend == "docker") >= descriptors_after(60)
+
+
+def test_forty_containers_share_one_client_and_no_network_and_long_commands_hold_up_no_removal():
+    with ThreadPoolExecutor(40) as threads, contextlib.ExitStack() as stack:
+        config = SandboxConfig("docker", reuse=False)
+        boxes = [stack.enter_context(box) for box in threads.map(open_sandbox, [config] * 40)]
+        containers = [container_of(box) for box in boxes]
+        details = list(threads.map(engine().api.inspect_container, containers))
+        assert {found["HostConfig"]["NetworkMode"] for found in details} == {"none"}
+        busy = threading.Barrier(40, timeout=300)
+        for box in boxes[1:]:
+            box.offer(["arrive"])
+            threads.submit(box.run, "arrive; sleep 600", 600, on_command=lambda *_: (str(busy.wait()), 0))
+        busy.wait()
+        boxes[0].close()
+        eventually(lambda: not engine().api.containers(all=True, filters={"id": containers[0]}))
+    close_idle_sandboxes()
 
 
 def test_the_guest_does_not_grow_over_thousands_of_steps(box):
