@@ -11,7 +11,10 @@ import gymnasium as gym
 from sandgym.envs.env import Env
 from sandgym.records import Action, CodingTask, Episode, SearchTask, SetupError, ToolCall
 from sandgym.records.files import as_bytes
+from sandgym.records.text import well_formed
+from sandgym.sandboxes.guest.browse import decode
 from sandgym.tools.commands import command_line
+from sandgym.tools.files import saved_like
 
 #: Takes the live record, and yields an action a turn. The record has the last result when it is resumed.
 Script = Callable[[Episode], Iterator[Action]]
@@ -96,16 +99,32 @@ def _apply_reference(episode: Episode, task: CodingTask) -> Iterator[Action]:
             calls.append(
                 _call("bash", command=f"rm {_quoted(path)}") if terminal else _call("delete_file", path=path)
             )
-        else:
-            calls.append(_write(episode, path, as_bytes(content), executable=path in task.executables))
+            continue
+        data = as_bytes(content)
+        if not terminal and _changes_form(as_bytes(task.files.get(path, b"")), data):
+            calls.append(_call("delete_file", path=path))
+        calls.append(_write(episode, path, data, executable=path in task.executables))
     for start in range(0, len(calls), _FILES_A_TURN):
         yield _act(*calls[start : start + _FILES_A_TURN])
 
 
+def _changes_form(before: bytes, after: bytes) -> bool:
+    """Whether `write_file` gives `after` only in a new file, since it keeps the form of an old one."""
+    return saved_like(before, _text(after)) != after == _text(after).encode()
+
+
+def _text(data: bytes) -> str:
+    try:
+        return data.decode()
+    except UnicodeDecodeError:
+        decoded = decode(data)
+        return well_formed(decoded[0]) if decoded else data.decode(errors="replace")
+
+
 def _write(episode: Episode, path: str, data: bytes, *, executable: bool = False) -> ToolCall:
-    text = data.decode(errors="replace")
     if episode.actions != "terminal":
-        return _call("write_file", path=path, content=text)
+        return _call("write_file", path=path, content=_text(data))
+    text = data.decode(errors="replace")
     if text.encode() == data and text.endswith("\n") and "\0" not in text and "END_OF_FILE" not in text:
         command = f"cat > {_quoted(path)} <<'END_OF_FILE'\n{text}END_OF_FILE"
     else:

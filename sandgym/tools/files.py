@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+from collections import Counter
 from collections.abc import Iterator
 from typing import Annotated
 
@@ -85,9 +86,15 @@ def edit_file(workspace: Workspace, path: str, old: str, new: str) -> str:
 @tool(workspace=True)
 def write_file(workspace: Workspace, path: str, content: str) -> str:
     """Create a file, or replace all that it holds. Missing folders are made."""
+    content, replaced = well_formed(content), b""
+    with contextlib.suppress(OSError):
+        replaced = workspace.sandbox.read(path, confined=True)
+    data = saved_like(replaced, content)
     with _as_tool_error(path):
-        workspace.sandbox.write(path, well_formed(content), confined=True)
-    return f"Wrote {path}."
+        workspace.sandbox.write(path, data, confined=True)
+    if data == content.encode():
+        return f"Wrote {path}."
+    return f"Wrote {path}, keeping its line ends and encoding. To change those, delete it first."
 
 
 @tool(workspace=True)
@@ -99,6 +106,22 @@ def delete_file(workspace: Workspace, path: str) -> str:
 
 
 FILE_TOOLS = (list_files, read_file, search_files, edit_file, write_file, delete_file, run_tests)
+
+
+def saved_like(replaced: bytes, content: str) -> bytes:
+    """`content` with the line ends and encoding of the file that it replaces.
+
+    `read_file` hides both, so an agent that writes back what it read would be charged for reformatting.
+    """
+    text, mark, encoding = decode(replaced) or ("", b"", "utf-8")
+    if content.startswith("\ufeff"):
+        return content.encode()
+    if "\r" in text and "\r" not in content:
+        content = content.replace("\n", Counter(re.findall(_LINE_END, text)).most_common(1)[0][0])
+    try:
+        return mark + content.encode(encoding)
+    except UnicodeEncodeError:
+        return content.encode()
 
 
 @contextlib.contextmanager

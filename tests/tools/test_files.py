@@ -77,6 +77,17 @@ def test_a_file_reads_alike_and_keeps_its_form_however_it_was_saved(workspace, c
     call("edit_file", path="src/a.py", old="\n    return 1\n", new="\n    x = 2\n    return x\n")
     wanted = TEXT.replace("return 1", "x = 2\n    return x")
     assert workspace.sandbox.read("src/a.py") == wanted.replace("\n", ending).encode(encoding)
+    call("write_file", path="src/a.py", content=TEXT)
+    assert workspace.sandbox.read("src/a.py") == TEXT.replace("\n", ending).encode(encoding)
+
+
+def test_a_files_form_can_be_changed_on_purpose(workspace, call):
+    call("write_file", path="b.txt", content="a\r\n")
+    assert workspace.sandbox.read("b.txt") == b"a\r\n"
+    assert "delete it first" in call("write_file", path="b.txt", content="a\n")
+    call("delete_file", path="b.txt")
+    call("write_file", path="b.txt", content="a\n")
+    assert workspace.sandbox.read("b.txt") == b"a\n"
 
 
 def test_an_edit_leaves_mixed_endings_stray_bytes_and_the_mode_alone(workspace, call):
