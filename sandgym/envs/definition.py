@@ -47,6 +47,9 @@ class Definition:
         self._settings = settings
         if not callable(grader):
             raise SetupError("grader must be a function that takes the episode and says if it was solved.")
+        for name, function in (("state", state), ("describe", describe)):
+            if function is not None and not callable(function):
+                raise SetupError(f"{name} must be a function of the task, such as `lambda task: ...`.")
 
         given = [as_server(each) for each in (*tools, *settings.extra_tools)]
         self._servers = [each for each in given if isinstance(each, ToolServer)]

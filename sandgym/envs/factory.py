@@ -52,7 +52,8 @@ def find(path: str) -> Any:
     try:
         module = importlib.import_module(module_name)
     except ModuleNotFoundError as error:
-        raise SetupError(f"{path} cannot be imported: there is no module {error.name!r}.") from error
+        hint = " Leave out the .py." if error.name == module_name and module_name.endswith(".py") else ""
+        raise SetupError(f"{path} cannot be imported: there is no module {error.name!r}.{hint}") from error
     if not hasattr(module, name):
         raise SetupError(f"The module {module_name} has no {name!r}.")
     return getattr(module, name)

@@ -5,7 +5,7 @@ from itertools import groupby
 from typing import Any
 
 from sandgym.envs.settings import Settings
-from sandgym.records import Passage, ToolResult, Turn
+from sandgym.records import Passage, SetupError, ToolResult, Turn
 from sandgym.records.text import well_formed
 
 #: A passage that was cut counts from this many characters on, or from half of it if that is less.
@@ -18,7 +18,10 @@ def observe(turn: Turn, settings: Settings) -> None:
     wording = settings.format_result or (_information if settings.parser == "search-r1" else plain_wording)
     observation, shown = "", []
     for index, result in enumerate(turn.results):
-        text = well_formed(wording(result))
+        text = wording(result)
+        if not isinstance(text, str):
+            raise SetupError(f"format_result must return text, not {type(text).__name__}.")
+        text = well_formed(text)
         if result.evidence:
             turn.results[index] = result.model_copy(update={"evidence": _visible(result.evidence, text)})
         if len(turn.results) > 1:

@@ -55,6 +55,8 @@ def advantages(
     """
     settings = _settings(method, scale, gamma, turn_weight)
     episodes = list(episodes)
+    if wrong := [type(each).__name__ for each in episodes if not isinstance(each, Episode)]:
+        raise SetupError(f"advantages takes episodes, such as env.unwrapped.episode, not {wrong[0]}.")
     _check_group(episodes)
     group = [_rollout(episode) for episode in episodes if episode.unscored is None]
     if _all_equal([each.total for each in group]) and _all_equal([each.outcome for each in group]):

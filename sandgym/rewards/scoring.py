@@ -1,6 +1,7 @@
 """Runs reward hooks over a record. A live episode and a saved one go through the same functions."""
 
 import dataclasses
+import inspect
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -25,6 +26,7 @@ def choose_rewards(hooks: Sequence[object], weights: Mapping[str, float]) -> lis
                 f"{getattr(hook, '__name__', hook)!r} is not a reward: "
                 "decorate it with @sandgym.turn_reward() or @sandgym.outcome_reward()."
             )
+        _check_parameters(hook)
         rewards.append(dataclasses.replace(hook, weight=weights[hook.name]) if hook.name in weights else hook)
     names = Counter(reward.name for reward in rewards)
     for reward in rewards:
@@ -35,6 +37,19 @@ def choose_rewards(hooks: Sequence[object], weights: Mapping[str, float]) -> lis
     if unknown := sorted(set(weights) - set(names)):
         raise SetupError(f"reward_weights names {unknown[0]!r}, but the rewards are: {', '.join(names)}.")
     return rewards
+
+
+def _check_parameters(reward: Reward) -> None:
+    """A hook of the wrong level would otherwise leave every episode unscored."""
+    given = ("turn", "episode") if reward.level == "turn" else ("episode",)
+    try:
+        inspect.signature(reward.function, follow_wrapped=False).bind(*given)
+    except ValueError:  # Some built-in functions state no signature.
+        pass
+    except TypeError:
+        raise SetupError(
+            f"The {reward.level} reward {reward.name!r} must be a function of ({', '.join(given)})."
+        ) from None
 
 
 def score(episode: Episode, rewards: Sequence[Reward]) -> Episode:

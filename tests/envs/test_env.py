@@ -202,6 +202,8 @@ def untyped(text):
         ({"extra_tools": [sandgym.tool(name="add")(echo)]}, "Two tools"),
         ({"extra_tools": [echo], "actions": "terminal"}, "bash builtin"),
         ({"extra_rewards": [len]}, "turn_reward"),
+        ({"extra_rewards": [sandgym.outcome_reward()(cart_size.function)]}, r"function of \(episode\)"),
+        ({"extra_rewards": [sandgym.turn_reward()(lambda episode: 0)]}, r"function of \(turn, episode\)"),
         ({"extra_rewards": [cart_size, cart_size]}, "'cart_size' is taken"),
         ({"reward_weights": {"sucess": 2}}, "the rewards are: success"),
         ({"reward_weights": {"success": float("inf")}}, "not a number"),
@@ -210,6 +212,18 @@ def untyped(text):
 def test_a_bad_setting_is_named_when_the_env_is_made(settings, said):
     with pytest.raises(SetupError, match=said):
         shop_module.make(**settings)
+
+
+def test_a_value_of_the_wrong_kind_is_named(shop):
+    for name in ("state", "describe"):
+        with pytest.raises(SetupError, match=f"{name} must be a function"):
+            sandgym.Env([sandgym.Task(id="t")], [], bool, **{name: {"n": 0}})
+    with pytest.raises(SetupError, match="format_result must return text"):
+        shop(format_result=lambda result: None).step(call("add", item="pear"))
+    with pytest.raises(SetupError, match="takes episodes"):
+        sandgym.advantages([1.0, 0.0], method="grpo")
+    with pytest.raises(SetupError, match="Leave out the"):
+        sandgym.make_env("tests.envs.shop.py:make")
 
 
 @pytest.mark.parametrize(
