@@ -35,7 +35,7 @@ class Settings(BaseModel):
     allowed_tools: list[str] | None = None
     sandbox: Annotated[pydantic.InstanceOf[SandboxConfig], BeforeValidator(SandboxConfig.of)] = Field(
         default="auto", validate_default=True
-    )  # type: ignore[assignment]
+    )
 
     max_turns: PositiveInt | None = 30
     max_seconds: Seconds | None = None
