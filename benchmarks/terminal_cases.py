@@ -20,7 +20,6 @@ for case in cases:
         except AssertionError as error:
             failed += 1
             print(f"{case['id']}: {error}")
-print(
-    f"{len(cases) - failed} of {len(cases)} pass; {len(terminal.cases()) - len(cases)} need a limit that is lacking"
-)
+left_out = len(terminal.cases()) - len(cases)
+print(f"{len(cases) - failed} of {len(cases)} pass; {left_out} need a limit that is lacking")
 sys.exit(bool(failed))
