@@ -90,3 +90,13 @@ def test_a_back_end_of_ones_own_is_named_by_its_dotted_path():
         assert box.run("echo $MINE").output == "yes\n"
     with pytest.raises(SetupError, match="cannot be loaded"):
         open_sandbox("no_such_module:launch")
+
+
+def launcher_with_an_init(layout):
+    launch = bubblewrap.launch(layout)
+    return dataclasses.replace(launch, command=[word for word in launch.command if word != "--as-pid-1"])
+
+
+def test_a_guest_that_shares_its_process_namespace_refuses_to_start():
+    with pytest.raises(SetupError, match="must be PID 1"):
+        open_sandbox("tests.sandboxes.test_contract:launcher_with_an_init")

@@ -142,6 +142,8 @@ class Guest:
 
 def main(sources: dict[str, str]) -> None:
     """Serve until the stream closes."""
+    if os.getpid() != 1:  # It signals every process in sight and empties /tmp.
+        sys.exit("The guest must be PID 1 of a process namespace of its own.")
     kernel = Kernel()
     kernel.seal(b"sandgym-guest")
     for number in signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP, signal.SIGPIPE, signal.SIGXFSZ}:
