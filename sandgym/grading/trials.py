@@ -13,7 +13,6 @@ from sandgym.grading.strong.suites import Suite, make_suite
 from sandgym.records import CodingTask, HarnessError, WreckedError
 from sandgym.records.text import cut
 from sandgym.sandboxes import Workspace
-from sandgym.sandboxes.protocol import Sandbox
 
 IN_PLACE = "harbor, in the agent's sandbox (forgeable)"
 
@@ -170,7 +169,8 @@ class Trials:
                 if self.mode == IN_PLACE and scripted and task.solve_command:
                     solve(copy, task)
                 else:
-                    _lay(sandbox, task, {**files, **tests})
+                    # With the fixed, old mtime, what was built from the baseline would pass for up to date.
+                    sandbox.apply({**files, **tests}, fresh=bool(task.setup or task.workdir))
             except OSError as error:
                 return Run({}, "crashed", f"The files do not fit in the sandbox: {error}")
             if suite:
@@ -180,12 +180,3 @@ class Trials:
             if self.mode == "pytest":
                 return run_pytest(sandbox, task, added)
             return run_command(sandbox, task, self.mode)
-
-
-def _lay(sandbox: Sandbox, task: CodingTask, files: Overlay) -> None:
-    sandbox.apply(files)
-    if task.setup or task.workdir:
-        # Files are laid with a fixed, old mtime, so what was built from the baseline would pass for fresh.
-        paths = "\0".join(f"./{path}" for path, file in files.items() if file and file.mode != "symlink")
-        sandbox.write("/tmp/.laid", paths.encode(errors="surrogateescape"))
-        sandbox.execute("xargs -0 -r touch < /tmp/.laid")

@@ -124,11 +124,11 @@ class Box:
         """Delete a file, a symlink or an empty folder of the workspace, as the agent."""
         self.ask("delete", path=checked(path))
 
-    def apply(self, files: Mapping[str, File | None]) -> None:
-        """Lay down files with a fixed mtime, or delete them, replacing whatever is in the way."""
+    def apply(self, files: Mapping[str, File | None], *, fresh: bool = False) -> None:
+        """Lay down or delete files, whatever is in the way. Their mtime is fixed, or if `fresh`, now."""
         for batch in _batches(files):
             entries = [(path, file.mode, len(file.data)) if file else (path, None, 0) for path, file in batch]
-            self.ask("apply", b"".join(file.data for _, file in batch if file), entries=entries)
+            self.ask("apply", b"".join(file.data for _, file in batch if file), entries=entries, fresh=fresh)
 
     def copy_into(self, other: "Box") -> None:
         """Give a new sandbox this one's files, folder, exported variables and commands."""

@@ -131,3 +131,10 @@ def test_a_task_that_cannot_be_laid_down_is_a_set_up_fault(backend):
         large.model_copy(update={"memory_mb": 256}), SandboxConfig(backend, memory_mb=64)
     ) as roomy:
         assert len(roomy.paths()) == 20
+
+
+def test_a_fresh_file_is_newer_than_one_made_a_moment_before(box):
+    for _ in range(30):
+        box.write("built", "")
+        box.apply({"source": File(b"")}, fresh=True)
+        assert box.run("test source -nt built").exit_code == 0

@@ -6,6 +6,7 @@ import contextlib
 import errno
 import os
 import stat
+import time
 
 from .frames import MAX_BODY
 from .processes import Agent
@@ -69,18 +70,19 @@ class Files:
             path = os.path.join(self.resolve(folder, True), name)
             (os.rmdir if stat.S_ISDIR(os.lstat(path).st_mode) else os.unlink)(path)
 
-    def apply(self, entries: list[tuple[str, str | None, int]], body: bytes) -> None:
+    def apply(self, entries: list[tuple[str, str | None, int]], body: bytes, fresh: bool) -> None:
         """Lay down or delete files, given as (path, mode, size), whatever is in the way."""
+        # Not the kernel's own stamp: its clock is coarse, and `make` takes a tie for up to date.
+        times = (time.time_ns(),) * 2 if fresh else FIXED_TIME
         folders: dict[str, bool] = {}  # Those known to be real folders, and whether we made them.
         content, start = memoryview(body), 0
-        owner = (self._agent.uid, self._agent.gid)
         for path, mode, size in entries:
             try:
                 if mode is None:
                     self._discard(path)
                     folders.clear()
                 else:
-                    self._lay(path, mode, content[start : start + size], folders, owner)
+                    self._lay(path, mode, content[start : start + size], folders, times)
             except OSError as error:
                 raise OSError(error.errno, error.strerror, path) from None
             start += size
@@ -89,9 +91,9 @@ class Files:
                 os.utime(folder, ns=FIXED_TIME)
 
     def _lay(
-        self, path: str, mode: str, data: memoryview, folders: dict[str, bool], owner: tuple[int, int]
+        self, path: str, mode: str, data: memoryview, folders: dict[str, bool], times: tuple[int, int]
     ) -> None:
-        whole = os.path.join(self._agent.workdir, path)
+        whole, owner = os.path.join(self._agent.workdir, path), (self._agent.uid, self._agent.gid)
         if not self._make_way(os.path.dirname(whole), folders, owner):
             if os.path.isdir(whole):
                 folders.clear()
@@ -100,7 +102,7 @@ class Files:
         if mode == "symlink":
             os.symlink(bytes(data), whole)
             os.lchown(whole, *owner)
-            os.utime(whole, ns=FIXED_TIME, follow_symlinks=False)
+            os.utime(whole, ns=times, follow_symlinks=False)
             return
         descriptor = os.open(
             whole, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o755 if mode == "executable" else 0o644
@@ -108,7 +110,7 @@ class Files:
         try:
             write_all(descriptor, data)
             os.fchown(descriptor, *owner)
-            os.utime(descriptor, ns=FIXED_TIME)
+            os.utime(descriptor, ns=times)
         finally:
             os.close(descriptor)
 

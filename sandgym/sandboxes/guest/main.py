@@ -86,8 +86,8 @@ class Guest:
             lambda: browse(self._agent.workdir, start, Caches(caches), **query), timeout, limit
         )
 
-    def do_apply(self, body: bytes, entries: list[tuple[str, str | None, int]]) -> Frame:
-        self._files.apply(entries, body)
+    def do_apply(self, body: bytes, entries: list[tuple[str, str | None, int]], fresh: bool) -> Frame:
+        self._files.apply(entries, body, fresh)
         return _DONE
 
     def do_mark(self, body: bytes, caches: Rules, to_keep: bool) -> Frame:
