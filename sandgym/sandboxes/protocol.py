@@ -70,8 +70,8 @@ class Sandbox(Protocol):
     def write(self, path: str, data: str | bytes) -> None:
         """Write a file as the agent, making its folders."""
 
-    def apply(self, files: Mapping[str, File | None]) -> None:
-        """Lay down files with a fixed mtime, or delete them (`None`), replacing whatever is in the way."""
+    def apply(self, files: Mapping[str, File | None], *, fresh: bool = False) -> None:
+        """Lay down or delete (`None`) files, whatever is in the way. Their mtime is fixed unless `fresh`."""
 
     def close(self) -> None:
         """Give the sandbox up. Closing twice is harmless."""

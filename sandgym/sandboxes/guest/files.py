@@ -58,7 +58,7 @@ class Files:
                 raise
             finally:
                 os.close(descriptor)
-            _drop_bytecode(path)
+            drop_bytecode(path)
 
     def delete(self, path: str) -> None:
         """Delete a file, a symlink or an empty folder of the workspace, as the agent."""
@@ -98,7 +98,7 @@ class Files:
             if os.path.isdir(whole):
                 folders.clear()
             remove(whole)
-            _drop_bytecode(whole)
+            drop_bytecode(whole)
         if mode == "symlink":
             os.symlink(bytes(data), whole)
             os.lchown(whole, *owner)
@@ -141,7 +141,7 @@ class Files:
         ):
             return  # A symlink stands where its folder was, so the file is gone already.
         remove(whole)
-        _drop_bytecode(whole)
+        drop_bytecode(whole)
         with contextlib.suppress(OSError):
             while folder.startswith(root + "/"):  # An empty folder would still import, as a package.
                 os.rmdir(folder)
@@ -205,7 +205,7 @@ def _is_real_folder(path: str) -> bool:
         return False
 
 
-def _drop_bytecode(path: str) -> None:
+def drop_bytecode(path: str) -> None:
     """Python trusts bytecode whose source has the same size and second, as ours with its fixed time has."""
     if path.endswith(".py"):
         folder, name = os.path.split(path)

@@ -13,7 +13,7 @@ import re
 import stat
 import time
 
-from .files import FIXED_TIME
+from .files import FIXED_TIME, drop_bytecode
 from .frames import BATCH, MAX_BODY
 from .processes import Agent
 from .removal import drop_attributes, remove
@@ -100,6 +100,8 @@ class Tree:
         for path, info in self._walk([""], caches):
             if to_keep and path not in self._sums:
                 self._sums[path] = hash(self._content(path, info))
+            if info.st_mtime_ns > now - 10**9:
+                drop_bytecode(self._root + path)  # Set-up made it, and it may be made again this second.
             changed = info.st_ctime_ns
             # A second change within the same tick of the clock, or of a coarser disk, would leave no trace.
             settled = changed < now if changed % 10**9 else changed < now - 2 * 10**9
