@@ -1,9 +1,15 @@
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+
+
+def pytest_configure():
+    # A suite that a script starts in the background inherits Ctrl-C as ignored, and would hand that down.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")

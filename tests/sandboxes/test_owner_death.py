@@ -51,11 +51,10 @@ def running(pid):
 
 @pytest.mark.parametrize("end", [signal.SIGKILL, signal.SIGINT, None], ids=["kill -9", "Ctrl-C", "exit"])
 def test_nothing_outlives_the_trainer(end):
-    script = f"import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n{TRAINER}"
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with (
         open_sandbox("docker") as anothers,
-        subprocess.Popen([sys.executable, "-c", script], start_new_session=True, **pipes) as trainer,
+        subprocess.Popen([sys.executable, "-c", TRAINER], start_new_session=True, **pipes) as trainer,
     ):
         owner, worker, *helpers = trainer.stdout.readline().split()
         try:
