@@ -7,4 +7,6 @@ git config --system user.email agent@sandbox.invalid
 git config --system init.defaultBranch main
 # Each Python start would otherwise import a crash reporter's hook.
 rm -f /usr/lib/python3*/sitecustomize.py
+# Each program would otherwise open 13 files for its locale, which takes as long as the rest of `ls`.
+localedef --add-to-archive /usr/lib/locale/C.utf8
 rm -rf /var/lib/apt/lists/* /var/cache/apt/*

@@ -6,12 +6,13 @@ from importlib.resources import files
 #: What each program, and pytest in its turn, would import. A warm interpreter has these already.
 CASES_PRELOAD = ("json", "numbers", "signal", "typing")
 _PYTEST_PLUGINS = (
-    "faulthandler helpconfig junitxml nose pastebin setuponly setupplan stepwise threadexception "
-    "unittest unraisableexception warnings"
+    "_argcomplete config.compat faulthandler helpconfig junitxml nose pastebin python_path setuponly "
+    "setupplan skipping stepwise threadexception unittest unraisableexception warnings"
 )
 PYTEST_PRELOAD = (
     *CASES_PRELOAD,
     "pytest",
+    "faulthandler",
     "pdb",
     "unittest",
     *(f"_pytest.{name}" for name in _PYTEST_PLUGINS.split()),
