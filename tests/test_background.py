@@ -9,7 +9,6 @@ from sandgym.background import in_threads
 INTERRUPTED = """
 import signal, threading
 from sandgym.background import in_threads
-signal.signal(signal.SIGINT, signal.default_int_handler)
 def never_ends(number):
     if number == 1:
         signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)

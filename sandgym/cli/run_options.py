@@ -4,7 +4,6 @@ import dataclasses
 import difflib
 import inspect
 import json
-import tomllib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -13,7 +12,7 @@ import typer
 from typer import Option
 
 from sandgym.envs.factory import find
-from sandgym.reading import open_text
+from sandgym.reading import read_toml
 from sandgym.records import SetupError
 from sandgym.rollouts.endpoint import OpenAIPolicy
 
@@ -32,14 +31,7 @@ Weights = Annotated[
 def _read_config(context: typer.Context, path: Path | None) -> None:
     if path is None:
         return
-    with open_text(path) as file:
-        text = file.read(MAX_CONFIG + 1)
-    if len(text) > MAX_CONFIG:
-        raise SetupError(f"{path} is too long for a settings file: the limit is {MAX_CONFIG:,} characters.")
-    try:
-        table = tomllib.loads(text)
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise SetupError(f"{path} is not valid TOML: {error}") from error
+    table = read_toml(path, MAX_CONFIG)
     known = {each.opts[0].lstrip("-"): each for each in context.command.params if each.name != "config"}
     context.default_map = {}
     for key, value in table.items():

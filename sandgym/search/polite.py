@@ -13,6 +13,7 @@ import filelock
 import httpx
 
 from sandgym.records import HarnessError
+from sandgym.search.replies import CHUNK, bounded
 
 MAX_WAIT = 120
 """Seconds of Retry-After that an episode will sit out. Asked for more, calls fail until it has passed."""
@@ -68,11 +69,12 @@ class PoliteTransport(httpx.BaseTransport):
         return None
 
     def _fetch(self, url: httpx.URL, user_agent: str) -> dict[str, Any]:
-        problem = ""
+        problem, headers = "", {"User-Agent": user_agent}
         for attempt in range(self.retries + 1):
             self._wait_for_turn()
             try:
-                return _checked(httpx.get(url, headers={"User-Agent": user_agent}, timeout=self.timeout))
+                with httpx.stream("GET", url, headers=headers, timeout=self.timeout) as response:
+                    return _checked(response)
             except httpx.RequestError as error:
                 problem, wait = type(error).__name__, 0.0
             except _BusyError as error:
@@ -117,10 +119,10 @@ def _checked(response: httpx.Response) -> dict[str, Any]:
     if response.status_code != 200:
         raise HarnessError(f"Wikipedia answered HTTP {response.status_code}.")
     try:
-        reply: dict[str, Any] = response.json()
+        reply: dict[str, Any] = json.loads(bounded(response.iter_bytes(CHUNK), "Wikipedia"))
         code = str(reply["error"]["code"]) if "error" in reply else None
         found = {} if code else dict(reply["query"])
-    except (ValueError, LookupError, TypeError) as error:
+    except (ValueError, LookupError, TypeError, RecursionError) as error:
         raise _BusyError("the reply is not the API's JSON", wait) from error
     if code and (code in _BUSY_CODES or code.startswith("internal_api_error")):
         raise _BusyError(f"API error {code}", wait)

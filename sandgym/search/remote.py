@@ -1,11 +1,13 @@
 """A client for Search-R1's retrieval server."""
 
 import dataclasses
+import json
 import time
 from typing import Any
 
 from sandgym.records import HarnessError, Passage, SetupError
 from sandgym.search.pages import one_line, title_key
+from sandgym.search.replies import CHUNK, bounded
 
 _MAX_QUERY = 2_000
 _READ_DEPTH = 100
@@ -66,10 +68,10 @@ class RetrievalServer:
         for attempt in range(self.retries + 1):
             time.sleep(0.25 * (2**attempt - 1))
             try:
-                response = requests.post(self.url, json=request, timeout=self.timeout)
-                if response.status_code == 200:
-                    return response.json()
-            except requests.RequestException as error:
+                with requests.post(self.url, json=request, timeout=self.timeout, stream=True) as response:
+                    if response.status_code == 200:
+                        return json.loads(bounded(response.iter_content(CHUNK), self._named))
+            except (requests.RequestException, ValueError, RecursionError) as error:
                 problem = type(error).__name__
                 continue
             problem = f"HTTP {response.status_code}"

@@ -12,7 +12,7 @@ from typing import Any
 import tomli_w
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from sandgym.reading import open_text
+from sandgym.reading import read_toml
 from sandgym.records import CodingTask, SetupError
 from sandgym.records.files import as_bytes
 from sandgym.tasks.trees import is_passed_over, read_shared_tree, read_tree
@@ -100,14 +100,7 @@ def write_edited_folder(path: Path, base: str, bug: Replacement, fix: Replacemen
 def _read_layout(file: Path) -> _Layout:
     if not file.is_file():
         raise SetupError(f"{file.parent} is not a task folder: it has no {file.name}.")
-    with open_text(file) as stream:
-        text = stream.read(MAX_SETTINGS_CHARACTERS + 1)
-    if len(text) > MAX_SETTINGS_CHARACTERS:
-        raise SetupError(f"{file} is over the limit of {MAX_SETTINGS_CHARACTERS:,} characters.")
-    try:
-        settings = tomllib.loads(text)
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise SetupError(f"{file} is not valid TOML: {error}") from None
+    settings = read_toml(file, MAX_SETTINGS_CHARACTERS)
     if isinstance(version := settings.get("format"), int) and version > FORMAT:
         raise SetupError(f"{file} has format {version}, and this sandgym reads {FORMAT}. Upgrade sandgym.")
     try:

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from sandgym.reading import open_text
+from sandgym.reading import read_text
 from sandgym.records import CodingTask, SetupError
 from sandgym.records.files import as_bytes
 from sandgym.tasks.trees import read_tree
@@ -43,7 +43,7 @@ def is_harbor(path: str | Path) -> bool:
         return False
     if (folder / "instruction.md").is_file():
         return True
-    text = _text(folder / "task.toml")
+    text = read_text(folder / "task.toml", _MAX_TEXT)
     return bool(_HARBOR_SETTINGS.search(text)) and not re.search(r"^prompt\s*=", text, re.MULTILINE)
 
 
@@ -51,7 +51,7 @@ def read_harbor(path: str | Path) -> CodingTask:
     """The task in a Harbor folder. Its image is pulled or built when it is first played."""
     folder = Path(os.path.abspath(path))
     try:
-        settings = tomllib.loads(_text(folder / "task.toml"))
+        settings = tomllib.loads(read_text(folder / "task.toml", _MAX_TEXT))
         if refused := list(_unsupported(folder, settings)):
             raise ValueError(f"sandgym does not support {', '.join(refused)}")
         for needed in ("instruction.md", "tests/test.sh"):
@@ -62,14 +62,6 @@ def read_harbor(path: str | Path) -> CodingTask:
         raise
     except (ValueError, TypeError, RecursionError) as error:
         raise SetupError(f"The Harbor task {folder} cannot be used: {error}.") from None
-
-
-def _text(file: Path) -> str:
-    with open_text(file) as stream:
-        text = stream.read(_MAX_TEXT + 1)
-    if len(text) > _MAX_TEXT:
-        raise SetupError(f"{file} is over the limit of {_MAX_TEXT:,} characters.")
-    return text
 
 
 def _get(settings: Any, name: str) -> Any:
@@ -163,14 +155,14 @@ def _task(folder: Path, settings: dict[str, Any]) -> CodingTask:
         raise ValueError(f"its build context holds a symlink, {min(context.symlinks)}")
     return CodingTask(
         id=_get(settings, "task.name") or folder.name,
-        prompt=_CANARY.sub("", _text(folder / "instruction.md")).strip(),
+        prompt=_CANARY.sub("", read_text(folder / "instruction.md", _MAX_TEXT)).strip(),
         metadata=settings.get("metadata", {}),
         image=image,
         image_files={} if image else context.files,
         files={} if builds else context.files,
         symlinks={} if builds else context.symlinks,
         executables=context.executables,
-        workdir=_workdir(settings, _text(folder / "environment/Dockerfile") if builds else ""),
+        workdir=_workdir(settings, read_text(folder / "environment/Dockerfile", _MAX_TEXT) if builds else ""),
         root=True,
         env=_variables(settings, "environment"),
         memory_mb=_memory_mb(settings),

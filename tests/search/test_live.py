@@ -221,3 +221,9 @@ def test_a_stale_or_damaged_reply_is_fetched_again(cache):
         next(cache.rglob("*.json")).write_text("{")
         assert live.search("red", 3) == MARS
     assert len(asked) == 3
+
+
+def test_a_reply_past_the_limit_is_refused_and_not_asked_for_again():
+    with wiki("x" * 2**25) as (live, asked), pytest.raises(HarnessError, match="limit of 32 MiB"):
+        live.search("red", 3)
+    assert len(asked) == 1

@@ -67,3 +67,8 @@ def test_a_server_that_never_answers_meets_a_deadline():
         with pytest.raises(HarnessError, match="Timeout"):
             RetrievalServer(url, timeout=0.1, retries=0).search("red", 5)
         over.set()
+
+
+def test_a_reply_past_the_limit_is_refused():
+    with serving(lambda _: "x" * 2**25) as url, pytest.raises(HarnessError, match="limit of 32 MiB"):
+        RetrievalServer(url).search("red", 5)
