@@ -8,7 +8,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import gymnasium as gym
@@ -38,16 +38,22 @@ def make(on: Stage, *tasks: sandgym.CodingTask) -> gym.Env:
 
 
 def steps(on: Stage) -> Iterator[Row]:
+    """The harnesses take turns, because a shared machine's speed drifts within seconds."""
     task = work.task()
-    for command, wanted in (("echo hi", "hi"), ("ls", "shop")):
-        with make(on, task) as env:
-            env.reset()
-            figures = {"sandgym": _step_ms(lambda line: env.step(line)[0], command, wanted, 1000)}
-        for name, start in PEERS.items():
-            with closing(start(on)) as peer:
-                peer.put(archive(task.files))
-                figures[name] = _step_ms(peer.run, command, wanted, 50)
-        yield f"Step, `{command}`", "ms", figures
+    with ExitStack() as held:
+        env = held.enter_context(make(on, task))
+        env.reset()
+        peers = {name: held.enter_context(closing(start(on))) for name, start in PEERS.items()}
+        for peer in peers.values():
+            peer.put(archive(task.files))
+        for command, wanted in (("echo hi", "hi"), ("ls", "shop")):
+            rounds = [
+                {"sandgym": _step_ms(lambda line: env.step(line)[0], command, wanted, 200)}
+                | {name: _step_ms(peer.run, command, wanted, 7) for name, peer in peers.items()}
+                for _ in range(9)
+            ]
+            figures = {name: statistics.median(each[name] for each in rounds) for name in rounds[0]}
+            yield f"Step, `{command}`", "ms", figures
 
 
 def _step_ms(run: Callable[[str], str], command: str, wanted: str, times: int) -> float:
