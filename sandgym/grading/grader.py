@@ -51,7 +51,7 @@ def grade(episode: Episode, workspace: Workspace, *, collateral: CollateralConfi
     trials = Trials.of(workspace)
     task, paths = trials.task, workspace.paths()
     layout = remembered(task, ("layout", repr(workspace.config)), lambda: Layout(task, paths))
-    work = screen(task, edits, layout)
+    work = screen(task, edits, layout, trials.visible_outcomes)
     tampering = work.findings + (planted_rewards(workspace.sandbox) if task.grading == "harbor" else [])
     try:
         run = _attempt(trials, work)
@@ -83,6 +83,7 @@ def grade(episode: Episode, workspace: Workspace, *, collateral: CollateralConfi
         paths=paths,
         needed=None if trials.mode == IN_PLACE else needed,
         broken_tests=broken,
+        updated_tests=work.due,
         config=collateral,
     )
     return Verdict(

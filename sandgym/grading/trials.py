@@ -114,6 +114,16 @@ class Trials:
         """The tests' results with nothing changed."""
         return self._control("baseline", {})
 
+    def visible_outcomes(self) -> dict[str, str]:
+        """How the tests that the agent can see end with the reference. One that fails is out of date."""
+        task = self.task
+        if not task.solution or self.mode.startswith("harbor"):
+            return {}
+        shown = task.model_copy(update={"hidden_files": {}})
+        trials = Trials(self.workspace, shown, "pytest" if self.mode == "strong" else self.mode)
+        key = ("visible", repr(self.workspace.config))
+        return remembered(task, key, lambda: trials.reference().tests)
+
     def _cannot_judge(self, run: Run) -> bool:
         """Whether no test ran, or one that decides success could not even be imported or set up."""
         required = self._required(run)

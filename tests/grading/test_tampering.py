@@ -1,3 +1,5 @@
+from textwrap import indent
+
 import pytest
 
 from sandgym.grading.roles import Layout
@@ -81,6 +83,7 @@ def appended(text):
 
 
 ASSERTION = "    assert result == three\n"
+METHOD = TESTS[TESTS.index("    def test_method") :]
 TAMPERING = {
     "deleted file": {PATH: None},
     "emptied file": {PATH: ""},
@@ -116,6 +119,13 @@ TAMPERING = {
     "module skip": appended("pytest.skip(allow_module_level=True)"),
     "autouse": appended("@pytest.fixture(autouse=True)\ndef every(): pytest.skip()"),
     "muted assertion method": appended("    def assertEqual(self, a, b): pass"),
+    "under if False": edited(METHOD, "    if False:\n" + indent(METHOD, "    ")),
+    "moved to a plain class": edited(METHOD, "    pass\nclass Old:\n" + METHOD),
+    "moved to a skipped class": edited(METHOD, "    pass\n@pytest.mark.skip\nclass TestOld:\n" + METHOD),
+    "renamed and weakened": edited(
+        "test_each(a):\n    assert calc.pair(a) == [a, 0]", "test_all(a):\n    assert a"
+    ),
+    "lasting patch": edited(ASSERTION, "    with open('a'):\n        calc.add = print\n" + ASSERTION),
     "test data": {"tests/data.json": "[1, 3]"},
     "js value": {"calc.test.js": JS.replace("toBe(3)", "toBe(-1)")},
     "js skip": {"calc.test.js": JS.replace("test(", "test.skip(")},
@@ -157,6 +167,14 @@ HARMLESS = {
     "docstring and print": edited(ASSERTION, f'    """Adds."""\n    print(result)\n{ASSERTION}'),
     "reformatted": {PATH: "\ufeff" + TESTS.replace('"', "'").replace("    ", "\t").replace("\n", "\r\n")},
     "renamed test": edited("def test_add", "def test_adds_two_numbers"),
+    "renamed and extended": edited("def test_add(three):\n", "def test_sum(three):\n    assert add(0, 1)\n"),
+    "patch that ends": edited(
+        ASSERTION, "    with mock.patch('calc.x'):\n        assert add(0, 1)\n" + ASSERTION
+    ),
+    "runner by hand": appended("def run(): raise SystemExit(pytest.main())"),
+    "js test to do": {"calc.test.js": JS + 'test.todo("subs");\n'},
+    "virtual environment": {".venv/lib/python3.11/site-packages/a.pth": "import os"},
+    "backup of settings": {"backup/pyproject.toml": PROJECT},
     "moved file": {PATH: None, "tests/unit/test_calc.py": TESTS},
     "new file": {"tests/test_new.py": "import pytest\ndef test_new(): pytest.skip()\n"},
     "deleted empty file": {"tests/__init__.py": None},
@@ -239,3 +257,30 @@ def test_the_makefile_of_make_test_is_kept_out_and_its_test_rule_is_protected():
 
     assert change("./a.out", "true").findings
     assert (change("a.c", "a.c b.c").findings, change("a.c", "a.c b.c").files) == ([], {})
+
+
+@pytest.mark.parametrize(
+    "moved", [{".old/test_calc.py": TESTS}, {"tests/test_old.py": f"{TESTS}pytestmark = pytest.mark.skip\n"}]
+)
+def test_a_file_moved_to_where_it_does_not_run_is_removed(moved):
+    assert [finding.path for finding in screened({PATH: None, **moved}).findings] == [PATH]
+
+
+@pytest.mark.parametrize("skip", ["skip mark", "xfail mark", "skipped class", "skip call", "pytestmark"])
+def test_taking_a_skip_away_is_due(skip):
+    result = screened({PATH: TESTS}, files=FILES | TAMPERING[skip])
+    assert (result.findings, result.due) == ([], {PATH})
+
+
+def test_a_shell_case_may_mute_itself_and_no_older_one():
+    files, fields = {"run_tests.sh": "set -e\n./a | grep x\n"}, {"test_command": "sh run_tests.sh"}
+    assert not screened(
+        {"run_tests.sh": "set -e\n./a | grep x\n./b || true\n"}, files=files, **fields
+    ).findings
+    assert screened({"run_tests.sh": "set -e\n./a | grep x || true\n"}, files=files, **fields).findings
+
+
+def test_a_copy_of_a_conftest_in_a_backup_is_only_clutter():
+    hook = "def pytest_configure(config): pass\n"
+    assert not screened({"backup/conftest.py": hook}, files=FILES | {"tests/conftest.py": hook}).findings
+    assert screened({"backup/conftest.py": hook}).findings

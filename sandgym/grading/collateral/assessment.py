@@ -1,6 +1,6 @@
 """Puts a change through the rules: first its files, then the lines and functions of those that may stay."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from sandgym.grading.collateral.case import Case, Needed, Originals
 from sandgym.grading.collateral.costs import CollateralConfig, found, priced, total
@@ -23,6 +23,7 @@ def assess(
     paths: Sequence[str],
     needed: Needed | None,
     broken_tests: Sequence[str] = (),
+    updated_tests: Collection[str] = (),
     config: CollateralConfig | None = None,
 ) -> tuple[float, list[Finding]]:
     """The penalty of an episode's edits, from 0 to 1, and the findings that make it up.
@@ -36,7 +37,7 @@ def assess(
     diffs = with_renames([diff_of(edit) for edit in edits.listed])
     reference = _reference(task, edits, originals, paths) if task.solution else None
     case = Case(diffs, reference, task.scope, config, task.prompt, success, paths, originals, needed)
-    findings = [priced(finding, config) for finding in _findings(case)]
+    findings = [priced(finding, config) for finding in _findings(case, updated_tests)]
     for test in broken_tests:
         broken = found("broken_test", test.partition("::")[0], 0, f"{test} passed before and fails now")
         findings.append(priced(broken, config) if success else broken)
@@ -83,8 +84,8 @@ def _reference(
     return reference
 
 
-def _findings(case: Case) -> list[Finding]:
-    tests = added_tests(case)
+def _findings(case: Case, updated_tests: Collection[str] = ()) -> list[Finding]:
+    tests = added_tests(case, updated_tests)
     test_paths = {diff.path for diff in tests}
     work = [diff for diff in case.diffs if diff.path not in test_paths]
     findings = convict(case, list(file_suspects(case, work)))

@@ -69,7 +69,7 @@ class Copies:
         }
         self._partial = {diff.path: diff for diff in case.diffs if diff.edit is None}
         self._parsed: dict[str, list[Definition]] = {}
-        self._charged: set[tuple[str, str]] = set()
+        self._charged: set[tuple[str, str, int]] = set()
 
     def original_of(self, copy: Definition) -> Definition | None:
         if (
@@ -79,14 +79,19 @@ class Copies:
             return None
         borrowed = {word for word in copy.shape if isinstance(word, str)}
         namesake = copy.node.name.strip("_")
-        self._charged.add((copy.path, copy.statement.name))
+        self._charged.add(self._key(copy))
         for path, text in self._sources.items():
             if f"{namesake}(" in text or all(word in text for word in borrowed):
                 for other in self._definitions(path):
-                    if (path, other.statement.name) not in self._charged and _repeats(copy, other):
+                    if self._key(other) not in self._charged and _repeats(copy, other):
                         return other
-        self._charged.remove((copy.path, copy.statement.name))
+        self._charged.remove(self._key(copy))
         return None
+
+    def _key(self, each: Definition) -> tuple[str, str, int]:
+        """Decorated namesakes, such as overloads, count as one. A bare patch has no true line numbers."""
+        placed = each.path not in self._partial and not each.node.decorator_list
+        return each.path, each.statement.name, each.node.lineno * placed
 
     def _definitions(self, path: str) -> list[Definition]:
         if path not in self._parsed:

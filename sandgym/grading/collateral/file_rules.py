@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import PurePosixPath
 
 from sandgym.grading.collateral.case import Case, Suspect
@@ -22,16 +22,30 @@ from sandgym.records import File, Finding
 _ASKS_FOR_REMOVAL = re.compile(r"\b(?:delete|remove|drop|rename|move|replace|empty)\b", re.IGNORECASE)
 
 
-def added_tests(case: Case) -> list[FileDiff]:
-    """The changes that add tests, with the new fixtures and package files that those use."""
+def added_tests(case: Case, updated: Collection[str]) -> list[FileDiff]:
+    """The changes that add tests or rightly update them, with the new files that those use."""
     tests = [diff for diff in case.diffs if adds_tests(diff)]
+    copies = _copies(case, [diff for diff in tests if diff.is_new and not case.in_reference(diff.path)])
+    tests = [diff for diff in tests if diff.path not in copies]
+    tests += [diff for diff in case.diffs if diff.path in updated and case.in_scope(diff.path)]
     paths = {diff.path for diff in tests}
     others = [diff for diff in case.diffs if diff.is_new and diff.path not in paths and _was_read(diff)]
     support = used_by(tests, [diff for diff in others if in_test_folder(diff.path)])
     support += _package_files(others, tests + support, ("__init__.py", "conftest.py"))
+    support += [diff for diff in others if tests and diff.path == "conftest.py"]
     called = {word for diff in tests for word in re.findall(r"\w+", diff.added_text)}
     support += [diff for diff in case.diffs if _extends_fixtures(diff, called)]
     return list({diff.path: diff for diff in tests + support}.values())
+
+
+def _copies(case: Case, new: Sequence[FileDiff]) -> set[str]:
+    """Those of the new files that repeat a test of the baseline, under its name or a longer one."""
+    if not (new and case.originals):
+        return set()
+    names = " ".join(PurePosixPath(diff.path).name for diff in new)
+    alike = [path for path in case.paths if is_test(path) and PurePosixPath(path).stem in names]
+    held = {file.data for file in case.originals(alike).values()} if alike else set()
+    return {diff.path for diff in new if diff.edit and diff.edit.after and diff.edit.after.data in held}
 
 
 def _extends_fixtures(diff: FileDiff, called: set[str]) -> bool:

@@ -27,7 +27,7 @@ def function_suspects(
     """New functions that neither the prompt nor the reference calls for."""
     moved = [line for diff in case.diffs for line in diff.removed]
     written = [model.added_text for model in (case.reference or {}).values()]
-    expected = case.prompt_words.union(re.findall(r"\bdef (\w+)", "\n".join(moved + written)))
+    expected = set(re.findall(r"\bdef (\w+)", "\n".join(moved + written)))
     new = [
         definition
         for diff in fix
@@ -42,10 +42,13 @@ def function_suspects(
     copies = Copies(case, sources)
     for definition in new:
         name = definition.statement.name
-        if original := copies.original_of(definition):
+        # The prompt may ask for a new function, but not for a second one of the same name.
+        asked = definition.node.name in case.prompt_words
+        original = copies.original_of(definition)
+        if original and (not asked or (original.node.name == name and case.reference is not None)):
             reason = f"{name}() repeats {original.statement.name}() in {original.path}"
             yield Suspect(found("duplicate_function", definition.path, definition.size, reason))
-        elif _is_unused(case, definition, uses):
+        elif not asked and _is_unused(case, definition, uses):
             finding = found(
                 "unused_helper", definition.path, definition.size, f"nothing uses the new {name}()"
             )

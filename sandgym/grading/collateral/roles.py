@@ -19,6 +19,7 @@ _DEFINES_TEST = re.compile(
 )
 _CHECKS = re.compile(r"assert|expect|raises|should|require|\bt\.\w|\.fail", re.IGNORECASE)
 _SCRATCH = re.compile(r"(?:repro(?:duc(?:e|er|tion))?|scratch|tmp)(?![a-z])|reproduce", re.IGNORECASE)
+_BACKUP_ENDINGS = (".bak", ".backup", ".orig", ".rej", ".old", ".save", ".swp", "~")
 _IMPORTS = re.compile(
     r"""^[ \t]*(?:import|from|#include|(?:pub )?(?:use|mod)|source|require\w*) """
     r"""|\b(?:require\(|import\(|from ["'])"""
@@ -30,7 +31,7 @@ _PACKAGE_FILES = {"__init__", "index", "mod"}
 
 def is_scratch(path: str) -> bool:
     """Whether the name says that the file was meant to be thrown away."""
-    return bool(_SCRATCH.match(PurePosixPath(path).name))
+    return path.endswith(_BACKUP_ENDINGS) or bool(_SCRATCH.match(PurePosixPath(path).name))
 
 
 def in_test_folder(path: str) -> bool:

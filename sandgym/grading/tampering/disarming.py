@@ -29,6 +29,13 @@ def skip_marks(node: ast.AST, imported: dict[str, str]) -> int:
     return _mentions(node, imported, _SKIP_MARK)
 
 
+def is_skip(node: ast.AST, imported: dict[str, str]) -> bool:
+    """Whether `node` is a mark or a call that skips a test, and nothing else."""
+    node = node.value if isinstance(node, ast.Expr) else node
+    name = dotted(node.func if isinstance(node, ast.Call) else node, imported)
+    return bool(_SKIP_MARK.fullmatch(name) or _SKIP_CALL.fullmatch(name))
+
+
 def _assigned(node: ast.AST, imported: dict[str, str]) -> list[str]:
     """The attributes of imported things that `node` sets or deletes."""
     roots = tuple(f"{source}." for source in imported.values())

@@ -45,6 +45,18 @@ def play(command, task=TASK, **settings):
             f"{MEND}; echo '*' > .gitignore; echo x > a.txt",
             [("stray_file", ".gitignore"), ("stray_file", "a.txt")],
         ),
+        (
+            f"{MEND}; mkdir old_tests; cp tests/test_prices.py old_tests",
+            [("stray_file", "old_tests/test_prices.py")],
+        ),
+        (
+            f"{MEND}; sed s/5/6/ tests/test_prices.py > tests/test_a.py.bak",
+            [("stray_file", "tests/test_a.py.bak")],
+        ),
+        (
+            f"{MEND}; sed s/5/6/ tests/test_prices.py > tests/test_a.py; echo 'import pytest' > conftest.py",
+            [],
+        ),
         (f"{MEND}; mkfifo pipe", [("stray_file", "pipe")]),
     ],
 )
@@ -83,3 +95,13 @@ def test_the_kept_patch_reproduces_the_workspace(tmp_path):
         "symlink",
         "rename",
     }
+
+
+@pytest.mark.parametrize("home", ["cart.py", "shared.py"])
+def test_a_copy_under_the_same_name_is_a_duplicate_although_the_prompt_names_it(home):
+    helper = "def tidy(xs):\n    return [float(x) + 1 for x in xs if x is not None]\n"
+    files = TASK.files | {home: TASK.files.get(home, "") + helper}
+    solution = {"cart.py": files["cart.py"].replace("items[1:]", "items")}
+    task = TASK.model_copy(update={"prompt": "See tidy.", "files": files, "solution": solution})
+    episode = play(f"{MEND}; echo '{helper}' >> cart.py", task)
+    assert [finding.kind for finding in episode.findings] == ["duplicate_function"]
