@@ -1,16 +1,11 @@
 """Writes the text that the agent reads after a turn, and keeps only the evidence that stands in it."""
 
-import re
-from itertools import groupby
 from typing import Any
 
+from sandgym.envs.evidence import visible
 from sandgym.envs.settings import Settings
-from sandgym.records import Passage, SetupError, ToolResult, Turn
+from sandgym.records import SetupError, ToolResult, Turn
 from sandgym.records.text import well_formed
-
-#: A passage that was cut counts from this many characters on, or from half of it if that is less.
-_ENOUGH = 200
-_SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])")
 
 
 def observe(turn: Turn, settings: Settings) -> None:
@@ -23,7 +18,7 @@ def observe(turn: Turn, settings: Settings) -> None:
             raise SetupError(f"format_result must return text, not {type(text).__name__}.")
         text = well_formed(text)
         if result.evidence:
-            turn.results[index] = result.model_copy(update={"evidence": _visible(result.evidence, text)})
+            turn.results[index] = result.model_copy(update={"evidence": visible(result.evidence, text)})
         if len(turn.results) > 1:
             observation += "\n\n" * bool(index) + f"[{index + 1}. {result.name}]\n"
         shown.append((len(observation), len(observation) + len(text)))
@@ -59,18 +54,3 @@ def result_info(result: ToolResult) -> dict[str, Any]:
         "timed_out": result.timed_out,
         "truncated": result.truncated,
     }
-
-
-def _visible(passages: list[Passage], text: str) -> list[Passage]:
-    spaced = " ".join(text.split())
-    seen = []
-    for passage in dict.fromkeys(passages):
-        whole = " ".join(passage.text.split())
-        if whole and whole in spaced:
-            seen.append(passage)
-            continue
-        sentences = filter(None, _SENTENCE_END.split(whole))
-        runs = [" ".join(run) for stands, run in groupby(sentences, spaced.__contains__) if stands]
-        if sum(map(len, runs)) >= min(len(whole) / 2, _ENOUGH):
-            seen += [Passage(title=passage.title, text=run) for run in runs]
-    return seen

@@ -14,10 +14,14 @@ YES_OR_NO = frozenset({"yes", "no", "true", "false"})
 _ACCENTS = re.compile("[\u0300-\u036f]")
 _THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}(?!\d))")
 _UNSPACED_SCRIPT = re.compile("[\u3040-\u30ff\u3400-\u9fff]")
-# Deleting every mark would make -5 equal 5, and 3.5 or 3/5 equal 35.
+# Deleting every mark would make -5 equal 5, 3.5 or 3/5 equal 35, and C# equal C++.
 _MARK = re.compile(
-    r"(?=[\W_])(?:(?P<numeric>(?<=\d)\.(?=\d)|(?<![^\s(])-(?=\d))|(?P<between>(?<=\d)\S(?=\d))|\S)"
+    r"(?=[\W_])(?:(?P<numeric>(?<![^\W\d])(?<![.)\]])\.(?=\d)|(?<![^\s(])-(?=\.?\d))"
+    r"|(?P<grade>(?:(?<=\b[a-z])|(?<=\bab))(?:\+\+?|[#-])(?![\w+#-]))|(?P<between>(?<=\d)\S(?=\d))|\S)"
 )
+#: A minus sign, with the quotes, emphasis or currency around it.
+_SIGN = re.compile(r"""(?<![^\s(])(?:[*_"'`“‘\[{$£€¥~≈]{0,8})(?:-|(?<!\d )–)[$£€¥]?(?=\.?\d)""")
+_LEADING_ZERO = re.compile(r"(?<![\w.])0(?=\.\d)")
 _GUESS_BREAK = re.compile(r"[,;/|&\n]|\b(?:or|and)\b", re.IGNORECASE)
 
 
@@ -31,14 +35,17 @@ def words(text: str, *, split_at_marks: bool = False) -> list[str]:
 
 def _all_words(text: str, split_at_marks: bool = False) -> list[str]:
     def replace(mark: re.Match[str]) -> str:
-        if mark["numeric"] or unicodedata.category(mark[0])[0] == "M":  # Vowel signs are letters.
+        if (
+            mark["numeric"] or mark["grade"] or unicodedata.category(mark[0])[0] == "M"
+        ):  # Vowel signs are letters.
             return mark[0]
         return " " if split_at_marks or mark["between"] else ""
 
     if not text.isascii():
         text = _ACCENTS.sub("", unicodedata.normalize("NFKD", text)).replace("\u2212", "-")
         text = _UNSPACED_SCRIPT.sub(r" \g<0> ", unicodedata.normalize("NFC", text))
-    return _MARK.sub(replace, _THOUSANDS.sub("", text.casefold())).split()
+    text = _LEADING_ZERO.sub("", _SIGN.sub("-", _THOUSANDS.sub("", text.casefold())))
+    return _MARK.sub(replace, text).split()
 
 
 def normalize(text: str) -> str:

@@ -155,7 +155,7 @@ def test_a_tool_that_is_not_allowed_is_refused_and_recorded(shop, actions):
         ({"max_observation": 300}, 1000, []),
         ({"format_result": lambda result: result.output[:6]}, 0, []),
         ({"format_result": lambda result: result.output[:40]}, 0, []),
-        ({"format_result": lambda result: result.output[:60]}, 0, [LEAFLET[:46]]),
+        ({"format_result": lambda result: result.output[:60]}, 0, [LEAFLET[:51]]),
     ],
 )
 def test_evidence_is_only_what_stands_in_the_observation(shop, actions, settings, padding, seen):
