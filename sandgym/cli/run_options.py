@@ -20,12 +20,21 @@ MAX_CONFIG = 1_000_000
 _OF_THE_RUN = ("limit", "samples", "seed", "concurrency", "ray")
 
 Command = Callable[..., None]
-ExtraRewards = Annotated[
-    list[str] | None, Option("--extra-reward", metavar="MODULE:HOOK", help="Add a reward. Repeatable.")
-]
-Weights = Annotated[
-    list[str] | None, Option("--weight", metavar="NAME=NUMBER", help="Weigh a reward. Repeatable.")
-]
+
+
+def _with_config(context: typer.Context, option: typer.CallbackParam, values: list[str] | None) -> list[str]:
+    """A repeatable option adds to the settings file's, and wins only where both give the same name."""
+    named = {value.partition("=")[0] for value in values or ()}
+    from_file = (context.default_map or {}).get(str(option.name), ())
+    return [*(value for value in from_file if value.partition("=")[0] not in named), *(values or ())]
+
+
+def _repeatable(flag: str, metavar: str, help: str) -> Any:
+    return Option(flag, metavar=metavar, help=f"{help} Repeatable.", callback=_with_config)
+
+
+ExtraRewards = Annotated[list[str] | None, _repeatable("--extra-reward", "MODULE:HOOK", "Add a reward.")]
+Weights = Annotated[list[str] | None, _repeatable("--weight", "NAME=NUMBER", "Weigh a reward.")]
 
 
 def _read_config(context: typer.Context, path: Path | None) -> None:
@@ -68,7 +77,7 @@ class EnvOptions:
     extra_rewards: ExtraRewards = None
     weights: Weights = None
     more: Annotated[
-        list[str] | None, Option("--set", metavar="NAME=VALUE", help="Any other argument of the environment.")
+        list[str] | None, _repeatable("--set", "NAME=VALUE", "Any other argument of the environment.")
     ] = None
 
     def env_arguments(self) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import asyncio
 import copy
+import inspect
 import logging
 import threading
 import time
@@ -57,7 +58,8 @@ class Env(gym.Env[str, Any]):
         default_rewards: Sequence[Reward] = (success,),
         **settings: Any,
     ) -> None:
-        self.settings = Settings.of(settings)
+        own = inspect.signature(type(self).__init__).parameters.keys() - {"self", "settings"}
+        self.settings = Settings.of(settings, sorted(own))
         self._definition = Definition(
             tasks, tools, grader, state, describe, workspace, default_rewards, self.settings
         )

@@ -1,6 +1,7 @@
 """Finds an environment by its short name, its Gymnasium id, or `module:factory`."""
 
 import importlib
+import inspect
 import os
 import sys
 from typing import Any, TypeVar
@@ -26,7 +27,14 @@ def make_env(name: str, /, **arguments: Any) -> Env:
     """The environment `coding`, `search` or `module:factory`, with no Gymnasium wrapper around it."""
     if name not in _BUILT_IN and ":" not in name:
         raise SetupError(f"There is no environment {name!r}: use coding, search or module:factory.")
-    made = find(_BUILT_IN[name][0] if name in _BUILT_IN else name)(**arguments)
+    factory = find(_BUILT_IN[name][0] if name in _BUILT_IN else name)
+    try:
+        inspect.signature(factory).bind(**arguments)
+    except TypeError as error:
+        raise SetupError(
+            f"{name} must be a function that takes **arguments and passes them to sandgym.Env: {error}."
+        ) from None
+    made = factory(**arguments)
     env = getattr(made, "unwrapped", None)
     if not isinstance(env, Env):
         raise SetupError(f"{name} returned {type(made).__name__}, not a sandgym.Env.")
@@ -54,6 +62,8 @@ def find(path: str) -> Any:
     except ModuleNotFoundError as error:
         hint = " Leave out the .py." if error.name == module_name and module_name.endswith(".py") else ""
         raise SetupError(f"{path} cannot be imported: there is no module {error.name!r}.{hint}") from error
+    except (ImportError, SyntaxError) as error:
+        raise SetupError(f"{path} cannot be imported: {error}") from error
     if not hasattr(module, name):
         raise SetupError(f"The module {module_name} has no {name!r}.")
     return getattr(module, name)

@@ -1,7 +1,7 @@
 """The arguments that every environment takes, checked once."""
 
 import difflib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Annotated, Any, Literal, Self
 
 import pydantic
@@ -53,11 +53,15 @@ class Settings(BaseModel):
     render_mode: None = None
 
     @classmethod
-    def of(cls, arguments: Mapping[str, Any]) -> Self:
-        """Check `arguments`. `None` stands for the default, but for `max_turns`, where it lifts the limit."""
+    def of(cls, arguments: Mapping[str, Any], others: Iterable[str] = ()) -> Self:
+        """Check `arguments`. `None` stands for the default, but for `max_turns`, where it lifts the limit.
+
+        `others` are the environment's own arguments, which an error lists too.
+        """
         for name in arguments.keys() - cls.model_fields.keys():
-            near = difflib.get_close_matches(name, cls.model_fields, 1)
-            advice = f"Did you mean {near[0]!r}?" if near else f"They are: {', '.join(cls.model_fields)}."
+            names = [*others, *cls.model_fields]
+            near = difflib.get_close_matches(name, names, 1)
+            advice = f"Did you mean {near[0]!r}?" if near else f"They are: {', '.join(names)}."
             raise SetupError(f"{name!r} is not one of this environment's arguments. {advice}")
         given = {name: value for name, value in arguments.items() if value is not None or name == "max_turns"}
         if given.get("actions") == "terminal":

@@ -1,6 +1,6 @@
 """A coding task: a workspace, the tests that judge it, and a reference fix."""
 
-from typing import Literal
+from typing import ClassVar, Literal
 
 from pydantic import Field
 
@@ -68,6 +68,8 @@ class CodingTask(Task):
     """A folder of `image` that already holds the workspace. `files` are laid over it."""
     root: bool = False
     """Whether the task needs root and a writable image."""
+
+    _leading: ClassVar[tuple[str, ...]] = ("id", "prompt", "files", "hidden_files", "solution", "scope")
 
     def file(self, path: str, content: str | bytes) -> File:
         """`content`, with the mode that this task gives to `path`."""

@@ -1,6 +1,6 @@
 """What an agent is asked to do."""
 
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -14,6 +14,18 @@ class Task(BaseModel):
     id: str = Field(min_length=1)
     prompt: str = ""
     metadata: dict[str, Any] = {}
+
+    #: The fields that may be given by position.
+    _leading: ClassVar[tuple[str, ...]] = ("id", "prompt")
+
+    if not TYPE_CHECKING:
+
+        def __init__(self, /, *values: Any, **fields: Any) -> None:
+            if len(values) > len(self._leading):
+                raise TypeError(f"Only {', '.join(self._leading)} may be given by position.")
+            super().__init__(**dict(zip(self._leading, values, strict=False)), **fields)
+
+        __init__.__pydantic_base_init__ = True  # Reading stored tasks need not come through here.
 
 
 class Passage(BaseModel):
@@ -38,3 +50,5 @@ class SearchTask(Task):
     answers: list[str]
     evidence: list[str] = []
     passages: list[Passage] = []
+
+    _leading: ClassVar[tuple[str, ...]] = ("id", "question", "answers", "evidence")

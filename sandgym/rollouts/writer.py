@@ -133,10 +133,16 @@ def changed_settings(old: dict[str, Any], new: dict[str, Any]) -> dict[str, tupl
     return changed
 
 
+def _describe(name: str, was: object, now: object) -> str:
+    if isinstance(was or now, dict) and None in (was, now):
+        return f"{name} is {'new' if was is None else 'gone'}"
+    return f"{name} was {was!r:.80}, now {now!r:.80}"
+
+
 def _check_unchanged(run: Run, manifest: Manifest) -> None:
     old = run.manifest
     if changed := changed_settings(old.settings, lines.plain(manifest)["settings"]):
-        listed = "; ".join(f"{name} was {was!r:.80}, now {now!r:.80}" for name, (was, now) in changed.items())
+        listed = "; ".join(_describe(name, was, now) for name, (was, now) in changed.items())
         raise SetupError(
             f"{run.path} holds a run with other settings: {listed}. "
             "Repeat the old settings to resume it, or choose another folder."

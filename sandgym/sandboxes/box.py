@@ -2,6 +2,8 @@
 
 import errno
 import math
+import numbers
+import os
 import re
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -84,7 +86,7 @@ class Box:
 
     def job(self, do: str, text: str | bytes, timeout: float, limit: int, **arguments: Any) -> CommandResult:
         """A request that runs something, for at most `timeout` seconds."""
-        if not 0 < timeout < math.inf or limit < 1:
+        if not (isinstance(timeout, numbers.Real) and 0 < timeout < math.inf) or limit < 1:
             raise SetupError(f"A timeout and an output limit must be above 0, not {timeout} and {limit}.")
         body = well_formed(text).encode() if isinstance(text, str) else text
         try:
@@ -109,18 +111,18 @@ class Box:
             self.ask("offer", names=new)
             self._offered += new
 
-    def read(self, path: str, *, confined: bool = False) -> bytes:
+    def read(self, path: str | os.PathLike[str], *, confined: bool = False) -> bytes:
         """The content of a file. A `confined` path must lie in the workspace."""
         return self.ask("read", path=checked(path), confined=confined)[1]
 
-    def write(self, path: str, data: str | bytes, *, confined: bool = False) -> None:
+    def write(self, path: str | os.PathLike[str], data: str | bytes, *, confined: bool = False) -> None:
         """Write a file as the agent, making its folders."""
         content = as_bytes(data)
         if len(content) > MAX_BODY:
             raise OSError(errno.EFBIG, _TOO_LARGE, path)
         self.ask("write", content, path=checked(path), confined=confined)
 
-    def delete(self, path: str) -> None:
+    def delete(self, path: str | os.PathLike[str]) -> None:
         """Delete a file, a symlink or an empty folder of the workspace, as the agent."""
         self.ask("delete", path=checked(path))
 
@@ -165,8 +167,9 @@ class Box:
             self._turn.release()
 
 
-def checked(path: str) -> str:
+def checked(path: str | os.PathLike[str]) -> str:
     """`path`, if a system call can take it."""
+    path = os.fspath(path)
     if "\0" in path or well_formed(path) != path:
         raise OSError(errno.EINVAL, "Not a valid path", well_formed(path))
     if len(path) > 4096:
@@ -175,6 +178,8 @@ def checked(path: str) -> str:
 
 
 def _refusal(command: str) -> CommandResult | None:
+    if not isinstance(command, str):
+        raise SetupError(f"A command is one string of shell text, not {command!r:.80}.")
     if "\0" in command:
         return CommandResult("bash: a command cannot hold a NUL character. Nothing was run.\n", 2)
     if len(command) > MAX_COMMAND:

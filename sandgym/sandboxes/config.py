@@ -4,11 +4,12 @@ import dataclasses
 import math
 import os
 from collections.abc import Mapping
-from typing import Self
+from typing import Any, Self
 
 from sandgym.records import SetupError
 
 _LEAST = {"memory_mb": 64, "pids": 16, "cpus": 0.01}
+_SWITCHES = ("network", "root", "writable_image", "reuse")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,7 +38,8 @@ class SandboxConfig:
     """Whether a wiped sandbox may serve another episode."""
 
     def __post_init__(self) -> None:
-        if self.backend not in ("auto", "docker", "bubblewrap") and ":" not in str(self.backend):
+        known = self.backend in ("auto", "docker", "bubblewrap")
+        if not (known or (isinstance(self.backend, str) and ":" in self.backend)):
             raise SetupError(
                 f"There is no sandbox back end {self.backend!r}. Use auto, docker, bubblewrap or module:name."
             )
@@ -46,6 +48,12 @@ class SandboxConfig:
             if not isinstance(value, kinds) or not least <= value < math.inf:
                 kind = "whole number" if isinstance(least, int) else "number"
                 raise SetupError(f"{name} must be a {kind} of at least {least}, not {value!r}.")
+        for name in _SWITCHES:  # Docker's own "none" is a true value, and would open the network.
+            if not isinstance(value := getattr(self, name), bool):
+                raise SetupError(f"{name} must be True or False, not {value!r}.")
+        for name in ("image", "workdir", "runtime"):
+            if not isinstance(value := getattr(self, name), str | None):
+                raise SetupError(f"{name} must be a string, not {value!r}.")
         self._copy_mappings()
         for inside in (self.workdir or "/workspace", *self.mounts.values()):
             if not inside.startswith("/") or not inside.strip("/") or ".." in inside.split("/"):
@@ -68,6 +76,11 @@ class SandboxConfig:
         return hash((self.backend, self.image, self.memory_mb, self.workdir))
 
     @classmethod
-    def of(cls, value: "str | Self") -> Self:
-        """The settings that a back end's name, or the settings themselves, stand for."""
+    def of(cls, value: "str | Mapping[str, Any] | Self") -> Self:
+        """The settings that a back end's name, a dict of fields, or the settings themselves stand for."""
+        if isinstance(value, Mapping):
+            fields = [field.name for field in dataclasses.fields(cls)]
+            for name in value.keys() - fields:
+                raise SetupError(f"A sandbox has no setting {name!r}. It has: {', '.join(fields)}.")
+            return cls(**value)
         return value if isinstance(value, cls) else cls(backend=value)  # type: ignore[arg-type]

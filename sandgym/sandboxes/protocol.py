@@ -1,5 +1,6 @@
 """What every sandbox back end offers."""
 
+import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
@@ -64,10 +65,10 @@ class Sandbox(Protocol):
     def offer(self, names: Sequence[str]) -> None:
         """Put commands of these names on the terminal's path. Running one calls `on_command`."""
 
-    def read(self, path: str) -> bytes:
+    def read(self, path: str | os.PathLike[str]) -> bytes:
         """The content of a file."""
 
-    def write(self, path: str, data: str | bytes) -> None:
+    def write(self, path: str | os.PathLike[str], data: str | bytes) -> None:
         """Write a file as the agent, making its folders."""
 
     def apply(self, files: Mapping[str, File | None], *, fresh: bool = False) -> None:

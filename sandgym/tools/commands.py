@@ -23,11 +23,17 @@ def usage(tool: Tool) -> str:
     """The command's form: `search QUERY [--k K]`."""
     required = _required(tool)
     flags = (
-        f"[--{name}]" if "boolean" in _types(tool, name) else f"[--{name} {name.upper()}]"
+        f"[--{name}]"
+        if "boolean" in _types(tool, name)
+        else f"[--{name} {_placeholder(tool, name)}]" + "..." * ("array" in _types(tool, name))
         for name in _names(tool)
         if name not in required
     )
-    return " ".join([tool.name, *map(str.upper, required), *flags])
+    return " ".join([tool.name, *(_placeholder(tool, name) for name in required), *flags])
+
+
+def _placeholder(tool: Tool, name: str) -> str:
+    return name.upper() + "_AS_JSON" * ("object" in _types(tool, name))
 
 
 def command_line(name: str, *words: str) -> str:
@@ -44,7 +50,10 @@ def read_arguments(tool: Tool, words: Sequence[str]) -> dict[str, Any]:
         if word == "--":
             positional += remaining
         elif flag := _read_flag(tool, word, remaining):
-            arguments[flag[0]] = flag[1]
+            name, value = flag
+            if _types(tool, name) - {"null"} == {"array"} and value is not None:
+                value = [*(arguments.get(name) or ()), *(value if isinstance(value, list) else [value])]
+            arguments[name] = value
         else:
             positional.append(word)
     return arguments | _place(tool, positional, taken=arguments)

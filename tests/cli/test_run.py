@@ -71,8 +71,9 @@ def test_settings_come_from_a_toml_file_and_the_command_line_wins(cli, tmp_path,
             [set]
             system_prompt = "42"
         """
+        more = ["--weight", "success=2", "--set", "max_observation=500"]  # These add to the file's.
         (tmp_path / "run.toml").write_text(settings, encoding=encoding, newline="\r\n")
-        summary = json.loads(cli("run", "--config", "run.toml", "--limit", 2, "--json")[1])
+        summary = json.loads(cli("run", "--config", "run.toml", "--limit", 2, *more, "--json")[1])
     assert (summary["out"], summary["episodes"], summary["mean_reward"]) == ("résumé", 2, 3)
     body = server.bodies[0]
     assert (body["top_p"], body["logprobs"], body["messages"][0]["content"]) == (0.5, True, "42")

@@ -18,7 +18,9 @@ def test_settings_pickle_compare_and_do_not_follow_their_source():
     config = SandboxConfig(env=env)
     env["A"] = "2"
     assert {pickle.loads(pickle.dumps(config)), config} == {SandboxConfig(env={"A": "1"})}
-    assert SandboxConfig.of("docker") == SandboxConfig("docker")
+    assert SandboxConfig.of("docker") == SandboxConfig.of({"backend": "docker"}) == SandboxConfig("docker")
+    with pytest.raises(SetupError, match=r"no setting 'memory'.*memory_mb"):
+        SandboxConfig.of({"memory": 512})
 
 
 @pytest.mark.parametrize(
@@ -26,6 +28,10 @@ def test_settings_pickle_compare_and_do_not_follow_their_source():
     [
         ({"backend": "podman"}, "podman"),
         ({"backend": None}, "None"),
+        ({"backend": {"a": 1}}, "no sandbox back end"),
+        ({"network": "none"}, "True or False"),
+        ({"root": "false"}, "True or False"),
+        ({"image": 3}, "string"),
         ({"memory_mb": 1}, "memory_mb"),
         ({"memory_mb": "1g"}, "memory_mb"),
         ({"pids": 20.5}, "pids"),

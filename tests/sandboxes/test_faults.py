@@ -3,6 +3,7 @@
 import json
 import threading
 import tracemalloc
+from pathlib import Path
 
 import pytest
 
@@ -198,7 +199,11 @@ def test_input_past_the_limits_is_refused_and_the_sandbox_goes_on(box):
     ):
         with pytest.raises(OSError, match=r"larger than 64 MB|too long"):
             call()
-    for timeout in (0, float("nan"), float("inf")):
+    with pytest.raises(SetupError, match="one string"):
+        box.run(["ls"])
+    box.write(Path("by-path"), "x")
+    assert box.read(Path("by-path")) == b"x"
+    for timeout in (0, float("nan"), float("inf"), None):
         with pytest.raises(SetupError):
             box.run("true", timeout)
     assert (

@@ -39,7 +39,7 @@ def test_words_become_arguments(line, arguments):
 def test_a_wrong_command_line_shows_the_usage(line, said):
     with pytest.raises(sandgym.ToolError, match=said) as raised:
         read_arguments(find, shlex.split(line))
-    assert usage(find) == "find QUERY [--top_k TOP_K] [--exact] [--tags TAGS]"
+    assert usage(find) == "find QUERY [--top_k TOP_K] [--exact] [--tags TAGS]..."
     assert usage(find) in str(raised.value)
 
 
@@ -51,3 +51,13 @@ def test_a_last_list_takes_the_remaining_words(words):
 @pytest.mark.parametrize("text", ["--exact", "it's $(rm x); `y`", "a\nb", "--"])
 def test_any_text_survives_a_command_line(text):
     assert read_arguments(find, shlex.split(command_line("find", text))[1:]) == {"query": text}
+
+
+def test_a_list_option_repeats_and_a_dict_says_that_it_is_json():
+    @sandgym.tool
+    def note(tags: list[str] | None = None, extra: dict[str, int] | None = None) -> str:
+        """Take a note."""
+        return ""
+
+    assert usage(note) == "note [--tags TAGS]... [--extra EXTRA_AS_JSON]"
+    assert read_arguments(note, ["--tags", "a", "--tags", '["b", "c"]']) == {"tags": ["a", "b", "c"]}
