@@ -100,3 +100,14 @@ def launcher_with_an_init(layout):
 def test_a_guest_that_shares_its_process_namespace_refuses_to_start():
     with pytest.raises(SetupError, match="must be PID 1"):
         open_sandbox("tests.sandboxes.test_contract:launcher_with_an_init")
+
+
+def launcher_like_conda(layout):
+    launch = bubblewrap.launch(layout)
+    start = "import os, sys; vars(os).pop('memfd_create', 0); exec(sys.argv[-1])"
+    return dataclasses.replace(launch, command=[*launch.command, "-I", "-S", "-X", "utf8", "-c", start])
+
+
+def test_the_guest_runs_on_a_python_built_against_an_old_c_library():
+    with open_sandbox("tests.sandboxes.test_contract:launcher_like_conda") as box:
+        assert (box.run("echo a").output, box.execute("echo b").output) == ("a\n", "b\n")

@@ -14,6 +14,8 @@ _SET_SECCOMP, _NO_NEW_PRIVILEGES, _FILTER_MODE = 22, 38, 2
 
 #: The numbers of add_key, request_key, keyctl and prlimit64.
 _CALLS = {"x86_64": (248, 249, 250, 302), "aarch64": (217, 218, 219, 261)}
+_MEMFD_CREATE = {"x86_64": 319, "aarch64": 279}
+_CLOSE_ON_EXEC = 1
 
 
 class Kernel:
@@ -78,6 +80,18 @@ class Kernel:
             start, end = map(int, read("/proc/self/stat").rpartition(b")")[2].split()[45:47])
             if end - start > len(name):
                 ctypes.memmove(start, name.ljust(end - start, b"\0"), end - start)
+
+
+def nameless_file() -> int:
+    """`os.memfd_create`, which conda's Python lacks, as it is built against an old C library."""
+    number = _MEMFD_CREATE.get(os.uname().machine)
+    if number is None:
+        return os.memfd_create("input")
+    call = ctypes.CDLL(None, use_errno=True).syscall
+    descriptor: int = call(ctypes.c_long(number), b"input", ctypes.c_long(_CLOSE_ON_EXEC))
+    if descriptor < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return descriptor
 
 
 def read(path: str) -> bytes:

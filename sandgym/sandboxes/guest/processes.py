@@ -13,7 +13,7 @@ import resource
 import signal
 import time
 
-from .kernel import Kernel, read
+from .kernel import Kernel, nameless_file, read
 from .loop import Loop
 
 TYPE_CHECKING = False
@@ -160,7 +160,7 @@ def send(pid: int, number: int) -> None:
 
 def memory_file(data: bytes = b"") -> int:
     """A descriptor of a nameless file, which needs no room in any folder."""
-    descriptor = os.memfd_create("input")
+    descriptor = nameless_file()
     os.pwrite(descriptor, data, 0)
     return descriptor
 
