@@ -124,20 +124,20 @@ def test_on_error_raise_is_honoured(tmp_path):
 @pytest.mark.parametrize(
     ("change", "named"),
     [
-        ({"samples": 2}, "samples"),
-        ({"seed": 1}, "seed"),
-        ({"limit": 3}, "tasks.count"),
-        ({"policy": "noop"}, "policy"),
-        ({"max_turns": 3}, "arguments.max_turns"),
-        ({"extra_rewards": [brief]}, "rewards.brief"),
-        ({"reward_weights": {"success": 2}}, "rewards.success.weight"),
-        ({"tasks": [task.model_copy(update={"wanted": 1}) for task in TASKS]}, "tasks.content"),
+        ({"samples": 2}, "samples was"),
+        ({"seed": 1}, "seed was"),
+        ({"limit": 3}, "tasks.count was"),
+        ({"policy": "noop"}, "policy was"),
+        ({"max_turns": 3}, "arguments.max_turns was"),
+        ({"extra_rewards": [brief]}, "rewards.brief is new"),
+        ({"reward_weights": {"success": 2}}, "rewards.success.weight was"),
+        ({"tasks": [task.model_copy(update={"wanted": 1}) for task in TASKS]}, "tasks.content was"),
     ],
 )
 def test_changed_settings_are_refused(tmp_path, change, named):
     first = {"policy": clerk, "out": tmp_path, "limit": 2}
     sandgym.run(SHOP, **first)
-    with pytest.raises(SetupError, match=f"{named} was"):
+    with pytest.raises(SetupError, match=named):
         sandgym.run(SHOP, **first | change)
 
 
