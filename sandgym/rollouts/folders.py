@@ -12,6 +12,7 @@ from sandgym.rollouts import lines
 from sandgym.rollouts.measures import Summary, Tally
 
 SCRIPTED_NOTE = "Scripted policies test the environment. These are not model results."
+MAX_MANIFEST = 64_000_000
 
 
 class Manifest(BaseModel):
@@ -67,6 +68,8 @@ def _read_manifest(folder: Path) -> Manifest:
         inside = sorted(str(found.parent) for found in folder.glob(f"*/{lines.MANIFEST}"))
         hint = f" Did you mean {' or '.join(inside[:4])}?" if inside else ""
         raise SetupError(f"{folder} is not a run folder: it has no {lines.MANIFEST}.{hint}")
+    if path.stat().st_size > MAX_MANIFEST:
+        raise SetupError(f"{path} is over the limit of {MAX_MANIFEST:,} bytes.")
     try:
         return Manifest.model_validate(lines.decode(path.read_bytes(), path))
     except (lines.DamagedLineError, ValidationError) as error:

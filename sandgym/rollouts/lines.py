@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from pydantic import BaseModel
 
@@ -18,6 +18,7 @@ SHARED = "shared.jsonl"
 REDONE = "redone.jsonl"
 LOCK = "run.lock"
 NAMES = (MANIFEST, EPISODES, SHARED, REDONE, LOCK)
+MAX_LINE = 2**31  # Room for the largest task, 1 GB of files, in base64.
 
 
 class DamagedLineError(ValueError):
@@ -73,7 +74,19 @@ def numbered(path: Path) -> Iterator[tuple[int, bytes]]:
     """The lines of a file that are not blank, from 1. A file that is not there has none."""
     if path.exists():
         with path.open("rb") as file:
-            yield from ((number, line) for number, line in enumerate(file, 1) if not line.isspace())
+            yield from ((number, line) for number, line in enumerate(_lines(file), 1) if not line.isspace())
+
+
+def within_limit(line: bytes, what: str) -> bytes:
+    """`line`, if a run folder may hold it. Writers check too, so that all they store can be read."""
+    if len(line) > MAX_LINE:
+        raise SetupError(f"{what} is over a run folder's limit of {MAX_LINE:,} bytes a line.")
+    return line
+
+
+def _lines(file: BinaryIO) -> Iterator[bytes]:
+    while line := file.readline(MAX_LINE + 1):
+        yield within_limit(line, f"A line of {file.name}")
 
 
 class Decoder:
@@ -103,7 +116,8 @@ class Decoder:
         if key not in self._shared and self._path.exists():
             with self._path.open("rb") as file:
                 file.seek(self._offset)
-                while key not in self._shared and (line := file.readline()):
+                rest = _lines(file)
+                while key not in self._shared and (line := next(rest, b"")):
                     self._offset += len(line) if line.endswith(b"\n") else 0
                     self._remember(line)
         if key not in self._shared:
@@ -141,6 +155,7 @@ class Encoder:
     def _share(self, value: object, added: list[bytes]) -> str:
         key = digest(value)
         if key not in self._stored:
-            added.append(encode({"format": FORMAT, "key": key, "value": value}))
+            line = encode({"format": FORMAT, "key": key, "value": value})
+            added.append(within_limit(line, "A task or its list of tools"))
             self._stored.add(key)
         return key

@@ -54,7 +54,7 @@ class RunWriter:
         with self._appending:
             shared, line = self._encoder.lines(episode)
             for file, data in ((self._shared, shared), (self._episodes, line)):
-                file.write(data)
+                file.write(lines.within_limit(data, f"The episode of task {episode.task.id!r}"))
                 file.flush()
 
     def close(self) -> None:

@@ -12,10 +12,12 @@ from typing import NamedTuple
 
 import tantivy
 
+from sandgym.reading.whole import read_text
 from sandgym.records import SetupError
 
 VERSION = 1
 MANIFEST = "sandgym-index.json"
+_MAX_MANIFEST = 1_000_000
 _ANALYZER = "sandgym"
 _TITLE_REPEATS = 3
 _UNSPACED = "[\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uac00-\ud7af]+"
@@ -40,8 +42,8 @@ def is_index(folder: Path) -> bool:
 def check_version(folder: Path) -> None:
     """Refuse a folder that this release cannot read as an index."""
     try:
-        version = int(json.loads((folder / MANIFEST).read_bytes())["version"])
-    except (OSError, ValueError, LookupError, TypeError) as error:
+        version = int(json.loads(read_text(folder / MANIFEST, _MAX_MANIFEST))["version"])
+    except (OSError, ValueError, LookupError, TypeError, RecursionError, SetupError) as error:
         raise SetupError(
             f"{folder} is not a readable index ({error}). Build one with `sandgym index CORPUS --out DIR`."
         ) from error

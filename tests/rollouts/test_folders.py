@@ -1,8 +1,10 @@
 import json
+import os
 
 import pytest
 
 from sandgym.records import Action, CodingTask, SetupError, Task, ToolCall, ToolResult, Turn
+from sandgym.rollouts import lines
 from sandgym.rollouts.folders import Manifest, Run
 from sandgym.rollouts.writer import RunWriter
 from tests.rollouts.made import MANIFEST, episode, unscored, write
@@ -130,6 +132,38 @@ def test_a_damaged_line_is_named(tmp_path, junk):
         file.write(junk + b"\n")
     with pytest.raises(SetupError, match="line 2, is damaged"):
         list(Run(tmp_path))
+
+
+@pytest.mark.parametrize("name", ["episodes.jsonl", "shared.jsonl"])
+def test_a_line_over_the_limit_is_refused_and_kept(tmp_path, monkeypatch, name):
+    write(tmp_path, [episode()])
+    monkeypatch.setattr(lines, "MAX_LINE", 5_000)
+    path = tmp_path / name
+    path.write_bytes(padded := b" " * 5_000 + path.read_bytes())
+    for opening in (lambda: list(Run(tmp_path)), lambda: write(tmp_path, [])):
+        with pytest.raises(SetupError, match=f"{name} is over .* 5,000 bytes"):
+            opening()
+    assert path.read_bytes() == padded
+
+
+@pytest.mark.parametrize(
+    "large", [episode("a", state="x" * 5_000), episode(Task(id="b", prompt="x" * 5_000))]
+)
+def test_what_could_not_be_read_back_is_not_written(tmp_path, monkeypatch, large):
+    monkeypatch.setattr(lines, "MAX_LINE", 5_000)
+    with RunWriter(tmp_path, MANIFEST) as writer:
+        for _ in range(2):
+            with pytest.raises(SetupError, match="5,000 bytes"):
+                writer.append(large)
+        writer.append(episode("a"))
+    assert list(Run(tmp_path)) == [episode("a")]
+
+
+def test_a_manifest_over_the_limit_is_refused(tmp_path):
+    write(tmp_path, [])
+    os.truncate(tmp_path / "run.json", 64_000_001)
+    with pytest.raises(SetupError, match=r"run\.json is over the limit of 64,000,000"):
+        Run(tmp_path)
 
 
 def test_a_folder_saved_again_on_windows_reads_the_same(tmp_path):

@@ -146,6 +146,13 @@ def test_a_damaged_index_is_a_set_up_fault(built, pattern):
         open_corpus(built)
 
 
+@pytest.mark.parametrize(("size", "cause"), [(100_000, "recursion"), (1_000_001, "limit of 1,000,000")])
+def test_an_endless_manifest_is_refused(built, size, cause):
+    (built / "sandgym-index.json").write_text("[" * size)
+    with pytest.raises(SetupError, match=f"not a readable index.*{cause}"):
+        open_corpus(built)
+
+
 def test_an_index_of_format_1_still_opens_and_is_left_untouched():
     """The fixture is never built again: it stands for the indexes that users already have."""
     before = sorted(os.listdir(FIXTURE))
