@@ -53,9 +53,11 @@ class RunWriter:
         """Store a finished episode. It is with the operating system when this returns."""
         with self._appending:
             shared, line = self._encoder.lines(episode)
-            for file, data in ((self._shared, shared), (self._episodes, line)):
-                file.write(lines.within_limit(data, f"The episode of task {episode.task.id!r}"))
-                file.flush()
+            # Written even if the episode is refused, since the encoder now counts these as stored.
+            self._shared.write(shared)
+            self._shared.flush()
+            self._episodes.write(lines.within_limit(line, f"The episode of task {episode.task.id!r}"))
+            self._episodes.flush()
 
     def close(self) -> None:
         """Give the folder up. Closing twice is harmless."""
