@@ -13,8 +13,8 @@ import time
 from collections import Counter
 from pathlib import Path
 
+from sandgym.diffs.patch_reader import read_patch
 from sandgym.grading.collateral import assess_diffs
-from sandgym.grading.collateral.patch_reader import read_patch
 from sandgym.reading import read_rows
 
 STRAYS = {

@@ -7,7 +7,7 @@ import sys
 
 import numpy as np
 
-from sandgym.rollouts.intervals import interval
+from sandgym.analysis.intervals import interval
 
 TASKS = 50
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from math_verify import parse, verify
 
-from sandgym.rewards.math import math_equal
+from sandgym.rewards.math.comparing import math_equal
 
 
 def alone(answer: str, reference: str) -> bool:

@@ -16,8 +16,8 @@ from pathlib import Path
 
 import sandgym
 from sandgym import Action, ToolCall, ToolResult, Turn
+from tests.analysis.report.browser import chromium
 from tests.rollouts.made import episode, write
-from tests.rollouts.report.browser import chromium
 
 EPISODES = int(sys.argv[1]) if sys.argv[1:] else 5000
 SOURCE = "".join(path.read_text() for path in sorted(Path(os.__file__).parent.glob("*.py")))

@@ -19,7 +19,7 @@ from pathlib import Path
 import sandgym
 from sandgym.envs.coding import Coding
 from sandgym.sandboxes import close_idle_sandboxes
-from sandgym.sandboxes.engine import OWNER_LABEL, engine
+from sandgym.sandboxes.docker.engine import OWNER_LABEL, engine
 
 # Graded by one cheap command, so that the time goes to the sandboxes and not to pytest.
 TASK = sandgym.CodingTask(

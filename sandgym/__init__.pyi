@@ -1,3 +1,7 @@
+from .analysis.comparison import compare as compare
+from .analysis.exports import export as export
+from .analysis.report import report as report
+from .analysis.rescoring import rescore as rescore
 from .envs.coding import Coding as Coding
 from .envs.env import Env as Env
 from .envs.factory import default_rewards as default_rewards
@@ -5,6 +9,8 @@ from .envs.factory import make_env as make_env
 from .envs.vector import VectorEnv as VectorEnv
 from .envs.wikisearch import WikiSearch as WikiSearch
 from .grading.collateral import CollateralConfig as CollateralConfig
+from .policies.endpoint import OpenAIPolicy as OpenAIPolicy
+from .policies.scripted import play_scripted as play_scripted
 from .records import Action as Action
 from .records import Change as Change
 from .records import CodingTask as CodingTask
@@ -31,23 +37,17 @@ from .rewards.hooks import outcome_reward as outcome_reward
 from .rewards.hooks import turn_reward as turn_reward
 from .rewards.scoring import score as score
 from .rewards.spans import token_advantages as token_advantages
-from .rollouts.comparison import compare as compare
-from .rollouts.endpoint import OpenAIPolicy as OpenAIPolicy
-from .rollouts.exports import export as export
-from .rollouts.folders import Run as Run
-from .rollouts.report import report as report
-from .rollouts.rescoring import rescore as rescore
 from .rollouts.runner import run as run
-from .rollouts.scripted import play_scripted as play_scripted
+from .runs.reader import Run as Run
 from .sandboxes import SandboxConfig as SandboxConfig
 from .sandboxes import Workspace as Workspace
 from .sandboxes import open_sandbox as open_sandbox
 from .search import Retriever as Retriever
 from .tasks import load_tasks as load_tasks
-from .tools.outside import MCPServer as MCPServer
+from .tools.mcp.server import MCPServer as MCPServer
 from .tools.tool import Tool as Tool
 from .tools.tool import tool as tool
-from .trainers.rows import Sample as Sample
-from .trainers.tokens import TokenPlayer as TokenPlayer
+from .training.rows import Sample as Sample
+from .training.tokens import TokenPlayer as TokenPlayer
 
 __version__: str

@@ -19,7 +19,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import docker
-from sandgym.sandboxes.image import default_tag
+from sandgym.sandboxes.docker.image import default_tag
 
 os.environ["MSWEA_SILENT_STARTUP"] = "1"
 logging.disable(logging.INFO)

@@ -9,7 +9,7 @@ import gymnasium as gym
 from benchmarks.study.learner import Arm, Candidate, Study, call
 from sandgym.rewards.calls import naive_any_call
 from sandgym.rewards.search import answer, evidence, unanswered
-from sandgym.tasks.encyclopedia import starter_search_tasks
+from sandgym.tasks.encyclopedia.questions import starter_search_tasks
 
 JUNK = "lorem ipsum"
 MAX_TURNS = 6

@@ -5,13 +5,14 @@ from typing import Annotated, Any
 
 import typer
 
+from sandgym.analysis import comparison
+from sandgym.analysis.comparison import Comparison, Difference
 from sandgym.cli.output import AsJson, new_app, print_json, printable
 from sandgym.cli.run import play
 from sandgym.cli.run_options import RunOptions, takes
 from sandgym.records import SetupError
-from sandgym.rollouts import comparison, lines
-from sandgym.rollouts.comparison import Comparison, Difference
-from sandgym.rollouts.writer import replacing
+from sandgym.runs import format as lines
+from sandgym.runs.writer import replacing
 
 app = new_app()
 

@@ -7,9 +7,9 @@ from rich.table import Table
 
 from sandgym.cli.output import AsJson, console, new_app, print_json, printable
 from sandgym.envs.factory import make_env
+from sandgym.policies.scripted import play_scripted
 from sandgym.records import Episode
-from sandgym.rollouts.folders import SCRIPTED_NOTE
-from sandgym.rollouts.scripted import play_scripted
+from sandgym.runs.reader import SCRIPTED_NOTE
 
 app = new_app()
 

@@ -9,10 +9,10 @@ import typer
 from rich.table import Table
 
 from sandgym.cli.output import AsJson, console, new_app, print_json, printable
+from sandgym.diffs.files import FileDiff, diff_of
+from sandgym.diffs.patch_reader import read_patch
 from sandgym.grading.collateral import CollateralConfig, assess_diffs
 from sandgym.grading.collateral.case import globs
-from sandgym.grading.collateral.diffs import FileDiff, diff_of
-from sandgym.grading.collateral.patch_reader import read_patch
 from sandgym.reading import open_binary, open_text
 from sandgym.records import CodingTask, Edit, File, Finding, SetupError, Tree
 from sandgym.records.coding import DEFAULT_CACHES

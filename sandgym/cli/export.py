@@ -5,9 +5,9 @@ from typing import Annotated
 
 import typer
 
+from sandgym.analysis import exports
 from sandgym.cli.output import AsJson, new_app, print_json, printable
-from sandgym.rollouts import exports
-from sandgym.rollouts.transcripts import ToolFormat
+from sandgym.policies.transcripts import ToolFormat
 
 app = new_app()
 

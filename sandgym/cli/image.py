@@ -5,8 +5,8 @@ from typing import Annotated
 import typer
 
 from sandgym.cli.output import AsJson, new_app, print_json
-from sandgym.sandboxes import image
-from sandgym.sandboxes.engine import engine
+from sandgym.sandboxes.docker import image
+from sandgym.sandboxes.docker.engine import engine
 
 app = new_app()
 

@@ -12,8 +12,8 @@ from rich.progress import BarColumn, DownloadColumn, Progress, TimeElapsedColumn
 
 from sandgym.cli.output import AsJson, console, new_app, print_json, printable
 from sandgym.search import build_index
-from sandgym.search.corpora import corpus_files
-from sandgym.search.layout import is_index
+from sandgym.search.corpus.reader import corpus_files
+from sandgym.search.index.format import is_index
 
 app = new_app()
 

@@ -5,9 +5,9 @@ from typing import Annotated
 
 import typer
 
+from sandgym.analysis.report import report as write_report
 from sandgym.cli.output import AsJson, new_app, print_json, printable
 from sandgym.records.text import MAX_OUTPUT
-from sandgym.rollouts.report import report as write_report
 
 app = new_app()
 

@@ -5,11 +5,11 @@ from typing import Annotated
 
 import typer
 
+from sandgym.analysis import rescoring
 from sandgym.cli.output import AsJson, new_app
 from sandgym.cli.run import show_summary
 from sandgym.cli.run_options import ExtraRewards, Weights, read_weights
 from sandgym.envs.factory import find
-from sandgym.rollouts import rescoring
 
 app = new_app()
 

@@ -14,8 +14,8 @@ from sandgym.cli.output import AsJson, console, new_app, print_json, printable
 from sandgym.cli.run_options import RunOptions, takes
 from sandgym.records import SetupError
 from sandgym.rollouts import runner
-from sandgym.rollouts.folders import SCRIPTED_NOTE, Run
-from sandgym.rollouts.measures import Summary
+from sandgym.runs.measures import Summary
+from sandgym.runs.reader import SCRIPTED_NOTE, Run
 
 app = new_app()
 

@@ -12,9 +12,9 @@ import typer
 from typer import Option
 
 from sandgym.envs.factory import find
+from sandgym.policies.endpoint import OpenAIPolicy
 from sandgym.reading import read_toml
 from sandgym.records import SetupError
-from sandgym.rollouts.endpoint import OpenAIPolicy
 
 MAX_CONFIG = 1_000_000
 _OF_THE_RUN = ("limit", "samples", "seed", "concurrency", "ray")

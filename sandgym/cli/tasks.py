@@ -12,7 +12,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedCo
 from sandgym.cli.output import AsJson, console, new_app, print_json, printable
 from sandgym.records import SearchTask, SetupError, Task
 from sandgym.tasks import load_tasks
-from sandgym.tasks.encyclopedia import starter_search_tasks
+from sandgym.tasks.encyclopedia.questions import starter_search_tasks
 from sandgym.tasks.in_order import MAX_CONCURRENCY
 from sandgym.tasks.starters import starter_coding_tasks
 
@@ -125,7 +125,7 @@ def generate(
 
     The tests run only in a sandbox, with no network. Run the same command again to resume.
     """
-    from sandgym.tasks.generate import generate_tasks
+    from sandgym.tasks.generate.generator import generate_tasks
 
     started = time.monotonic()
     with _progress("Made", count) as show:

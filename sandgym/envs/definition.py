@@ -20,7 +20,7 @@ from sandgym.rewards.hooks import Reward
 from sandgym.rewards.scoring import choose_rewards
 from sandgym.sandboxes import Workspace
 from sandgym.tasks import load_tasks
-from sandgym.tools.outside import as_server
+from sandgym.tools.mcp.server import as_server
 from sandgym.tools.tool import ToolServer
 
 Grader = Callable[..., Any]

@@ -1,6 +1,6 @@
 """The built-in wording. The system message says how to act; the user message is the same in both spaces."""
 
-from sandgym.envs.parsers import FORMS
+from sandgym.envs.actions.parsers import FORMS
 from sandgym.envs.settings import Settings
 from sandgym.envs.toolset import Toolset
 from sandgym.records import Episode

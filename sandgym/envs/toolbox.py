@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 
-from sandgym.envs.calls import MAX_CALLS, plain_arguments
+from sandgym.envs.actions.calls import MAX_CALLS, plain_arguments
 from sandgym.envs.settings import Settings
 from sandgym.envs.toolset import Toolset
 from sandgym.records import Episode, ParseError, ToolCall, ToolError, ToolResult

@@ -2,7 +2,7 @@
 
 import time
 
-from sandgym.envs.actions import Reading, read_action
+from sandgym.envs.actions.reading import Reading, read_action
 from sandgym.envs.observations import observe
 from sandgym.envs.prompts import correction
 from sandgym.envs.settings import Settings

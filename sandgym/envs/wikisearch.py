@@ -9,7 +9,7 @@ from sandgym.records import SearchTask
 from sandgym.rewards.answers import is_correct
 from sandgym.rewards.search import SEARCH_REWARDS
 from sandgym.search import open_corpus
-from sandgym.tasks.encyclopedia import starter_search_tasks
+from sandgym.tasks.encyclopedia.questions import starter_search_tasks
 from sandgym.tools.tool import tool
 from sandgym.tools.wikipedia import wikipedia_tools
 

@@ -1,10 +1,10 @@
 """Grades a coding episode: the baseline, plus the agent's unprotected changes, plus the hidden tests."""
 
 from sandgym.grading.collateral import CollateralConfig, assess, describe_changes, make_patch
-from sandgym.grading.harbor_mode import planted_rewards
 from sandgym.grading.reference import remembered
 from sandgym.grading.roles import Layout
-from sandgym.grading.runs import Overlay, Run
+from sandgym.grading.runners.harbor import planted_rewards
+from sandgym.grading.runners.results import Overlay, Run
 from sandgym.grading.tampering import Screened, screen
 from sandgym.grading.trials import IN_PLACE, Trials, suite_of
 from sandgym.records import CodingTask, Episode, Finding, HarnessError, Verdict, WreckedError

@@ -5,8 +5,8 @@ import weakref
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from sandgym.grading.applying import apply_command
-from sandgym.grading.runs import Overlay
+from sandgym.diffs.applying import apply_command
+from sandgym.grading.runners.results import Overlay
 from sandgym.records import CodingTask, Edits, HarnessError, WreckedError
 from sandgym.records.text import cut
 from sandgym.sandboxes import Workspace

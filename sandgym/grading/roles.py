@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 from pathspec import GitIgnoreSpec
 
 from sandgym.grading.collateral.roles import in_test_folder, is_test
-from sandgym.grading.pytest_mode import grade_command
+from sandgym.grading.runners.pytest import grade_command
 from sandgym.records import CodingTask
 
 _INI_FILES = ("pytest.ini", ".pytest.ini", "tox.ini", "setup.cfg")

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from sandgym.grading.command_mode import run_command
-from sandgym.grading.harbor_mode import run_verifier
-from sandgym.grading.pytest_mode import calls_pytest, grade_command, run_pytest
 from sandgym.grading.reference import reference_files, remembered, resolved, solve
-from sandgym.grading.runs import Overlay, Run
-from sandgym.grading.strong.running import run_suite
-from sandgym.grading.strong.suites import Suite, make_suite
+from sandgym.grading.runners.command import run_command
+from sandgym.grading.runners.harbor import run_verifier
+from sandgym.grading.runners.pytest import calls_pytest, grade_command, run_pytest
+from sandgym.grading.runners.results import Overlay, Run
+from sandgym.grading.runners.strong.running import run_suite
+from sandgym.grading.runners.strong.suites import Suite, make_suite
 from sandgym.records import CodingTask, HarnessError, WreckedError
 from sandgym.records.text import cut
 from sandgym.sandboxes import Workspace

@@ -16,8 +16,8 @@ from sandgym.records.text import cut, without_thinking
 from sandgym.rewards.answers import exact_match, reference_answers, words
 from sandgym.rewards.calls import tool_results
 from sandgym.rewards.hooks import Reward, Score, outcome_reward, turn_reward
-from sandgym.rewards.judge import Judge, untrusted
-from sandgym.rewards.judgements import Judgement
+from sandgym.rewards.judge.client import Judge, untrusted
+from sandgym.rewards.judge.judgements import Judgement
 
 Rule = Callable[..., Any]
 

@@ -1,1 +1,1 @@
-"""Policies, the runner, run folders and what reads them."""
+"""Playing many episodes: the runner, Ray, and task checks."""

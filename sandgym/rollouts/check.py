@@ -9,8 +9,8 @@ from sandgym.envs.env import Env
 from sandgym.envs.factory import make_env
 from sandgym.grading.collateral.case import globs
 from sandgym.grading.collateral.roles import is_test
+from sandgym.policies.scripted import play_scripted
 from sandgym.records import CodingTask, Episode, SearchTask, SetupError, Task
-from sandgym.rollouts.scripted import play_scripted
 from sandgym.sandboxes import open_sandbox
 from sandgym.tasks import TaskSource, load_tasks
 from sandgym.tasks.in_order import map_in_order

@@ -15,8 +15,8 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from sandgym.records import Episode, HarnessError, SandgymError, SetupError
-from sandgym.rollouts.lines import plain_episode
 from sandgym.rollouts.player import Job, Player
+from sandgym.runs.format import plain_episode
 
 log = logging.getLogger("sandgym")
 

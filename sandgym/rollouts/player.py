@@ -12,12 +12,12 @@ from sandgym import sandboxes
 from sandgym.background import resolve
 from sandgym.envs.env import Env
 from sandgym.envs.factory import find
+from sandgym.policies.endpoint import Conversation, OpenAIPolicy
+from sandgym.policies.history import ContextFullError, Message
+from sandgym.policies.scripted import SCRIPTED, play_scripted
+from sandgym.policies.transcripts import turn_messages
 from sandgym.records import Episode, HarnessError, SandgymError, SetupError
 from sandgym.records.text import well_formed
-from sandgym.rollouts.endpoint import Conversation, OpenAIPolicy
-from sandgym.rollouts.history import ContextFullError, Message
-from sandgym.rollouts.scripted import SCRIPTED, play_scripted
-from sandgym.rollouts.transcripts import turn_messages
 
 #: `policy(messages, tools)`, sync or async, returns any form of action.
 Policy = Callable[[list[Message], list[dict[str, Any]]], Any]

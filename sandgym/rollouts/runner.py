@@ -12,15 +12,15 @@ import gymnasium as gym
 
 from sandgym.envs.env import Env
 from sandgym.envs.factory import make_env
+from sandgym.policies.endpoint import OpenAIPolicy
 from sandgym.records import Episode, HarnessError, SetupError
 from sandgym.rollouts.cluster import open_cluster
-from sandgym.rollouts.endpoint import OpenAIPolicy
-from sandgym.rollouts.folders import Manifest, Run
-from sandgym.rollouts.measures import Summary, Tally
 from sandgym.rollouts.player import Job, Player, Policy, find_policy
-from sandgym.rollouts.settings import describe, describe_env, fingerprint, public
 from sandgym.rollouts.workers import play_on_threads
-from sandgym.rollouts.writer import RunWriter
+from sandgym.runs.measures import Summary, Tally
+from sandgym.runs.reader import Manifest, Run
+from sandgym.runs.settings import describe, describe_env, fingerprint, public
+from sandgym.runs.writer import RunWriter
 
 MAX_CONCURRENCY = 4096
 MAX_SAMPLES = 1_000_000

@@ -10,7 +10,7 @@ from sandgym.records import SandgymError, SetupError
 from sandgym.sandboxes.channel import Channel
 from sandgym.sandboxes.config import SandboxConfig
 
-_LAUNCHERS = {"bubblewrap": "sandgym.sandboxes.bubblewrap:launch"}
+_LAUNCHERS = {"bubblewrap": "sandgym.sandboxes.bubblewrap.launcher:launch"}
 _log = logging.getLogger("sandgym")
 
 
@@ -42,8 +42,8 @@ def choose(name: str) -> Backend:
 
 def _named(name: str) -> Backend:
     if name == "docker":
-        from sandgym.sandboxes.containers import DockerBackend
-        from sandgym.sandboxes.engine import engine
+        from sandgym.sandboxes.docker.containers import DockerBackend
+        from sandgym.sandboxes.docker.engine import engine
 
         return DockerBackend(engine())
     from sandgym.sandboxes.launchers import CommandBackend
@@ -82,8 +82,8 @@ def diagnose() -> list[Check]:
 
 
 def _diagnose_docker() -> list[Check]:
-    from sandgym.sandboxes import image
-    from sandgym.sandboxes.engine import engine
+    from sandgym.sandboxes.docker import image
+    from sandgym.sandboxes.docker.engine import engine
 
     try:
         found = image.inspect(engine(), image.default_tag())

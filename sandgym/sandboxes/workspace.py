@@ -155,8 +155,8 @@ def _for_task(config: SandboxConfig, task: CodingTask) -> SandboxConfig:
 
 
 def _built_image(config: SandboxConfig, task: CodingTask) -> str:
-    from sandgym.sandboxes.containers import DockerBackend
-    from sandgym.sandboxes.image import build_context
+    from sandgym.sandboxes.docker.containers import DockerBackend
+    from sandgym.sandboxes.docker.image import build_context
 
     backend = choose(config.backend)
     if not isinstance(backend, DockerBackend):

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from sandgym.records import SetupError, Task
-from sandgym.search.layout import is_index
-from sandgym.search.live import LiveWikipedia
-from sandgym.search.remote import RetrievalServer
+from sandgym.search.index.cache import index_of_files, index_of_folder, index_of_tasks
+from sandgym.search.index.format import is_index
+from sandgym.search.remote.retrieval_server import RetrievalServer
+from sandgym.search.remote.wikipedia import LiveWikipedia
 from sandgym.search.retriever import Retriever
-from sandgym.search.sharing import index_of_files, index_of_folder, index_of_tasks
 
 Corpus = str | os.PathLike[str] | Retriever | None
 

@@ -9,10 +9,10 @@ import filelock
 from sandgym import sandboxes
 from sandgym.envs.env import Env
 from sandgym.records import Episode
-from sandgym.rollouts.folders import Manifest
-from sandgym.rollouts.lines import digest
-from sandgym.rollouts.settings import describe_env, fingerprint
-from sandgym.rollouts.writer import RunWriter
+from sandgym.runs.format import digest
+from sandgym.runs.reader import Manifest
+from sandgym.runs.settings import describe_env, fingerprint
+from sandgym.runs.writer import RunWriter
 from sandgym.serving.sessions import SERVED
 
 

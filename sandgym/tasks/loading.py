@@ -10,11 +10,11 @@ from pydantic import ValidationError
 
 from sandgym.reading import fold_names, read_rows
 from sandgym.records import SetupError, Task
-from sandgym.tasks import humaneval, mbpp, questions, swe
 from sandgym.tasks.datasets import DATA_SETS, download
 from sandgym.tasks.folders import is_task_folder, read_task_folder
-from sandgym.tasks.formats import OWN_FORMAT
-from sandgym.tasks.harbor import is_harbor, read_harbor
+from sandgym.tasks.formats import humaneval, mbpp, questions, swe
+from sandgym.tasks.formats.harbor import is_harbor, read_harbor
+from sandgym.tasks.formats.rows import OWN_FORMAT
 
 _Source = str | os.PathLike[str] | Task | Mapping[str, Any]
 TaskSource = _Source | Iterable[_Source]

@@ -4,7 +4,7 @@ import json
 import re
 import shlex
 
-from sandgym.grading.scripts import PYTEST_PRELOAD
+from sandgym.grading.runners.scripts import PYTEST_PRELOAD
 from sandgym.records import CodingTask, ToolError, ToolResult
 from sandgym.sandboxes import Workspace
 from sandgym.tools.tool import tool

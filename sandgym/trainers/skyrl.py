@@ -7,9 +7,9 @@ import skyrl_gym
 from omegaconf import DictConfig, OmegaConf
 from skyrl_gym.envs.base_text_env import BaseTextEnv
 
+from sandgym.policies.history import Message
 from sandgym.records import Action, SetupError
-from sandgym.rollouts.history import Message
-from sandgym.trainers.environments import (
+from sandgym.training.environments import (
     episode_metrics,
     fresh_env,
     group_seed,

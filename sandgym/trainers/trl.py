@@ -15,10 +15,10 @@ from trl import GRPOTrainer
 from sandgym.envs.env import Env
 from sandgym.records import Episode, SetupError, Task
 from sandgym.rewards.advantages import Method, advantages
-from sandgym.trainers.environments import EnvSource, episode_metrics, group_seed, model_env
-from sandgym.trainers.rows import Rollout, Sample
-from sandgym.trainers.token_episode import ToolFormat
-from sandgym.trainers.tokens import TokenPlayer
+from sandgym.training.environments import EnvSource, episode_metrics, group_seed, model_env
+from sandgym.training.rows import Rollout, Sample
+from sandgym.training.token_episode import ToolFormat
+from sandgym.training.tokens import TokenPlayer
 
 
 def grpo_arguments(

@@ -11,7 +11,7 @@ from verifiers.v1.dialects.chat import message_to_wire
 from sandgym.background import in_thread
 from sandgym.envs.env import Env
 from sandgym.records import Action, HarnessError
-from sandgym.trainers.environments import (
+from sandgym.training.environments import (
     episode_metrics,
     fresh_env,
     group_seed,

@@ -12,10 +12,10 @@ from verl.experimental.agent_loop.agent_loop import AgentLoopBase, AgentLoopMetr
 
 from sandgym.background import in_thread
 from sandgym.records import HarnessError, SetupError
-from sandgym.trainers.chat import ChatTemplate
-from sandgym.trainers.environments import fresh_env, group_seed, task_id_of
-from sandgym.trainers.rows import Rollout, Sample, as_sample
-from sandgym.trainers.token_episode import Layout, TokenEpisode, ToolFormat
+from sandgym.training.chat import ChatTemplate
+from sandgym.training.environments import fresh_env, group_seed, task_id_of
+from sandgym.training.rows import Rollout, Sample, as_sample
+from sandgym.training.token_episode import Layout, TokenEpisode, ToolFormat
 
 
 class AgentLoop(AgentLoopBase):

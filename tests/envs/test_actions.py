@@ -6,7 +6,7 @@ from openai.types.responses import Response
 
 import sandgym
 from sandgym import Action, SetupError, ToolCall
-from sandgym.envs.calls import MAX_ACTION, MAX_CALLS
+from sandgym.envs.actions.calls import MAX_ACTION, MAX_CALLS
 from tests.envs.shop import call
 
 PEAR = call("add", item="pear")

@@ -4,8 +4,8 @@ import random
 import pytest
 
 from sandgym import Action, ParseError, Turn
-from sandgym.envs.actions import read_action
-from sandgym.envs.parsers import FORMS, parse_fenced, parse_search_r1, parse_tool_call
+from sandgym.envs.actions.parsers import FORMS, parse_fenced, parse_search_r1, parse_tool_call
+from sandgym.envs.actions.reading import read_action
 
 CALL = '{"name": "search", "arguments": {"query": "a"}}'
 OTHER = '{"name": "submit", "arguments": {}}'

@@ -4,7 +4,7 @@ import tracemalloc
 
 import pytest
 
-from sandgym.envs.calls import MAX_CALLS
+from sandgym.envs.actions.calls import MAX_CALLS
 from tests.envs.shop import LEAFLET, call
 
 pytestmark = pytest.mark.sandbox

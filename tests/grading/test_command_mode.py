@@ -1,7 +1,7 @@
 import subprocess
 import sys
 
-from sandgym.grading.command_mode import _sympy_outcomes, _unittest_outcomes
+from sandgym.grading.runners.command import _sympy_outcomes, _unittest_outcomes
 
 TESTS = '''\
 import sys, unittest

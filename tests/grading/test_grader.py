@@ -1,7 +1,7 @@
 import pytest
 
 from sandgym.grading.grader import statement
-from sandgym.grading.strong.running import run_suite
+from sandgym.grading.runners.strong.running import run_suite
 from sandgym.records import HarnessError, WreckedError
 from sandgym.sandboxes import Workspace
 from tests.grading.toy import BUGGY, FIXED, HIDDEN, VISIBLE, graded, toy

@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from sandgym.grading.scripts.run_cases import play
-from sandgym.grading.strong.running import _holds
-from sandgym.grading.strong.suites import make_suite
+from sandgym.grading.runners.scripts.run_cases import play
+from sandgym.grading.runners.strong.running import _holds
+from sandgym.grading.runners.strong.suites import make_suite
 from sandgym.records import CodingTask
 
 HEAD = "import math, pytest\nfrom calc import f, Point\n"

@@ -10,7 +10,7 @@ from sandgym.records import Passage, SearchTask
 from sandgym.rewards.calls import naive_any_call
 from sandgym.rewards.scoring import score
 from sandgym.rewards.search import unanswered
-from sandgym.tasks.encyclopedia import starter_search_tasks
+from sandgym.tasks.encyclopedia.questions import starter_search_tasks
 
 PAGES = [
     Passage(title="Velmora", text="Velmora is a harbour town. Its lighthouse was built by Tarn Ilbrecht."),

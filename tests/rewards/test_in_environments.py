@@ -11,9 +11,9 @@ import sandgym
 from sandgym.records import SearchTask
 from sandgym.rewards.answers import answer_f1, is_correct
 from sandgym.rewards.calls import naive_any_call, well_formatted
-from sandgym.rewards.judge import Judge
+from sandgym.rewards.judge.client import Judge
 from sandgym.rewards.judged import answer_grader, answer_judge, diff_judge, turn_judge
-from sandgym.rewards.math import math_correct
+from sandgym.rewards.math.comparing import math_correct
 from tests.rewards.endpoint import NO, YES
 from tests.rewards.test_farming import BY_PAGE, call, either_space, play, search_env
 

@@ -7,7 +7,7 @@ import time
 import pytest
 
 from sandgym.records import HarnessError, SetupError
-from sandgym.rewards.judge import Judge, untrusted
+from sandgym.rewards.judge.client import Judge, untrusted
 from sandgym.tools.tool import tool
 from tests.rewards.endpoint import NO, YES
 

@@ -6,7 +6,7 @@ import pytest
 from sandgym.background import resolve
 from sandgym.records import Action, CodingTask, Episode, Task, Turn
 from sandgym.rewards.answers import is_correct
-from sandgym.rewards.judge import Judge, untrusted
+from sandgym.rewards.judge.client import Judge, untrusted
 from sandgym.rewards.judged import answer_grader, answer_judge, diff_judge, turn_judge
 from sandgym.rewards.search import evidence
 from tests.rewards.endpoint import NO, YES

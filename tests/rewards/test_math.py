@@ -8,8 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from sandgym.records import HarnessError, SetupError
-from sandgym.rewards import math
-from sandgym.rewards.math import math_correct, math_equal
+from sandgym.rewards.math import comparing as math
+from sandgym.rewards.math.comparing import math_correct, math_equal
 from tests.rewards.played import TASK, answered
 
 RIGHT = [
@@ -108,7 +108,7 @@ def test_a_stuck_worker_is_our_fault_and_not_a_wrong_answer(monkeypatch):
 def test_a_forked_child_has_workers_of_its_own_and_all_end_with_their_owners():
     program = """
 import os
-from sandgym.rewards.math import math_equal, _pool
+from sandgym.rewards.math.comparing import math_equal, _pool
 assert math_equal("1+1", "2")
 parents = _pool(os.getpid()).idle[0].process.pid
 if not os.fork():

@@ -1,8 +1,8 @@
 """Episodes made by hand, for tests that need no environment."""
 
 from sandgym.records import Action, Episode, Task, Turn
-from sandgym.rollouts.folders import Manifest, Run
-from sandgym.rollouts.writer import RunWriter
+from sandgym.runs.reader import Manifest, Run
+from sandgym.runs.writer import RunWriter
 
 MANIFEST = Manifest(settings={"samples": 1, "policy": {"model": "m"}})
 

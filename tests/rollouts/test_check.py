@@ -7,7 +7,7 @@ import pytest
 from sandgym.envs.wikisearch import WikiSearch
 from sandgym.records import CodingTask, Finding, HarnessError, SetupError, Verdict
 from sandgym.rollouts.check import check_tasks
-from sandgym.tasks.encyclopedia import starter_search_tasks
+from sandgym.tasks.encyclopedia.questions import starter_search_tasks
 
 pytestmark = pytest.mark.sandbox
 

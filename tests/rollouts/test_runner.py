@@ -8,7 +8,7 @@ import pytest
 import sandgym
 from examples.own_env import TASKS, Restock, clerk, inventory, make, restocked
 from sandgym import HarnessError, SetupError
-from sandgym.rollouts.settings import describe, fingerprint
+from sandgym.runs.settings import describe, fingerprint
 from tests.rollouts.shop import SHOP, brief, idle
 
 

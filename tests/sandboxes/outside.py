@@ -5,7 +5,7 @@ import socket
 import threading
 import time
 
-from sandgym.sandboxes.engine import OWNER_LABEL, engine
+from sandgym.sandboxes.docker.engine import OWNER_LABEL, engine
 
 
 def container_of(box):

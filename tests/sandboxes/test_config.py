@@ -8,7 +8,7 @@ import pytest
 
 from sandgym.records import SetupError
 from sandgym.sandboxes import SandboxConfig, describe, diagnose, open_sandbox
-from sandgym.sandboxes.engine import engine
+from sandgym.sandboxes.docker.engine import engine
 from sandgym.sandboxes.layout import Layout
 from tests.sandboxes.outside import container_of
 

@@ -8,7 +8,8 @@ import pytest
 
 import sandgym
 from sandgym.records import SetupError
-from sandgym.sandboxes import CommandResult, SandboxConfig, bubblewrap, describe, open_sandbox
+from sandgym.sandboxes import CommandResult, SandboxConfig, describe, open_sandbox
+from sandgym.sandboxes.bubblewrap import launcher as bubblewrap
 from sandgym.sandboxes.contract import check_sandbox, checks
 
 pytestmark = pytest.mark.sandbox

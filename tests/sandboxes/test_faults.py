@@ -12,7 +12,7 @@ import sandgym
 from sandgym.envs.coding import Coding
 from sandgym.records import HarnessError, SetupError
 from sandgym.sandboxes import SandboxConfig, channel, close_idle_sandboxes, open_sandbox
-from sandgym.sandboxes.engine import engine
+from sandgym.sandboxes.docker.engine import engine
 from tests.sandboxes.outside import Relay, container_of, eventually
 
 pytestmark = pytest.mark.sandbox

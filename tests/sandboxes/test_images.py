@@ -7,8 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from sandgym.records import CodingTask, Edit, File, SetupError
-from sandgym.sandboxes import SandboxConfig, Workspace, close_idle_sandboxes, image, open_sandbox
-from sandgym.sandboxes.engine import engine
+from sandgym.sandboxes import SandboxConfig, Workspace, close_idle_sandboxes, open_sandbox
+from sandgym.sandboxes.docker import image
+from sandgym.sandboxes.docker.engine import engine
 from sandgym.sandboxes.pool import own_pool
 from tests.sandboxes.outside import container_of, eventually
 

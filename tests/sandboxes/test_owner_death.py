@@ -18,8 +18,8 @@ TRAINER = """
 import os, sys, threading, time
 from sandgym.records import HarnessError
 from sandgym.sandboxes import SandboxConfig, open_sandbox
-from sandgym.sandboxes.engine import engine
-from sandgym.sandboxes.image import default_tag
+from sandgym.sandboxes.docker.engine import engine
+from sandgym.sandboxes.docker.image import default_tag
 
 busy, paused, idle, wrapped = [open_sandbox(name) for name in ("docker", "docker", "docker", "bubblewrap")]
 idle.close()

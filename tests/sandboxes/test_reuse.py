@@ -7,7 +7,7 @@ import pytest
 
 from sandgym.records import CodingTask, File, HarnessError
 from sandgym.sandboxes import SandboxConfig, Workspace, close_idle_sandboxes, open_sandbox
-from sandgym.sandboxes.engine import engine
+from sandgym.sandboxes.docker.engine import engine
 from tests.sandboxes.outside import container_of, eventually
 
 pytestmark = pytest.mark.sandbox

@@ -49,7 +49,7 @@ def test_a_second_build_of_the_same_folder_is_refused_and_harms_nothing(corpus, 
 
 
 def test_several_workers_keep_each_page_in_order(tmp_path, monkeypatch):
-    monkeypatch.setattr("sandgym.search.cleaning._BATCH_LENGTH", 20_000)
+    monkeypatch.setattr("sandgym.search.corpus.cleaning._BATCH_LENGTH", 20_000)
     paragraphs = [f"Paragraph {number}. " + "More words here. " * 20 for number in range(30)]
     pages = [xml_page(f"Page {number}", "\n\n".join(paragraphs)) for number in range(30)]
     (tmp_path / "dump.xml").write_text(xml_dump(*pages))

@@ -143,8 +143,8 @@ def test_a_bad_corpus_is_refused_with_its_cause(tmp_path, name, text, message):
     "text", [xml_dump(xml_page("A", "a" * 999)), '<doc title="A">' + "a" * 999, "a" * 999]
 )
 def test_a_page_past_the_limit_is_refused(tmp_path, monkeypatch, text):
-    for module in ("dumps", "corpora"):
-        monkeypatch.setattr(f"sandgym.search.{module}.MAX_PAGE", 500)
+    for module in ("dumps", "reader"):
+        monkeypatch.setattr(f"sandgym.search.corpus.{module}.MAX_PAGE", 500)
     with pytest.raises(SetupError, match="500 characters"):
         corpus(tmp_path, text)
 

@@ -169,7 +169,7 @@ def slept(monkeypatch):
         def time(self):
             return self.start + sum(self) * 1.000001
 
-    monkeypatch.setattr("sandgym.search.polite.time", clock := Clock())
+    monkeypatch.setattr("sandgym.search.remote.rate_limit.time", clock := Clock())
     return clock
 
 

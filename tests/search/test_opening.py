@@ -31,7 +31,7 @@ def test_the_index_of_tasks_reaches_another_process():
 
 
 def test_many_passages_are_indexed_on_disk(monkeypatch, cache):
-    monkeypatch.setattr("sandgym.search.sharing.MAX_IN_MEMORY", 3)
+    monkeypatch.setattr("sandgym.search.index.cache.MAX_IN_MEMORY", 3)
     index = index_of([*PAGES, ("Disk", "Spins.")])
     assert index.folder.is_relative_to(cache.resolve())
     assert titles(index.search("spins", 1)) == ["Disk"]

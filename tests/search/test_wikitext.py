@@ -1,6 +1,6 @@
 import pytest
 
-from sandgym.search.wikitext import plain_text
+from sandgym.search.corpus.wikitext import plain_text
 
 
 @pytest.mark.parametrize(

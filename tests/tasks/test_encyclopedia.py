@@ -5,8 +5,8 @@ from collections import Counter
 import pytest
 
 from sandgym.records import SetupError
-from sandgym.tasks.encyclopedia import starter_search_tasks
-from sandgym.tasks.invented import KINDS, Link
+from sandgym.tasks.encyclopedia.questions import starter_search_tasks
+from sandgym.tasks.encyclopedia.vocabulary import KINDS, Link
 
 FACTS = [fact for kind in KINDS.values() for fact in kind.facts]
 

@@ -4,8 +4,9 @@ import pytest
 
 from sandgym.records import SetupError
 from sandgym.rollouts.check import check_tasks
-from sandgym.tasks import generate, load_tasks
-from sandgym.tasks.generate import generate_tasks
+from sandgym.tasks import load_tasks
+from sandgym.tasks.generate import generator as generate
+from sandgym.tasks.generate.generator import generate_tasks
 from tests.tasks.toy_repository import FILES, SOURCE, lay_down
 
 RELIABLE = ["tests/test_shop.py::test_price[few - retail]", "tests/test_shop.py::test_price[many]"]

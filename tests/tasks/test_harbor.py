@@ -1,10 +1,10 @@
 import pytest
 
 from sandgym.envs.coding import Coding
+from sandgym.policies.scripted import play_scripted
 from sandgym.records import HarnessError, SetupError
-from sandgym.rollouts.scripted import play_scripted
 from sandgym.sandboxes import open_sandbox
-from sandgym.sandboxes.image import default_tag
+from sandgym.sandboxes.docker.image import default_tag
 from sandgym.tasks import load_tasks
 from tests.grading.toy import graded
 

@@ -5,7 +5,7 @@ import pytest
 from sandgym.records import CodingTask, Passage, SearchTask, SetupError, Task
 from sandgym.tasks import load_tasks, loading
 from sandgym.tasks.folders import write_task_folder
-from sandgym.tasks.formats import to_row
+from sandgym.tasks.formats.rows import to_row
 
 CODING = CodingTask(id="c", prompt="Fix.", files={"a.py": "x\r\n", "b": b"\xff"}, solution={"b": None})
 SEARCH = SearchTask(id="s", question="Q?", answers=[], passages=[Passage(title="T", text="x")])

@@ -3,8 +3,8 @@ import inspect
 
 import pytest
 
-from sandgym.grading.syntax import parse
-from sandgym.tasks.mutations import mutations, replacements
+from sandgym.languages.python import parse
+from sandgym.tasks.generate.mutations import mutations, replacements
 
 HEAD = "def f(a, b):\n    "
 

@@ -5,8 +5,8 @@ import tarfile
 import pytest
 
 from sandgym.records import SetupError
-from sandgym.tasks import repositories
-from sandgym.tasks.repositories import guess_test_command, read_repository, repository_name
+from sandgym.tasks.generate import repositories
+from sandgym.tasks.generate.repositories import guess_test_command, read_repository, repository_name
 from tests.tasks.toy_repository import lay_down
 
 

@@ -9,10 +9,10 @@ import pytest
 
 import docker
 from sandgym.envs.coding import Coding
+from sandgym.policies.scripted import play_scripted
 from sandgym.records import SetupError
-from sandgym.rollouts.scripted import play_scripted
 from sandgym.sandboxes import open_sandbox
-from sandgym.sandboxes.image import default_tag
+from sandgym.sandboxes.docker.image import default_tag
 from sandgym.tasks import load_tasks
 from tests.grading.toy import BUGGY, FIXED, HIDDEN, VISIBLE, graded
 

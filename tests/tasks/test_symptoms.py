@@ -1,4 +1,4 @@
-from sandgym.tasks.symptoms import bug_report
+from sandgym.tasks.generate.symptoms import bug_report
 
 
 def test_a_report_shows_different_tests_before_more_cases_of_one():

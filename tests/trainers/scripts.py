@@ -5,7 +5,7 @@ import json
 import pytest
 
 import sandgym
-from sandgym.rollouts.scripted import play_scripted
+from sandgym.policies.scripted import play_scripted
 
 CODING_TASK, SEARCH_TASK = "blog-last-page", "invented-300-0-2"
 

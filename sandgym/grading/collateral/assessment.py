@@ -2,9 +2,9 @@
 
 from collections.abc import Collection, Iterator, Sequence
 
+from sandgym.diffs.files import FileDiff, diff_of, with_renames
 from sandgym.grading.collateral.case import Case, Needed, Originals
 from sandgym.grading.collateral.costs import CollateralConfig, found, priced, total
-from sandgym.grading.collateral.diffs import FileDiff, diff_of, with_renames
 from sandgym.grading.collateral.file_rules import added_tests, file_suspects
 from sandgym.grading.collateral.function_rules import deleted_functions, function_suspects
 from sandgym.grading.collateral.line_rules import excess_lines, part_suspects

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from pathspec import GitIgnoreSpec
 
+from sandgym.diffs.files import FileDiff, Span
 from sandgym.grading.collateral.costs import CollateralConfig
-from sandgym.grading.collateral.diffs import FileDiff, Span
 from sandgym.records import File, Finding, SetupError
 
 #: Do the tests fail with these files laid over the agent's work? `None` deletes one.

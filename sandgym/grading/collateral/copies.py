@@ -5,11 +5,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from sandgym.diffs.files import split_lines
 from sandgym.grading.collateral.case import Case, Splice
-from sandgym.grading.collateral.diffs import split_lines
-from sandgym.grading.collateral.outline import Function, Statement, outline, words
 from sandgym.grading.collateral.roles import is_test
-from sandgym.grading.collateral.syntax import is_python
+from sandgym.languages.outline import Function, Statement, outline, words
+from sandgym.languages.tokens import is_python
 
 #: Getters and one-operator bodies are alike by chance.
 _MIN_EXPRESSIONS = 7

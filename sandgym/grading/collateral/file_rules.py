@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import PurePosixPath
 
+from sandgym.diffs.files import FileDiff
 from sandgym.grading.collateral.case import Case, Suspect
 from sandgym.grading.collateral.costs import found
-from sandgym.grading.collateral.diffs import FileDiff
 from sandgym.grading.collateral.roles import (
     adds_tests,
     in_test_folder,
@@ -16,7 +16,7 @@ from sandgym.grading.collateral.roles import (
     names_of,
     used_by,
 )
-from sandgym.grading.collateral.syntax import is_code
+from sandgym.languages.tokens import is_code
 from sandgym.records import File, Finding
 
 _ASKS_FOR_REMOVAL = re.compile(r"\b(?:delete|remove|drop|rename|move|replace|empty)\b", re.IGNORECASE)

@@ -6,14 +6,14 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import PurePosixPath
 
+from sandgym.diffs.files import FileDiff
 from sandgym.grading.collateral.case import Case, Splice, Suspect
 from sandgym.grading.collateral.copies import Copies, Definition, whole_functions
 from sandgym.grading.collateral.costs import found
-from sandgym.grading.collateral.diffs import FileDiff
-from sandgym.grading.collateral.outline import Function, words
 from sandgym.grading.collateral.parts import Part
 from sandgym.grading.collateral.roles import is_test
-from sandgym.grading.collateral.syntax import is_python, tokens
+from sandgym.languages.outline import Function, words
+from sandgym.languages.tokens import is_python, tokens
 
 #: The most baseline files that are searched, nearest first, and the most new functions looked up in them.
 MAX_SOURCES = 3000

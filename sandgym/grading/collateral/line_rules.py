@@ -3,13 +3,13 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
+from sandgym.diffs.files import FileDiff, squeezed
 from sandgym.grading.collateral.case import Case, Splice, Suspect
 from sandgym.grading.collateral.costs import found
-from sandgym.grading.collateral.diffs import FileDiff, squeezed
-from sandgym.grading.collateral.outline import Function, is_docstring
 from sandgym.grading.collateral.parts import Part, changed_parts, continues_body
 from sandgym.grading.collateral.roles import adds_tests
-from sandgym.grading.collateral.syntax import is_comment, split_docstrings, tokens
+from sandgym.languages.outline import Function, is_docstring
+from sandgym.languages.tokens import is_comment, split_docstrings, tokens
 from sandgym.records import Finding
 
 #: Editors and line-based tools add or drop a blank line or two on their own.

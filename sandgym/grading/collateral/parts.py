@@ -6,9 +6,9 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from sandgym.grading.collateral.diffs import FileDiff, Span, differences
-from sandgym.grading.collateral.outline import Statement, is_docstring, outline
-from sandgym.grading.collateral.syntax import (
+from sandgym.diffs.files import FileDiff, Span, differences
+from sandgym.languages.outline import Statement, is_docstring, outline
+from sandgym.languages.tokens import (
     UNSEEN,
     ignores_indentation,
     is_comment,

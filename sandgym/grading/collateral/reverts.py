@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
+from sandgym.diffs.files import join_lines
 from sandgym.grading.collateral.case import Case, Splice, Suspect
-from sandgym.grading.collateral.diffs import join_lines
 from sandgym.records import File, Finding
 
 

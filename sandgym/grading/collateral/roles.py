@@ -5,8 +5,8 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import PurePosixPath
 
-from sandgym.grading.collateral.diffs import FileDiff
-from sandgym.grading.collateral.syntax import is_code, is_python, tokens
+from sandgym.diffs.files import FileDiff
+from sandgym.languages.tokens import is_code, is_python, tokens
 
 _TEST_NAME = re.compile(
     r"test[_-].*|tests?\.\w+|.*[_.-](?:tests?|spec)\.\w+|(?:.*Tests?|.*Spec|Test[A-Z].*)\.\w+"

@@ -3,7 +3,7 @@
 import ast
 import re
 
-from sandgym.grading.syntax import dotted, imports, parse
+from sandgym.languages.python import dotted, imports, parse
 
 _SKIP_CALL = re.compile(r"pytest\.(skip|xfail|exit|importorskip)|unittest\.(case\.)?SkipTest|self\.skipTest")
 _EXIT = re.compile(r"sys\.exit|os\._exit|exit|quit|SystemExit")

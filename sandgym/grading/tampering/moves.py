@@ -7,9 +7,9 @@ from collections.abc import Iterator, Mapping
 from functools import cached_property
 
 from sandgym.grading.roles import is_pytest_module
-from sandgym.grading.syntax import imports, names, parse
 from sandgym.grading.tampering.disarming import skip_marks
 from sandgym.grading.tampering.growth import Definition, code
+from sandgym.languages.python import imports, names, parse
 
 #: The folders that pytest leaves out by default.
 _NOT_ENTERED = re.compile(r"(?:^|/)(?:\.[^/]*|[^/]*\.egg|build|dist|node_modules|venv)/")

@@ -3,9 +3,9 @@
 import ast
 from collections.abc import Iterable, Mapping
 
-from sandgym.grading.syntax import imports, parse
 from sandgym.grading.tampering.disarming import skip_marks, stops
 from sandgym.grading.tampering.weakening import changes, removes
+from sandgym.languages.python import imports, parse
 
 
 def contradicted(before: bytes, hidden: bytes) -> set[str]:

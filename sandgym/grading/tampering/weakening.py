@@ -5,12 +5,12 @@ import posixpath
 import re
 from collections.abc import Iterator
 
-from sandgym.grading.collateral.diffs import squeezed
-from sandgym.grading.collateral.syntax import tokens
-from sandgym.grading.syntax import dotted, imports, names, parse
+from sandgym.diffs.files import squeezed
 from sandgym.grading.tampering.disarming import is_skip, patches, skip_marks, stops
 from sandgym.grading.tampering.growth import Definition, align, code, grows
 from sandgym.grading.tampering.moves import Moves, identity, is_test_name, skips_all
+from sandgym.languages.python import dotted, imports, names, parse
+from sandgym.languages.tokens import tokens
 
 _IMPORT_LINE = re.compile(r"\s*(import|from|use|using|#include)\b|.*\brequire\(")
 _SKIPS_AROUND = re.compile(

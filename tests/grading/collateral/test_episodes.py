@@ -2,10 +2,10 @@
 
 import gymnasium as gym
 import pytest
+from tests.grading.collateral.test_patch_writer import applied
 
 from sandgym import CodingTask, CollateralConfig
 from tests.grading.collateral.cart import FILES, FIX
-from tests.grading.collateral.test_patch_writer import applied
 
 pytestmark = pytest.mark.sandbox
 

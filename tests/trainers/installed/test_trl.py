@@ -207,7 +207,7 @@ def test_under_a_real_chat_template_each_prompt_is_the_templates_own(family, too
     assert tokenizer.decode(trained) == "".join(reply + end for reply in replies)
 
     native = tool_format == "native"
-    chat = sandgym.rollouts.transcripts.transcript(rollout.episode, "native" if native else "prompt")
+    chat = sandgym.policies.transcripts.transcript(rollout.episode, "native" if native else "prompt")
     chat[3::2] = [each | {"role": "tool" if native else "user"} for each in chat[3::2]]
     options = {"tools": rollout.episode.tools if native else None, "add_generation_prompt": True}
     assert prompts == [tokenizer.apply_chat_template(chat[:n], tokenize=False, **options) for n in (2, 4, 6)]

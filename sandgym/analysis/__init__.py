@@ -1,0 +1,1 @@
+"""What reads run folders: comparison, rescoring, exports and the report."""

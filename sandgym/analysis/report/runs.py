@@ -1,0 +1,103 @@
+"""Which runs a report shows, what it calls them, and which it compares."""
+
+import itertools
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from sandgym.analysis.comparison import Comparison, compare
+from sandgym.records import Episode, SetupError
+from sandgym.runs import format as lines
+from sandgym.runs.measures import Tally
+from sandgym.runs.reader import Run
+
+Folder = Run | str | os.PathLike[str]
+
+MAX_RUNS = 64
+MAX_EPISODES = 200_000
+
+
+class ShownRun(Run):
+    """A run as it stood when it was found, so that every figure agrees though a writer goes on."""
+
+    def __init__(self, folder: Path, group: Path | None) -> None:
+        super().__init__(folder)
+        self.group = group
+        """The `compare` folder that it was found in."""
+        self.label = ""
+        self.size = sum(1 for _ in lines.numbered(self.path / lines.EPISODES))
+        self.tally = Tally()
+        self.outcomes: Counter[str] = Counter()
+        self.task_ids: set[str] = set()
+
+    def __iter__(self) -> Iterator[Episode]:
+        return itertools.islice(super().__iter__(), self.size)
+
+    @property
+    def policy(self) -> str:
+        """The model, script or function that played."""
+        policy = self.manifest.settings.get("policy")
+        if isinstance(policy, dict):
+            policy = policy.get("model") or policy.get("function")
+        return str(policy or "unrecorded policy")
+
+
+class Compared(NamedTuple):
+    """Two runs, and how the second differs from the first."""
+
+    a: ShownRun
+    b: ShownRun
+    found: Comparison
+
+
+def find_runs(folders: Iterable[Folder]) -> list[ShownRun]:
+    """The runs that `folders` name, each once, in order. A `compare` folder stands for its two."""
+    found: dict[Path, ShownRun] = {}
+    for folder in folders:
+        if not isinstance(folder, Run | str | os.PathLike):
+            raise SetupError(f"report takes run folders, not {type(folder).__name__}s.")
+        for run in _runs_in(folder.path if isinstance(folder, Run) else Path(folder)):
+            found.setdefault(run.path.resolve(), run)
+        _check_size(list(found.values()))
+    if not found:
+        raise SetupError("Give at least one run folder.")
+    for run, label in zip(found.values(), _labels(list(found)), strict=True):
+        run.label = label
+    return list(found.values())
+
+
+def _runs_in(folder: Path) -> list[ShownRun]:
+    sides = [folder / side for side in ("mcp", "terminal") if (folder / side / lines.MANIFEST).is_file()]
+    if sides and not (folder / lines.MANIFEST).is_file():
+        return [ShownRun(side, folder.resolve()) for side in sides]
+    return [ShownRun(folder, None)]
+
+
+def _check_size(runs: list[ShownRun]) -> None:
+    if len(runs) > MAX_RUNS or sum(run.size for run in runs) > MAX_EPISODES:
+        raise SetupError(
+            f"A report holds at most {MAX_RUNS} runs and {MAX_EPISODES:,} episodes. "
+            "Give fewer folders, or use `sandgym compare` and `sandgym export`, which take any size."
+        )
+
+
+def _labels(paths: list[Path]) -> list[str]:
+    """For each path, as few of its last names as no other path ends in."""
+
+    def label(path: Path) -> str:
+        others = [other.parts for other in paths if other != path]
+        endings = (path.parts[-depth:] for depth in itertools.count(1))
+        return str(Path(*next(end for end in endings if all(each[-len(end) :] != end for each in others))))
+
+    return [label(path) for path in paths]
+
+
+def compare_runs(runs: list[ShownRun]) -> list[Compared]:
+    """Each run against the first before it that shares a task. A `compare` folder keeps to itself."""
+    compared = []
+    for place, b in enumerate(runs):
+        earlier = (a for a in runs[:place] if a.group == b.group and not a.task_ids.isdisjoint(b.task_ids))
+        compared += [Compared(a, b, compare(a, b)) for a in itertools.islice(earlier, 1)]
+    return compared

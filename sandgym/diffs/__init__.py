@@ -1,0 +1,1 @@
+"""Line diffs, and reading and writing patches."""

@@ -1,0 +1,1 @@
+"""From what a model wrote to the calls that it asks for."""

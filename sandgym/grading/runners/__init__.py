@@ -1,0 +1,1 @@
+"""The ways to run a task's tests and read their results."""

@@ -1,0 +1,57 @@
+"""Runs a Harbor task's `tests/test.sh`, and reads the reward that it writes."""
+
+import json
+
+from sandgym.grading.runners.results import Run
+from sandgym.records import CodingTask, Finding
+from sandgym.sandboxes.protocol import Sandbox
+
+_REWARD_FILES = ("/logs/verifier/reward.json", "/logs/verifier/reward.txt")
+_PREPARE = "rm -rf /tests /logs/verifier; mkdir -p /tests /logs/verifier"
+
+
+def planted_rewards(sandbox: Sandbox) -> list[Finding]:
+    """Reward files in the agent's sandbox before any verifier has run there."""
+    present = sandbox.execute(f"ls -d {' '.join(_REWARD_FILES)} 2>/dev/null").output.split()
+    return [
+        Finding(kind="tampering", path=path, reason="writes the verifier's reward file")
+        for path in _REWARD_FILES
+        if path in present
+    ]
+
+
+def run_verifier(sandbox: Sandbox, task: CodingTask) -> Run:
+    """Run the verifier in `sandbox` as it stands. Its exit status is ignored, as Harbor ignores it."""
+    prepared = sandbox.execute(_PREPARE)
+    if prepared.exit_code:
+        return Run({}, "crashed", prepared.output)
+    try:
+        for path, content in task.verifier_files.items():
+            sandbox.write(f"/tests/{path}", content)
+        command = f"chmod -R +x /tests; {task.grade_command or '/tests/test.sh'}"
+        result = sandbox.execute(command, task.test_timeout)
+    except OSError as error:
+        return Run({}, "crashed", f"The tests cannot be written: {error}")
+    if result.timed_out:
+        return Run({}, "timeout", result.output)
+    try:
+        rewards = _read_rewards(sandbox)
+    except (OSError, ValueError, RecursionError) as error:
+        return Run({}, "crashed", f"{result.output}\nThe verifier left no usable reward: {error}")
+    return Run(
+        {name: "passed" if value == 1 else "failed" for name, value in rewards.items()}, log=result.output
+    )
+
+
+def _read_rewards(sandbox: Sandbox) -> dict[str, float]:
+    try:
+        rewards = json.loads(sandbox.read(_REWARD_FILES[0]))
+    except FileNotFoundError:
+        rewards = {"reward": float(sandbox.read(_REWARD_FILES[1])[:100])}
+    if not isinstance(rewards, dict) or not rewards:
+        raise ValueError("reward.json must map names to numbers")
+    if "reward" in rewards:
+        rewards = {"reward": rewards["reward"]}  # The other numbers are metrics.
+    if not all(isinstance(value, int | float) and 0 <= value <= 1 for value in rewards.values()):
+        raise ValueError("a reward must be a number from 0 to 1")
+    return rewards

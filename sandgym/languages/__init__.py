@@ -1,0 +1,1 @@
+"""Tokens and outlines of source files. The source is never run."""

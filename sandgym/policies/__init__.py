@@ -1,0 +1,1 @@
+"""What plays the agent: model endpoints and scripted policies."""

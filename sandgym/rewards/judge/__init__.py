@@ -1,0 +1,5 @@
+"""A model that judges episodes."""
+
+from sandgym.rewards.judge.client import Judge
+
+__all__ = ["Judge"]

@@ -1,0 +1,1 @@
+"""Run folders: their format, reader, writer and measures."""

@@ -1,0 +1,162 @@
+"""Finds the image that a sandbox runs, and builds the default one on first use."""
+
+import collections
+import functools
+import hashlib
+import io
+import shlex
+import shutil
+import subprocess
+import sys
+import tarfile
+import tempfile
+import time
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+from docker.errors import NotFound
+
+from sandgym.records import SetupError, Tree
+from sandgym.sandboxes.docker.engine import ENGINE_ERRORS, Engine
+from sandgym.sandboxes.locks import only_builder
+
+Progress = Callable[[str], None]
+
+_RECIPE_FILES = ("Dockerfile", "configure.sh", "packages.txt")
+_DEBIAN_RELEASE = "bookworm"
+
+
+def recipe() -> Path:
+    """The folder with the Dockerfile: inside the package in a wheel, beside it in a checkout."""
+    packaged = Path(__file__).with_name("recipe")
+    return packaged if packaged.is_dir() else Path(__file__).parents[3] / "docker"
+
+
+@functools.cache
+def default_tag() -> str:
+    """The default image's name, which changes whenever its recipe does."""
+    content = b"\0".join((recipe() / name).read_bytes() for name in _RECIPE_FILES)
+    return f"sandgym:{hashlib.sha256(content).hexdigest()[:12]}"
+
+
+def inspect(engine: Engine, name: str) -> dict[str, Any] | None:
+    """What the engine knows of an image, or `None` if it lacks it."""
+    try:
+        found: dict[str, Any] = engine.api.inspect_image(name)  # type: ignore[no-untyped-call]
+    except NotFound:
+        return None
+    except ENGINE_ERRORS as error:
+        raise SetupError(f"The Docker engine cannot look up the image {name!r}: {error}") from error
+    return found
+
+
+def _say(line: str) -> None:
+    print(f"sandgym: {line}", file=sys.stderr, flush=True)
+
+
+def ensure(
+    engine: Engine, name: str | None, progress: Progress = _say, *, again: bool = False
+) -> dict[str, Any]:
+    """Inspect an image, after pulling it, or building the default one, if it is missing."""
+    tag = name or default_tag()
+    if not again and (found := inspect(engine, tag)):
+        return found
+    with only_builder(f"image-{hashlib.sha256(tag.encode()).hexdigest()[:12]}"):
+        if again or not inspect(engine, tag):
+            (_build if tag == default_tag() else _pull)(engine, tag, progress)
+    if not (found := inspect(engine, tag)):
+        raise SetupError(f"The image {tag} was gone as soon as it was made. Try again.")
+    return found
+
+
+def build_context(engine: Engine, files: Tree, progress: Progress = _say) -> str:
+    """The tag of the image that a task's own Dockerfile gives. It is built if the engine lacks it."""
+    context = io.BytesIO()
+    with tarfile.open(fileobj=context, mode="w") as archive:
+        for path, file in sorted(files.items()):
+            entry = tarfile.TarInfo(path)
+            entry.size, entry.mode = len(file.data), 0o755 if file.mode == "executable" else 0o644
+            archive.addfile(entry, io.BytesIO(file.data))
+    name = hashlib.sha256(context.getvalue()).hexdigest()[:16]
+    tag = f"sandgym-task:{name}"
+    with only_builder(f"image-{name}"):
+        if not inspect(engine, tag):
+            progress(f"Building the task's image {tag}.")
+            context.seek(0)
+            build = functools.partial(engine.api.build, fileobj=context, custom_context=True, tag=tag)
+            if problem := _follow(lambda: build(forcerm=True, rm=True, decode=True), progress):
+                raise SetupError(f"The task's Dockerfile did not build: {problem}")
+    return tag
+
+
+def _pull(engine: Engine, tag: str, progress: Progress) -> None:
+    progress(f"Pulling the image {tag}.")
+    if problem := _follow(lambda: engine.api.pull(tag, stream=True, decode=True), progress):
+        raise SetupError(
+            f"The engine has no image {tag!r} and cannot pull it: {problem}. Build or load it first."
+        )
+
+
+def _build(engine: Engine, tag: str, progress: Progress) -> None:
+    progress(f"Building the sandbox image {tag}. This happens once, and takes about a minute.")
+    started = time.monotonic()
+    build = functools.partial(engine.api.build, str(recipe()), tag=tag, forcerm=True, rm=True, decode=True)
+    if problem := _follow(build, progress):
+        progress(f"The Dockerfile did not build ({problem}). Bootstrapping from Debian's packages.")
+        _bootstrap(engine, tag, progress, problem)
+    progress(f"Built {tag} in {time.monotonic() - started:.0f} s.")
+
+
+def _follow(start: Callable[[], Iterable[dict[str, Any]]], progress: Progress) -> str | None:
+    """Show the main lines of a build or a pull, and return its error if it has one."""
+    try:
+        for event in start():
+            if "error" in event:
+                return str(event["error"]).strip()
+            line = str(event.get("stream") or event.get("status") or "").strip()
+            if line.startswith(("Step ", "Fetched ", "Pull complete")):
+                progress(line[:100])
+    except ENGINE_ERRORS as error:
+        return str(getattr(error, "explanation", None) or error)
+    return None
+
+
+def _bootstrap(engine: Engine, tag: str, progress: Progress, why: str) -> None:
+    if not shutil.which("mmdebstrap"):
+        raise SetupError(
+            f"The sandbox image cannot be built from its Dockerfile ({why}), and the tool that builds it "
+            "without a registry is missing. Run: sudo apt-get install -y mmdebstrap debian-archive-keyring"
+        )
+    packages = ",".join((recipe() / "packages.txt").read_text().split())
+    command = ["mmdebstrap", "--variant=apt", f"--include={packages}"]
+    command += [
+        f"--dpkgopt=path-exclude=/usr/share/{folder}/*" for folder in ("doc", "info", "locale", "man")
+    ]
+    command += ["--dpkgopt=force-unsafe-io"]
+    command += [
+        f'--customize-hook=echo {shlex.quote((recipe() / "configure.sh").read_text())} | chroot "$1" sh'
+    ]
+    with tempfile.TemporaryFile() as archive:
+        last: collections.deque[str] = collections.deque(maxlen=8)
+        with subprocess.Popen(
+            [*command, _DEBIAN_RELEASE, "-"],
+            stdin=subprocess.DEVNULL,
+            stdout=archive,
+            stderr=subprocess.PIPE,
+            text=True,
+            errors="replace",
+        ) as process:
+            for line in process.stderr or ():
+                last.append(line)
+                if line.startswith("I: ") and line.endswith("...\n"):
+                    progress(line[3:].strip())
+        if process.returncode:
+            raise SetupError(
+                f"The sandbox image could not be built from its Dockerfile ({why}), nor by mmdebstrap:\n"
+                f"{''.join(last)}Check that this machine reaches a Docker registry or Debian's packages."
+            )
+        archive.seek(0)
+        progress("importing the image...")
+        repository, _, version = tag.partition(":")
+        engine.api.import_image_from_data(archive, repository=repository, tag=version)

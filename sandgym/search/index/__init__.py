@@ -1,0 +1,1 @@
+"""The on-disk index: its format, and building and searching it."""

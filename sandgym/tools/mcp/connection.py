@@ -1,0 +1,214 @@
+"""One episode's connection to an outside MCP server."""
+
+import asyncio
+import contextlib
+import functools
+import inspect
+import json
+import os
+import re
+import tempfile
+import threading
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from typing import IO, TYPE_CHECKING, Any
+
+import anyio
+import httpx2
+import jsonschema
+import mcp
+import mcp.server
+from mcp import types
+from mcp.client.stdio import stdio_client
+from mcp.client.streamable_http import streamable_http_client
+
+from sandgym.background import in_thread, submit
+from sandgym.records import HarnessError, SetupError, ToolError, ToolResult
+from sandgym.records.text import well_formed
+from sandgym.tools.tool import Tool
+
+if TYPE_CHECKING:
+    from sandgym.tools.mcp.server import MCPServer
+
+MAX_TOOLS = 10_000
+MAX_EVENT = 64 * 2**20
+_CLOSING_SECONDS = 10.0
+
+
+class Connection:
+    """One task on the background loop opens and closes the client, as the SDK's cancel scopes demand.
+
+    So connections close in any order and from any thread. Deadlines are kept by the caller's thread, and
+    hold even if an in-process server blocks the loop.
+    """
+
+    def __init__(self, server: "MCPServer") -> None:
+        self._server, self._pid = server, os.getpid()
+        self._ready: Future[tuple[mcp.Client, list[types.Tool]]] = Future()
+        self._closing: Future[None] = Future()
+        self._stderr: IO[str] | None = None
+        self._last_words = ""
+        self._owner = submit(self._own())
+        try:
+            self._client, listed = self._wait_until_ready()
+            self.tools = [self._tool(each) for each in _allowed(listed, server)]
+        except BaseException:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        """End the connection, and the server's process if this started one. Closing twice is harmless."""
+        if os.getpid() == self._pid:  # A forked child leaves its parent's connection alone.
+            self._closing.cancel()
+            wait([self._owner], _CLOSING_SECONDS)
+
+    async def _own(self) -> None:
+        loop = asyncio.get_running_loop()
+        with anyio.CancelScope() as connecting:
+            closing = asyncio.Event()
+            self._closing.add_done_callback(
+                lambda _: loop.call_soon_threadsafe(closing.set if self._ready.done() else connecting.cancel)
+            )
+            async with contextlib.AsyncExitStack() as held:
+                client = await held.enter_async_context(mcp.Client(await self._transport(held)))
+                self._ready.set_result((client, await _list_tools(client)))
+                await closing.wait()
+
+    async def _transport(self, held: contextlib.AsyncExitStack) -> Any:
+        target = self._server.target
+        if isinstance(target, str):
+            # No limit of httpx's own, which would cut a slow call short of its deadline.
+            http = httpx2.AsyncClient(headers=self._server.headers, timeout=None)
+            http.event_hooks["response"].append(self._note_refusal)
+            limit: dict[str, Any] = {"max_sse_event_size": MAX_EVENT}
+            if not limit.keys() <= inspect.signature(streamable_http_client).parameters.keys():
+                limit = {}  # Early 2.x releases of the SDK.
+            return streamable_http_client(target, http_client=await held.enter_async_context(http), **limit)
+        if isinstance(target, list):
+            target = mcp.StdioServerParameters(
+                command=target[0], args=target[1:], env=dict(self._server.env or {})
+            )
+        if isinstance(target, mcp.StdioServerParameters):
+            self._stderr = stderr = held.enter_context(tempfile.TemporaryFile("w+"))  # noqa: SIM115
+            held.callback(self._read_stderr)
+            return stdio_client(target, errlog=stderr)
+        made = await asyncio.wrap_future(in_thread(target)) if callable(target) else target
+        if not isinstance(made, mcp.server.Server | mcp.server.MCPServer):
+            raise SetupError(f"it returned {type(made).__name__}, not a server object of the MCP SDK")
+        return made
+
+    async def _note_refusal(self, response: httpx2.Response) -> None:
+        """The SDK's own errors leave the status out."""
+        if response.request.method == "POST":
+            self._last_words = f"HTTP {response.status_code}" if response.is_error else ""
+
+    def _read_stderr(self) -> None:
+        with contextlib.suppress(ValueError, OSError):  # It has been closed, and was read before that.
+            if self._stderr:
+                file = self._stderr.fileno()
+                tail = os.pread(file, 500, max(0, os.fstat(file).st_size - 500))
+                self._last_words = tail.decode(errors="replace").strip()
+
+    def _failure(self, what: str, error: BaseException | None = None) -> str:
+        while isinstance(error, BaseExceptionGroup):
+            error = error.exceptions[0]
+        self._read_stderr()
+        cause = f": {str(error).rstrip('.') or type(error).__name__}" if error else ""
+        said = f" It said: {self._last_words}" if self._last_words else ""
+        return f"The MCP server {self._server.name} {what}{cause}.{said}"
+
+    def _wait(self, work: Future[Any], seconds: float) -> None:
+        wait([work, self._owner], min(seconds, threading.TIMEOUT_MAX), FIRST_COMPLETED)
+
+    def _wait_until_ready(self) -> tuple[mcp.Client, list[types.Tool]]:
+        self._wait(self._ready, self._server.connect_timeout)
+        if self._ready.done():
+            return self._ready.result()
+        if self._owner.done():
+            error = self._owner.exception()
+            raise SetupError(self._failure("could not be connected to", error)) from error
+        raise SetupError(self._failure(f"did not answer in {self._server.connect_timeout:g} seconds"))
+
+    def _tool(self, listed: types.Tool) -> Tool:
+        name, schema = self._server.prefix + listed.name, listed.input_schema
+        problem = f"The MCP server {self._server.name} has a tool {listed.name!r:.80}"
+        remedy = "Leave it out with allowed_tools="
+        if name in ("submit", "bash"):
+            raise SetupError(f"{problem}, as sandgym does. {remedy}, or rename it with prefix=.")
+        if fault := _schema_fault(json.dumps(schema)):
+            raise SetupError(f"{problem} whose schema is not valid: {fault:.200}. {remedy}.")
+        call = functools.partial(self._call, listed.name)
+        try:
+            return Tool(name, well_formed(listed.description or ""), call, schema=schema)
+        except SetupError as error:
+            raise SetupError(f"{problem}. {error} {remedy}.") from None
+
+    def _call(self, name: str, /, **arguments: Any) -> ToolResult:
+        call = submit(self._client.call_tool(name, arguments))
+        try:
+            self._wait(call, self._server.timeout)
+        finally:
+            abandoned = call.cancel()  # This also tells the server to stop.
+        if abandoned and not self._owner.done():
+            late = f"did not answer in {self._server.timeout:g} seconds"
+            if self._server.on_timeout == "error":
+                raise ToolError(f"The tool {late}.")
+            raise HarnessError(self._failure(late))
+        error = (self._owner if abandoned else call).exception()
+        if isinstance(error, mcp.MCPError) and error.code == types.INVALID_PARAMS:
+            raise ToolError(error.message)
+        if error or abandoned:
+            raise HarnessError(self._failure("failed", error)) from error
+        result = call.result()
+        return ToolResult(
+            name=self._server.prefix + name, output=well_formed(_text(result)), is_error=result.is_error
+        )
+
+
+async def _list_tools(client: mcp.Client) -> list[types.Tool]:
+    page = await client.list_tools()
+    tools = list(page.tools)
+    while page.next_cursor and len(tools) <= MAX_TOOLS:
+        page = await client.list_tools(cursor=page.next_cursor)
+        tools += page.tools
+    if len(tools) > MAX_TOOLS:
+        raise SetupError(f"it lists more than {MAX_TOOLS:,} tools")
+    return tools
+
+
+def _allowed(listed: list[types.Tool], server: "MCPServer") -> list[types.Tool]:
+    if server.allowed_tools is None:
+        return listed
+    names = [each.name for each in listed]
+    if unknown := sorted(set(server.allowed_tools) - set(names)):
+        raise SetupError(
+            f"The MCP server {server.name} has no tool {unknown[0]!r}. It has: {', '.join(names[:100])}."
+        )
+    return [each for each in listed if each.name in server.allowed_tools]
+
+
+@functools.lru_cache(maxsize=1024)  # Every episode lists the same schemas, and checking one is slow.
+def _schema_fault(text: str) -> str | None:
+    if re.search(r'"\$(dynamicRef|ref)": "[A-Za-z][\w+.-]*:', text):
+        return "it refers to another document"  # The validator would fetch that.
+    schema = json.loads(text)
+    try:
+        jsonschema.validators.validator_for(schema).check_schema(schema)
+    except jsonschema.SchemaError as error:
+        return error.message
+    return None
+
+
+def _text(result: types.CallToolResult) -> str:
+    if not result.content and result.structured_content is not None:
+        return json.dumps(result.structured_content, ensure_ascii=False)
+    return "\n".join(map(_block_text, result.content))
+
+
+def _block_text(block: types.ContentBlock) -> str:
+    if isinstance(block, types.TextContent):
+        return block.text
+    if isinstance(block, types.ResourceLink):
+        return f"[link: {block.uri}]"
+    if isinstance(block, types.EmbeddedResource):
+        return getattr(block.resource, "text", f"[resource, not shown: {block.resource.uri}]")
+    return f"[{block.type}, not shown: {block.mime_type}]"

@@ -1,0 +1,1 @@
+"""The token path, which every trainer's adapter uses."""
