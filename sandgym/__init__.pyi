@@ -6,6 +6,7 @@ from .envs.coding import Coding as Coding
 from .envs.env import Env as Env
 from .envs.factory import default_rewards as default_rewards
 from .envs.factory import make_env as make_env
+from .envs.settings import EnvSettings as EnvSettings
 from .envs.vector import VectorEnv as VectorEnv
 from .envs.wikisearch import WikiSearch as WikiSearch
 from .grading.collateral import CollateralConfig as CollateralConfig
@@ -35,6 +36,8 @@ from .rewards.hooks import Reward as Reward
 from .rewards.hooks import Score as Score
 from .rewards.hooks import outcome_reward as outcome_reward
 from .rewards.hooks import turn_reward as turn_reward
+from .rewards.monitors import Monitor as Monitor
+from .rewards.monitors import monitor as monitor
 from .rewards.scoring import score as score
 from .rewards.spans import token_advantages as token_advantages
 from .rollouts.runner import run as run

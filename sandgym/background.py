@@ -4,18 +4,21 @@ Blocking calls hand their coroutines to the loop, so they also work where one al
 """
 
 import asyncio
-import collections
-import contextlib
 import functools
 import inspect
 import os
 import queue
 import threading
-from collections.abc import Awaitable, Callable, Iterable
+from collections import deque
+from collections.abc import Awaitable, Callable, Generator, Iterable
 from concurrent.futures import Future
+from itertools import islice
 from typing import Any, TypeVar
 
+from sandgym.records.errors import SetupError
+
 T = TypeVar("T")
+Item = TypeVar("Item")
 
 _Job = tuple[Future[Any], Callable[[], Any]]
 _IDLE_SECONDS = 5.0
@@ -75,22 +78,47 @@ def in_thread(function: Callable[..., T], /, *args: Any, **kwargs: Any) -> Futur
     return future
 
 
-def in_threads(function: Callable[[Any], T], items: Iterable[Any], at_once: int) -> list[T]:
-    """`function` of each item, in order, with so many running at once. After Ctrl-C no more are started."""
-    calls: list[_Job] = [(Future(), functools.partial(function, item)) for item in items]
-    waiting = collections.deque(calls)
+def map_in_threads(
+    function: Callable[[Item], T], items: Iterable[Item], at_once: int, *, ordered: bool = True
+) -> Generator[T, None, None]:
+    """Yield `function` of each item. Calls start only while the generator is read, so Ctrl-C starts no more.
 
-    def work() -> None:
-        with contextlib.suppress(IndexError):
-            while True:
-                _run(*waiting.popleft())
+    Args:
+        function: A blocking call. What it raises is raised here, in the place of its result.
+        items: Drawn only as they are needed, so they may be endless.
+        at_once: How many calls run at the same time.
+        ordered: Whether results keep the order of `items`. Otherwise each comes as soon as it is ready.
+    """
+    if at_once < 1:
+        raise SetupError(f"concurrency must be at least 1, not {at_once}.")
+    # In order, later results wait for an earlier one. Some may, so that one slow call leaves no thread idle.
+    most_unread = 4 * at_once if ordered else at_once
+    remaining = iter(items)
+    unread: deque[Future[T]] = deque()
+    running: set[Future[T]] = set()
+    finished: queue.SimpleQueue[Future[T]] = queue.SimpleQueue()
+    while True:
+        room = min(at_once - len(running), most_unread - len(unread))
+        for item in islice(remaining, room):
+            future = in_thread(function, item)
+            future.add_done_callback(finished.put)
+            unread.append(future)
+            running.add(future)
+        if not unread:
+            return
+        if unread[0] not in running:
+            yield unread.popleft().result()
+            continue
+        future = finished.get()
+        running.remove(future)
+        if not ordered:
+            unread.remove(future)
+            yield future.result()
 
-    try:
-        for _ in range(min(max(at_once, 1), len(calls))):
-            in_thread(work)
-        return [future.result() for future, _ in calls]
-    finally:
-        waiting.clear()
+
+async def await_thread(function: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
+    """The result of a blocking call, without blocking the event loop or queueing behind other calls."""
+    return await asyncio.wrap_future(in_thread(function, *args, **kwargs))
 
 
 def _work(jobs: queue.SimpleQueue[_Job]) -> None:

@@ -24,6 +24,8 @@ def submit() -> str:
 class Coding(Env):
     """Coding tasks. `collateral` sets the weights of the penalty; `Env` takes the other arguments."""
 
+    name = "sandgym/Coding-v0"
+
     def __init__(
         self, tasks: Any = None, *, collateral: CollateralConfig | None = None, **settings: Any
     ) -> None:

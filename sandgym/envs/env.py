@@ -21,6 +21,7 @@ from sandgym.envs.turns import new_turn, play_turn
 from sandgym.records import Episode, HarnessError, SandgymError, SetupError, Task, Turn, WreckedError
 from sandgym.records.text import well_formed
 from sandgym.rewards.hooks import Reward, success
+from sandgym.rewards.monitors import add_labels, choose_monitors
 from sandgym.rewards.scoring import score_outcome, score_turn
 from sandgym.sandboxes import SandboxConfig
 
@@ -40,6 +41,9 @@ class Env(gym.Env[str, Any]):
     """
 
     metadata: dict[str, Any] = {"render_modes": []}
+
+    name = "Env"
+    revision = 1
 
     _episode: Episode | None
     _toolbox: Toolbox | None
@@ -63,6 +67,7 @@ class Env(gym.Env[str, Any]):
         self._definition = Definition(
             tasks, tools, grader, state, describe, workspace, default_rewards, self.settings
         )
+        self.monitors = choose_monitors(self.settings.monitors)
         self.observation_space, self.action_space = AnyText(), AnyAction()
         self._forget()
 
@@ -92,6 +97,7 @@ class Env(gym.Env[str, Any]):
         with self._busy:
             super().reset(seed=seed)
             episode = self._definition.new_episode(self.np_random, seed, options or {})
+            episode.env = self.name
             self.close()
             self._toolbox = self._definition.open(episode)
             self._episode, self._tokens = episode, 0
@@ -135,6 +141,12 @@ class Env(gym.Env[str, Any]):
                 return self._reply(None, self._end(toolbox))
             except BaseException as error:
                 return self._give_up(None, error)
+
+    def clone(self) -> Self:
+        """An environment with the same tasks and settings, no episode, and an unseeded random generator."""
+        twin = copy.copy(self)
+        twin._np_random = None
+        return twin
 
     def fork(self) -> Self:
         """An independent copy of the episode in play. Running processes are not copied."""
@@ -188,7 +200,9 @@ class Env(gym.Env[str, Any]):
         if episode.wrecked:
             episode.success = False
         self.close()
-        return score_outcome(episode, self.rewards)
+        paid = score_outcome(episode, self.rewards)
+        add_labels(episode, self.monitors)
+        return paid
 
     def _give_up(self, turn: Turn | None, error: BaseException) -> Step:
         """Leave the episode unscored: a fault of ours must never look like a failure of the agent's."""

@@ -1,8 +1,8 @@
 """The arguments that every environment takes, checked once."""
 
 import difflib
-from collections.abc import Callable, Iterable, Mapping
-from typing import Annotated, Any, Literal, Self
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Annotated, Any, Literal, Self, TypedDict
 
 import pydantic
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveInt
@@ -11,8 +11,13 @@ from sandgym.envs.actions.parsers import FORMS, Parser
 from sandgym.records import ActionSpaceName, SetupError, ToolResult
 from sandgym.records.text import MAX_OUTPUT
 from sandgym.rewards.budget import TokenBudget
+from sandgym.rewards.hooks import Reward
+from sandgym.rewards.monitors import Monitor
 from sandgym.sandboxes import SandboxConfig
+from sandgym.tools.tool import ToolServer
 
+#: A tool, a typed function to make one of, or an outside server of tools.
+ToolSource = Callable[..., object] | ToolServer
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
 
@@ -20,6 +25,32 @@ def _as_budget(value: Any) -> TokenBudget | None:
     if value is None or isinstance(value, TokenBudget):
         return value
     return TokenBudget(**value) if isinstance(value, Mapping) else TokenBudget(value)
+
+
+class EnvSettings(TypedDict, total=False):
+    """The keyword arguments of every environment. `Env` describes each, and `None` stands for its default."""
+
+    actions: ActionSpaceName | None
+    rewards: Sequence[Reward] | None
+    extra_rewards: Sequence[Reward] | None
+    reward_weights: Mapping[str, float] | None
+    monitors: Sequence[Monitor] | None
+    extra_tools: Sequence[ToolSource] | None
+    allowed_tools: Sequence[str] | None
+    sandbox: str | SandboxConfig | Mapping[str, object] | None
+    max_turns: int | None
+    max_seconds: float | None
+    token_budget: int | tuple[int, int] | TokenBudget | Mapping[str, object] | None
+    tokenizer: object
+    max_tool_calls: int | None
+    max_observation: int | None
+    command_timeout: float | None
+    system_prompt: str | None
+    format_result: Callable[[ToolResult], str] | None
+    parser: str | Parser | None
+    on_no_call: Literal["submit", "retry"] | None
+    on_error: Literal["unscored", "raise"] | None
+    render_mode: None
 
 
 class Settings(BaseModel):
@@ -31,6 +62,7 @@ class Settings(BaseModel):
     rewards: list[Any] | None = None
     extra_rewards: list[Any] = []
     reward_weights: dict[str, float] = {}
+    monitors: list[Any] = []
     extra_tools: list[Any] = []
     allowed_tools: list[str] | None = None
     sandbox: Annotated[pydantic.InstanceOf[SandboxConfig], BeforeValidator(SandboxConfig.of)] = Field(

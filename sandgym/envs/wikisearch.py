@@ -23,6 +23,8 @@ def submit(answer: str) -> str:
 class WikiSearch(Env):
     """Questions over a corpus. `grader` replaces exact match; `Env` takes the other arguments."""
 
+    name = "sandgym/WikiSearch-v0"
+
     def __init__(
         self, tasks: Any = None, *, corpus: Any = None, grader: Grader | None = None, **settings: Any
     ) -> None:

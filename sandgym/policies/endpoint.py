@@ -11,7 +11,7 @@ from sandgym.background import resolve
 from sandgym.policies.history import ContextFullError, Message, Trim, drop_oldest_output
 from sandgym.policies.transcripts import with_tools
 from sandgym.records import Episode, HarnessError, SetupError
-from sandgym.runs.settings import public
+from sandgym.records.redaction import redact_url
 
 if TYPE_CHECKING:
     import openai
@@ -96,7 +96,7 @@ class OpenAIPolicy:
             return self._post(
                 {"max_completion_tokens" if k == "max_tokens" else k: v for k, v in body.items()}
             )
-        where = f"The endpoint {public(self.base_url)}"
+        where = f"The endpoint {redact_url(self.base_url)}"
         if status in (401, 403):
             raise SetupError(f"{where} refused the key in ${self.api_key_env}. {said}")
         if status in (404, 405):

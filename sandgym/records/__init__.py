@@ -2,7 +2,7 @@
 
 from sandgym.records.calls import Action, Retrieved, ToolCall, ToolResult
 from sandgym.records.coding import CodingTask
-from sandgym.records.episodes import ActionSpaceName, Episode, Turn
+from sandgym.records.episodes import ActionSpaceName, Episode, Label, Turn
 from sandgym.records.errors import (
     HarnessError,
     ParseError,
@@ -26,6 +26,7 @@ __all__ = [
     "File",
     "Finding",
     "HarnessError",
+    "Label",
     "ParseError",
     "Passage",
     "Retrieved",

@@ -17,3 +17,9 @@ class Decorated:
         if isinstance(found, Decorated) and vars(found)["function"] is function:
             function.__qualname__ += ".function"
         return dict(vars(self))
+
+
+def name_of(function: object) -> str:
+    """The name of a function, of the function in a `functools.partial`, or of a callable object's class."""
+    function = getattr(function, "func", function)
+    return getattr(function, "__name__", type(function).__name__)

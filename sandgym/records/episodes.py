@@ -8,11 +8,14 @@ from pydantic_core import to_jsonable_python
 
 from sandgym.records.calls import Action, ToolCall, ToolResult
 from sandgym.records.coding import CodingTask
+from sandgym.records.errors import describe_error
 from sandgym.records.tasks import SearchTask, Task
+from sandgym.records.text import well_formed
 from sandgym.records.verdicts import Change, Finding
 
 ActionSpaceName = Literal["mcp", "terminal"]
 BudgetShape = Literal["cutoff", "ceiling", "target"]
+Label = bool | int | float | str | None
 
 
 class _OwnTask(Task, extra="allow"):
@@ -95,6 +98,8 @@ class Episode(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     task: Annotated[SerializeAsAny[Task], BeforeValidator(_stored_task)]
+    env: str = ""
+    """The environment's name, such as `sandgym/Coding-v0`."""
     actions: ActionSpaceName = "mcp"
     seed: int | None = None
     token_budget: int | None = None
@@ -126,6 +131,8 @@ class Episode(BaseModel):
     details: dict[str, Any] = {}
     reward: float | None = None
     """The total of turn and outcome rewards. `None` while the episode runs, and if it is unscored."""
+    labels: dict[str, Label] = {}
+    """What the monitors returned, by name. Labels pay nothing."""
     unscored: str | None = None
     seconds: float = 0.0
 
@@ -135,10 +142,18 @@ class Episode(BaseModel):
         counts = [turn.tokens for turn in self.turns if turn.tokens is not None]
         return sum(counts) if len(counts) == len(self.turns) else None
 
+    def mark_unscored(self, cause: str | BaseException) -> None:
+        """Record a fault that was not the agent's. The episode then has no total, and no labels."""
+        if isinstance(cause, BaseException):
+            cause = describe_error(cause)
+        self.unscored = well_formed(cause)
+        self.rewards, self.reward, self.labels = {}, None, {}
+
     def until(self, index: int) -> "Episode":
         """The record as it stood when turn `index` had just been played, with nothing of the outcome."""
         return Episode.model_construct(
             task=self.task,
+            env=self.env,
             actions=self.actions,
             seed=self.seed,
             token_budget=self.token_budget,
@@ -157,6 +172,6 @@ class Episode(BaseModel):
             turn.model_copy(update={"rewards": dict(turn.rewards), "details": dict(turn.details)})
             for turn in self.turns
         ]
-        return self.model_copy(
-            update={"turns": turns, "rewards": dict(self.rewards), "details": dict(self.details)}
-        )
+        twin = self.model_copy(update={"turns": turns})
+        twin.rewards, twin.details, twin.labels = dict(self.rewards), dict(self.details), dict(self.labels)
+        return twin

@@ -23,3 +23,11 @@ class ParseError(SandgymError):
 
 class WreckedError(SandgymError):
     """The agent's own memory use killed the sandbox, in play or in grading. It scores the minimum."""
+
+
+def describe_error(error: BaseException) -> str:
+    """An error's message and notes on one line. Only an error that is not ours is named by its type."""
+    message = str(error)
+    if not isinstance(error, SandgymError):
+        message = f"{type(error).__name__}: {message}"
+    return " ".join([message, *getattr(error, "__notes__", ())])

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any, Literal, NamedTuple
 
 from sandgym.records import Episode, SetupError, Turn
-from sandgym.records.decorated import Decorated
+from sandgym.records.decorated import Decorated, name_of
 
 
 class Score(NamedTuple):
@@ -48,7 +48,7 @@ def turn_reward(
     The hook may be async. It returns a number, a `Score`, or `None` for "does not apply".
     """
     _refuse_bare_use("turn_reward", bare)
-    return lambda hook: Reward(name or _name_of(hook), hook, "turn", weight, deferred)
+    return lambda hook: Reward(name or name_of(hook), hook, "turn", weight, deferred)
 
 
 def outcome_reward(
@@ -56,17 +56,12 @@ def outcome_reward(
 ) -> Callable[[OutcomeHook], Reward]:
     """Make a reward of `hook(episode)`, which sees the finished and graded episode."""
     _refuse_bare_use("outcome_reward", bare)
-    return lambda hook: Reward(name or _name_of(hook), hook, "outcome", weight, lowest=lowest)
+    return lambda hook: Reward(name or name_of(hook), hook, "outcome", weight, lowest=lowest)
 
 
 def _refuse_bare_use(decorator: str, arguments: tuple[object, ...]) -> None:
     if arguments:
         raise SetupError(f"Write @sandgym.{decorator}() or @sandgym.{decorator}(weight=0.5).")
-
-
-def _name_of(hook: object) -> str:
-    hook = getattr(hook, "func", hook)  # functools.partial
-    return getattr(hook, "__name__", type(hook).__name__)
 
 
 @outcome_reward()

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing
 from typing import Any, NamedTuple
 
+from sandgym.background import map_in_threads
 from sandgym.envs.env import Env
 from sandgym.envs.factory import make_env
 from sandgym.grading.collateral.case import globs
@@ -13,7 +14,6 @@ from sandgym.policies.scripted import play_scripted
 from sandgym.records import CodingTask, Episode, SearchTask, SetupError, Task
 from sandgym.sandboxes import open_sandbox
 from sandgym.tasks import TaskSource, load_tasks
-from sandgym.tasks.in_order import map_in_order
 
 _ACTION_SPACES = ("mcp", "terminal")
 _SHOWN = 3
@@ -50,7 +50,7 @@ def check_tasks(
     ]
     _try_sandbox(envs[-1])
     checks = []
-    for check in map_in_order(lambda task: _check(task, envs, repeats), loaded, concurrency):
+    for check in map_in_threads(lambda task: _check(task, envs, repeats), loaded, concurrency):
         checks.append(check)
         if progress:
             progress(check)

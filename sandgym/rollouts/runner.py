@@ -10,16 +10,18 @@ from typing import Any
 
 import gymnasium as gym
 
+from sandgym.envs.description import describe_env
 from sandgym.envs.env import Env
 from sandgym.envs.factory import make_env
 from sandgym.policies.endpoint import OpenAIPolicy
 from sandgym.records import Episode, HarnessError, SetupError
+from sandgym.records.redaction import redact_url
 from sandgym.rollouts.cluster import open_cluster
 from sandgym.rollouts.player import Job, Player, Policy, find_policy
 from sandgym.rollouts.workers import play_on_threads
 from sandgym.runs.measures import Summary, Tally
 from sandgym.runs.reader import Manifest, Run
-from sandgym.runs.settings import describe, describe_env, fingerprint, public
+from sandgym.runs.settings import describe, fingerprint
 from sandgym.runs.writer import RunWriter
 
 MAX_CONCURRENCY = 4096
@@ -94,7 +96,9 @@ def _environment(env: object, arguments: dict[str, Any]) -> Env:
 
 def _sources(tasks: object, policy: Policy | str) -> dict[str, str]:
     found = {"tasks": tasks, "base_url": policy.base_url if isinstance(policy, OpenAIPolicy) else None}
-    return {name: public(str(place)) for name, place in found.items() if isinstance(place, str | os.PathLike)}
+    return {
+        name: redact_url(str(place)) for name, place in found.items() if isinstance(place, str | os.PathLike)
+    }
 
 
 class _Plan:

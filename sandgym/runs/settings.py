@@ -6,34 +6,14 @@ import hashlib
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
-from urllib.parse import urlsplit
 
 from pydantic_core import to_jsonable_python
 
-from sandgym.envs.env import Env
 from sandgym.records import Task
+from sandgym.records.redaction import is_secret, redact_url
 from sandgym.rewards.hooks import Reward
 from sandgym.runs.format import digest
 from sandgym.tools.tool import Tool
-
-_SECRET_WORDS = ("key", "secret", "password", "authorization", "header", "credential")
-
-
-def describe_env(name: object, env: Env, arguments: Mapping[str, object]) -> dict[str, Any]:
-    """The environment, its rewards, and those of its arguments that are not the defaults."""
-    usual = type(env.settings)()
-    given = {
-        name: value for name, value in arguments.items() if not hasattr(usual, name) and value is not None
-    }
-    given |= {name: value for name, value in env.settings if value != getattr(usual, name)}
-    for told_elsewhere in ("tasks", "actions", "rewards", "extra_rewards", "reward_weights"):
-        given.pop(told_elsewhere, None)
-    return {
-        "env": describe(name),
-        "actions": env.settings.actions,
-        "arguments": describe(given),
-        "rewards": describe_rewards(env.rewards),
-    }
 
 
 def describe_rewards(rewards: Sequence[Reward]) -> dict[str, Any]:
@@ -55,7 +35,7 @@ def describe(value: object) -> object:
     Code is known by its name alone. So is an object of another package's, which may hold a key.
     """
     if isinstance(value, str | os.PathLike):
-        return public(os.fspath(value))
+        return redact_url(os.fspath(value))
     if value is None or isinstance(value, bool | int | float):
         return value
     if isinstance(value, Tool):
@@ -77,21 +57,7 @@ def describe(value: object) -> object:
 
 
 def _named(values: Mapping[str, object]) -> dict[str, object]:
-    return {name: "..." if _is_secret(name, item) else describe(item) for name, item in values.items()}
-
-
-def _is_secret(name: object, value: object) -> bool:
-    name = str(name).lower()
-    suspect = name == "env" or name.endswith("token") or any(word in name for word in _SECRET_WORDS)
-    return suspect and isinstance(value, str | Mapping)
-
-
-def public(place: str) -> str:
-    """A URL without its password and query, which may be keys. Any other text as it is."""
-    if not place.startswith(("http://", "https://")):
-        return place
-    parts = urlsplit(place)
-    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+    return {name: "..." if is_secret(name, item) else describe(item) for name, item in values.items()}
 
 
 def fingerprint(tasks: Iterable[Task]) -> str:

@@ -9,7 +9,7 @@ import threading
 import time
 from typing import Literal, NamedTuple
 
-from sandgym.background import in_threads
+from sandgym.background import map_in_threads
 from sandgym.records import HarnessError, SandgymError, SetupError, WreckedError
 from sandgym.sandboxes.backends import Backend, choose
 from sandgym.sandboxes.box import Box
@@ -56,7 +56,7 @@ class Pool:
             for channel in stale:
                 del self._idle[channel]
             self._last_single_use = {kind: at for kind, at in self._last_single_use.items() if at > cutoff}
-        in_threads(_drop, stale, at_once=8)  # The engine takes a fifth of a second for each.
+        list(map_in_threads(_drop, stale, at_once=8))  # The engine takes a fifth of a second for each.
 
     def _take(self, kind: _Kind) -> Channel | None:
         while True:

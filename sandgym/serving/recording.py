@@ -7,11 +7,12 @@ from pathlib import Path
 import filelock
 
 from sandgym import sandboxes
+from sandgym.envs.description import describe_env
 from sandgym.envs.env import Env
 from sandgym.records import Episode
 from sandgym.runs.format import digest
 from sandgym.runs.reader import Manifest
-from sandgym.runs.settings import describe_env, fingerprint
+from sandgym.runs.settings import fingerprint
 from sandgym.runs.writer import RunWriter
 from sandgym.serving.sessions import SERVED
 

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable, Collection
 from contextlib import closing
 
-from sandgym.background import in_threads
+from sandgym.background import map_in_threads
 from sandgym.sandboxes.contract import methods, terminal
 from sandgym.sandboxes.protocol import Sandbox
 
@@ -35,7 +35,9 @@ def check_sandbox(open_one: Callable[[], Sandbox], unenforced: Collection[str] =
 
     wanted = checks(unenforced)
     heavy = [name for name in wanted if name.startswith("limit-")]
-    failures = "".join(in_threads(attempt, [name for name in wanted if name not in heavy], at_once))
+    failures = "".join(
+        map_in_threads(attempt, [name for name in wanted if name not in heavy], max(at_once, 1))
+    )
     if failures := failures + "".join(map(attempt, heavy)):
         raise AssertionError(f"The sandbox breaks the contract:\n{failures}")
     return len(wanted)

@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from pathspec import GitIgnoreSpec
 
+from sandgym.background import map_in_threads
 from sandgym.grading.collateral.roles import is_test
 from sandgym.grading.runners.pytest import calls_pytest, run_pytest
 from sandgym.languages.python import parse
@@ -23,7 +24,6 @@ from sandgym.tasks.folders import Replacement, is_task_folder, write_base_folder
 from sandgym.tasks.generate.mutations import Mutation, mutations, replacements
 from sandgym.tasks.generate.repositories import guess_test_command, read_repository, repository_name
 from sandgym.tasks.generate.symptoms import bug_report, failure_messages
-from sandgym.tasks.in_order import map_in_order
 
 BASELINE_RUNS = 5
 MAX_SUITE_SECONDS = 600.0
@@ -217,7 +217,7 @@ class _Miner:
 
     def mine(self, faults: list[tuple[str, Mutation]], concurrency: int, count: int) -> Iterator[None]:
         """Yields after each mutation tried."""
-        with closing(map_in_order(self._attempt, self._candidates(faults), concurrency)) as attempts:
+        with closing(map_in_threads(self._attempt, self._candidates(faults), concurrency)) as attempts:
             for candidate, outcome in attempts:
                 if self._given_up(candidate.path):
                     continue  # It began before its file was given up, which depends on the concurrency.

@@ -2,9 +2,9 @@
 
 import gymnasium as gym
 import pytest
-from tests.grading.collateral.test_patch_writer import applied
 
 from sandgym import CodingTask, CollateralConfig
+from tests.diffs.test_patch_writer import applied
 from tests.grading.collateral.cart import FILES, FIX
 
 pytestmark = pytest.mark.sandbox
