@@ -6,9 +6,13 @@ import os
 import sys
 from typing import Any, TypeVar
 
+from sandgym.envs.definition import Grader
 from sandgym.envs.env import Env
+from sandgym.envs.settings import EnvSettings
+from sandgym.grading.collateral import CollateralConfig
 from sandgym.records import SetupError, Task
 from sandgym.rewards.hooks import Reward
+from sandgym.search import Corpus
 from sandgym.tasks import load_tasks
 
 T = TypeVar("T", bound=Task)
@@ -21,6 +25,15 @@ _BUILT_IN = {
     "search": _SEARCH,
     "sandgym/WikiSearch-v0": _SEARCH,
 }
+
+
+class EnvArguments(EnvSettings, total=False):
+    """What `make_env` passes on: every environment's settings, and the built-in ones' own arguments."""
+
+    tasks: object
+    corpus: Corpus | None
+    grader: Grader | None
+    collateral: CollateralConfig | None
 
 
 def make_env(name: str, /, **arguments: Any) -> Env:
