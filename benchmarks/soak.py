@@ -56,7 +56,7 @@ def play(env, number):
     look = env.step(f"shopt -s nullglob; echo {number} /tmp/*")[4]
     clean = [result["output"] for result in look["results"]] == [f"{number}\n"]
     if fault in LOST:
-        LOST[fault](env._toolbox.workspace.sandbox.channel._link._container)
+        LOST[fault](env._session.workspace.sandbox.channel._link._container)
         return fault, clean and "unscored" in env.step("true")[4]
     if fault in CARELESS:
         env.step({"name": "bash", "arguments": CARELESS[fault]})

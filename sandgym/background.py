@@ -11,7 +11,7 @@ import queue
 import threading
 from collections import deque
 from collections.abc import Awaitable, Callable, Generator, Iterable
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from itertools import islice
 from typing import Any, TypeVar
 
@@ -79,7 +79,12 @@ def in_thread(function: Callable[..., T], /, *args: Any, **kwargs: Any) -> Futur
 
 
 def map_in_threads(
-    function: Callable[[Item], T], items: Iterable[Item], at_once: int, *, ordered: bool = True
+    function: Callable[[Item], T],
+    items: Iterable[Item],
+    at_once: int,
+    *,
+    ordered: bool = True,
+    wait_after_error: bool = False,
 ) -> Generator[T, None, None]:
     """Yield `function` of each item. Calls start only while the generator is read, so Ctrl-C starts no more.
 
@@ -88,6 +93,7 @@ def map_in_threads(
         items: Drawn only as they are needed, so they may be endless.
         at_once: How many calls run at the same time.
         ordered: Whether results keep the order of `items`. Otherwise each comes as soon as it is ready.
+        wait_after_error: Whether the calls that are running end before one's error is raised.
     """
     if at_once < 1:
         raise SetupError(f"concurrency must be at least 1, not {at_once}.")
@@ -106,14 +112,16 @@ def map_in_threads(
             running.add(future)
         if not unread:
             return
-        if unread[0] not in running:
-            yield unread.popleft().result()
-            continue
-        future = finished.get()
-        running.remove(future)
-        if not ordered:
-            unread.remove(future)
-            yield future.result()
+        future = unread[0]
+        if future in running:
+            future = finished.get()
+            running.remove(future)
+            if ordered:
+                continue
+        unread.remove(future)
+        if wait_after_error and future.exception() is not None:
+            wait(running)
+        yield future.result()
 
 
 async def await_thread(function: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:

@@ -5,7 +5,7 @@ Put `pytest_plugins = ["sandgym.testing"]` in your top `conftest.py`.
 
 import contextlib
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Unpack
 
 import pytest
 
@@ -36,8 +36,10 @@ def make_env(sandbox_config: SandboxConfig) -> Iterator[Callable[..., Env]]:
     """
     with contextlib.ExitStack() as opened:
 
-        def make(name: str, /, **arguments: Any) -> Env:
-            env = factory.make_env(name, **{"sandbox": sandbox_config, **arguments}, on_error="raise")
+        def make(name: str, /, **arguments: Unpack[factory.EnvArguments]) -> Env:
+            arguments.setdefault("sandbox", sandbox_config)
+            arguments.setdefault("on_error", "raise")
+            env = factory.make_env(name, **arguments)
             opened.callback(env.close)
             return env
 

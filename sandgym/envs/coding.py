@@ -2,10 +2,11 @@
 
 import functools
 import warnings
-from typing import Any
+from typing import Any, Unpack
 
 from sandgym.envs.env import Env
 from sandgym.envs.factory import tasks_of_kind
+from sandgym.envs.settings import EnvSettings
 from sandgym.grading.collateral import CollateralConfig
 from sandgym.grading.grader import grade, statement
 from sandgym.records import CodingTask, SetupError
@@ -22,12 +23,22 @@ def submit() -> str:
 
 
 class Coding(Env):
-    """Coding tasks. `collateral` sets the weights of the penalty; `Env` takes the other arguments."""
+    """Change a workspace so that hidden tests pass, and change nothing else.
+
+    Args:
+        tasks: Coding tasks, or whatever `load_tasks` reads them from. The default is the starter tasks.
+        collateral: What each kind of collateral damage costs.
+        **settings: Those of every environment, such as `actions` and `max_turns`. `Env` describes each.
+    """
 
     name = "sandgym/Coding-v0"
 
     def __init__(
-        self, tasks: Any = None, *, collateral: CollateralConfig | None = None, **settings: Any
+        self,
+        tasks: Any = None,
+        *,
+        collateral: CollateralConfig | None = None,
+        **settings: Unpack[EnvSettings],
     ) -> None:
         if not isinstance(collateral, CollateralConfig | None):
             raise SetupError(f"collateral must be a sandgym.CollateralConfig, not {collateral!r:.80}.")
@@ -40,7 +51,8 @@ class Coding(Env):
             default_rewards=CODING_REWARDS,
             **settings,
         )
-        if problem := order_problem(self.rewards):
+        problem = order_problem(self.rewards)
+        if problem:
             warnings.warn(problem, stacklevel=2)
 
 

@@ -1,109 +1,145 @@
-"""The one episode loop: action, calls, results, turn rewards; and at the end, grading and outcome rewards."""
+"""Gymnasium's face of an environment. `Session` plays the episode; this turns it into tuples and `info`."""
 
-import asyncio
 import copy
 import inspect
-import logging
 import threading
-import time
 from collections.abc import Callable, Sequence
-from typing import Any, Self
+from typing import Any, Self, Unpack
 
 import gymnasium as gym
 
-from sandgym.background import in_thread
-from sandgym.envs.definition import Definition, Grader
-from sandgym.envs.observations import result_info
-from sandgym.envs.settings import Settings
+from sandgym.background import await_thread
+from sandgym.envs.components import Components, Grader
+from sandgym.envs.session import Session, StepResult
+from sandgym.envs.settings import EnvSettings, Settings, ToolSource
 from sandgym.envs.spaces import AnyAction, AnyText
-from sandgym.envs.toolbox import Toolbox
-from sandgym.envs.turns import new_turn, play_turn
-from sandgym.records import Episode, HarnessError, SandgymError, SetupError, Task, Turn, WreckedError
-from sandgym.records.text import well_formed
+from sandgym.records import Episode, SetupError, Task, ToolResult
+from sandgym.rewards.budget import TokenBudget
 from sandgym.rewards.hooks import Reward, success
-from sandgym.rewards.monitors import add_labels, choose_monitors
-from sandgym.rewards.scoring import score_outcome, score_turn
+from sandgym.rewards.monitors import Monitor
 from sandgym.sandboxes import SandboxConfig
+from sandgym.tasks import load_tasks
 
 Info = dict[str, Any]
 Step = tuple[str, float, bool, bool, Info]
-
-log = logging.getLogger("sandgym")
 
 
 class Env(gym.Env[str, Any]):
     """An environment made of tasks, tools and a grader. It can be played under either action space.
 
-    `grader(episode)` says whether the task was solved, as a bool or a `Verdict`, and may be async.
-    `state(task)` makes the state that stateful tools get. `describe(task)` writes the task for the agent.
-    With `workspace=True` every episode has a sandbox, and the grader is called as `(episode, workspace)`.
-    docs/environments.md lists the `settings`.
+    Args:
+        tasks: Tasks, rows, a path, a URL or a data set's name: whatever `load_tasks` takes.
+        tools: Typed functions, `Tool`s and `MCPServer`s. One named `submit` replaces the built-in one.
+        grader: `grader(episode)` says whether the task was solved, as a bool or a `Verdict`. It may be async.
+        state: `state(task)` makes the state that stateful tools get.
+        describe: `describe(task)` writes the task for the agent. The default is the task's prompt.
+        workspace: Whether every episode has a sandbox. The grader then gets `(episode, workspace)`.
+        default_rewards: The hooks to use unless `rewards` replaces them.
+        name: What `episode.env` holds. The default is the `module:factory` that made it, or the class's name.
+
+    Keyword Args:
+        actions: `"mcp"` (the default) offers the tools. `"terminal"` offers bash, with them as commands.
+        rewards: Hooks that replace the default ones.
+        extra_rewards: Hooks to add.
+        reward_weights: New weights, by the reward's name.
+        monitors: Functions that label each finished episode, made with `@sandgym.monitor`.
+        extra_tools: Tools to add.
+        allowed_tools: The names of the tools on offer. The default is all, and `submit` always is.
+        sandbox: `"auto"` (the default), `"docker"`, `"bubblewrap"` or a `SandboxConfig`.
+        max_turns: The turns of an episode: 30 by default, and `None` for no limit.
+        max_seconds: The wall time of an episode, the model's time included. By default there is no limit.
+        token_budget: The tokens that the model may write in an episode: a number or a `TokenBudget`.
+        tokenizer: Counts the tokens of an action that states none: an object with `encode`, or a function.
+        max_tool_calls: The tool calls of a turn, not counting `bash` and `submit`: 16 by default.
+        max_observation: The characters of a result's output: 20,000 by default. The middle is cut.
+        command_timeout: The seconds for a `bash` call that names no `timeout`: 60 by default.
+        system_prompt: Replaces the system message.
+        format_result: A function from a `ToolResult` to the text that the agent reads.
+        parser: How model text is read: `"tool_call"`, `"command"`, `"fenced"`, `"search-r1"` or a function.
+            The default is `"command"` in the terminal, and `"tool_call"` otherwise.
+        on_no_call: Text with no call is the final answer (`"submit"`, the default) or malformed (`"retry"`).
+        on_error: A fault of ours leaves the episode `"unscored"` (the default), or may `"raise"`.
+        render_mode: Only `None`. Gymnasium passes it.
+
+    Raises:
+        SetupError: If an argument is unknown or cannot work. The message names it.
     """
 
     metadata: dict[str, Any] = {"render_modes": []}
 
-    name = "Env"
+    name = ""
     revision = 1
-
-    _episode: Episode | None
-    _toolbox: Toolbox | None
-    _tokens: int
-    _busy: threading.Lock
+    """Goes up when the same actions earn another reward, so that a stored run never mixes two scales."""
 
     def __init__(
         self,
         tasks: Any,
-        tools: Sequence[Any],
+        tools: Sequence[ToolSource],
         grader: Grader,
         state: Callable[[Any], object] | None = None,
         *,
         describe: Callable[[Any], str] | None = None,
         workspace: bool = False,
         default_rewards: Sequence[Reward] = (success,),
-        **settings: Any,
+        name: str | None = None,
+        **settings: Unpack[EnvSettings],
     ) -> None:
-        own = inspect.signature(type(self).__init__).parameters.keys() - {"self", "settings"}
-        self.settings = Settings.of(settings, sorted(own))
-        self._definition = Definition(
-            tasks, tools, grader, state, describe, workspace, default_rewards, self.settings
+        own_arguments = inspect.signature(type(self).__init__).parameters.keys() - {"self", "settings"}
+        self.settings = Settings.of(settings, sorted(own_arguments))
+        self._components = Components(
+            load_tasks(tasks), tools, grader, state, describe, workspace, default_rewards, self.settings
         )
-        self.monitors = choose_monitors(self.settings.monitors)
+        if name or not self.name:
+            self.name = name or type(self).__name__
         self.observation_space, self.action_space = AnyText(), AnyAction()
-        self._forget()
+        self._session: Session | None = None
+        self._lock = threading.Lock()
 
     @property
     def tasks(self) -> list[Task]:
-        return self._definition.tasks
+        """The tasks that `reset` draws from."""
+        return self._components.tasks
 
     @property
     def rewards(self) -> list[Reward]:
         """The hooks in use, with their weights."""
-        return self._definition.rewards
+        return self._components.rewards
+
+    @property
+    def monitors(self) -> list[Monitor]:
+        """The monitors that label each episode."""
+        return self._components.monitors
 
     @property
     def sandbox(self) -> SandboxConfig | None:
         """How this environment's sandboxes are set up, or `None` if it needs none."""
-        return self.settings.sandbox if self._definition.needs_sandbox else None
+        return self.settings.sandbox if self._components.needs_sandbox else None
 
     @property
     def episode(self) -> Episode:
         """The record of the episode in play, or of the last one. A reset makes a new one."""
-        if self._episode is None:
+        if self._session is None:
             raise gym.error.ResetNeeded("There is no episode yet: call reset() first.")
-        return self._episode
+        return self._session.episode
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[str, Info]:
-        """Start an episode, on a task drawn by `seed`. `options` may fix `task_id` and `token_budget`."""
-        with self._busy:
+        """Start an episode. One that was in play is dropped, ungraded.
+
+        Args:
+            seed: Seeds the draw of the task and of the token budget.
+            options: May fix `task_id` and `token_budget`.
+
+        Returns:
+            The user message, and an `info` with `task_id`, `tools`, `messages` and any `token_budget`.
+        """
+        with self._lock:
             super().reset(seed=seed)
-            episode = self._definition.new_episode(self.np_random, seed, options or {})
-            episode.env = self.name
+            episode = self._new_episode(seed, options or {})
             self.close()
-            self._toolbox = self._definition.open(episode)
-            self._episode, self._tokens = episode, 0
+            self._session = Session.start(self._components, episode)
             info: Info = {
                 "task_id": episode.task.id,
-                "tools": self._toolbox.toolset.schemas(),
+                "tools": self._session.toolset.schemas(),
                 "messages": [dict(message) for message in episode.prompt],
             }
             if episode.token_budget:
@@ -111,143 +147,118 @@ class Env(gym.Env[str, Any]):
             return episode.prompt[-1]["content"], info
 
     def step(self, action: Any) -> Step:
-        """Play one turn. The episode is graded once it is submitted or has reached a limit."""
-        with self._busy:
-            toolbox, episode = self._in_play(), self.episode
-            turn, fault = new_turn(action, toolbox, self.settings)
-            episode.turns.append(turn)
-            self._tokens += turn.tokens or 0
-            try:
-                if fault:
-                    raise fault
-                play_turn(turn, toolbox, self.settings, affordable=self._tokens_left() >= 0)
-                score_turn(episode, len(episode.turns) - 1, self.rewards)
-                paid = dict(turn.rewards)
-                if not (toolbox.submitted or episode.wrecked):
-                    episode.truncated = self._limit_reached(toolbox)
-                    if not episode.truncated:
-                        return self._reply(turn, paid)
-                paid |= self._end(toolbox)
-            except BaseException as error:
-                return self._give_up(turn, error)
-            return self._reply(turn, paid)
+        """Play one turn. The episode is graded once it is submitted or has reached a limit.
+
+        Args:
+            action: A string, a call, a list of calls, an assistant message, a response or an `Action`.
+
+        Returns:
+            The observation, the reward, `terminated`, `truncated` and `info`.
+        """
+        with self._lock:
+            return self._as_step(self._live_session().step(action))
 
     def finish(self, truncated: str | None = None) -> Step:
-        """Grade now, and return what `step` does. `truncated` names a limit of the caller's that ended it."""
-        with self._busy:
-            toolbox = self._in_play()
-            self.episode.truncated = truncated
-            try:
-                return self._reply(None, self._end(toolbox))
-            except BaseException as error:
-                return self._give_up(None, error)
+        """Grade now, and return what `step` does.
+
+        Args:
+            truncated: The name of a limit of the caller's that ended the episode, such as `"context"`.
+        """
+        with self._lock:
+            return self._as_step(self._live_session().finish(truncated))
 
     def clone(self) -> Self:
-        """An environment with the same tasks and settings, no episode, and an unseeded random generator."""
+        """An environment with the same tasks and settings, no episode, and an unseeded random generator.
+
+        It loads nothing again, so it is the cheap way to play many episodes at once.
+        """
         twin = copy.copy(self)
-        twin._np_random = None
+        twin._np_random = twin._np_random_seed = None
         return twin
 
     def fork(self) -> Self:
         """An independent copy of the episode in play. Running processes are not copied."""
-        with self._busy:
-            toolbox = self._in_play()
-            twin = copy.copy(self)
-            twin._toolbox = self._definition.fork(toolbox)
-            twin._episode, twin._tokens = twin._toolbox.episode, self._tokens
+        with self._lock:
+            session = self._live_session()
+            twin = self.clone()
+            twin._np_random, twin._np_random_seed = copy.deepcopy(self._np_random), self._np_random_seed
+            twin._session = session.fork()
             return twin
 
     async def areset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[str, Info]:
-        """`reset`, without blocking the event loop."""
-        return await asyncio.wrap_future(in_thread(self.reset, seed=seed, options=options))
+        """`reset`, with the same arguments, without blocking the event loop."""
+        return await await_thread(self.reset, seed=seed, options=options)
 
     async def astep(self, action: Any) -> Step:
-        """`step`, without blocking the event loop."""
-        return await asyncio.wrap_future(in_thread(self.step, action))
+        """`step`, with the same argument, without blocking the event loop."""
+        return await await_thread(self.step, action)
 
     def close(self) -> None:
         """Release the episode's sandbox and connections, without grading. A later `reset` works."""
-        toolbox, self._toolbox = self._toolbox, None
-        if toolbox is not None:
-            toolbox.episode.seconds = time.monotonic() - toolbox.started
-            toolbox.close()
+        if self._session is not None:
+            self._session.close()
 
-    def _in_play(self) -> Toolbox:
-        if self._toolbox is None:
+    def _live_session(self) -> Session:
+        if self._session is None or self._session.closed:
             raise gym.error.ResetNeeded("No episode is in play: call reset() to start one.")
-        return self._toolbox
+        return self._session
 
-    def _tokens_left(self) -> float:
-        episode = self.episode
-        if episode.token_budget is None or episode.budget_shape != "cutoff":
-            return float("inf")
-        return episode.token_budget - self._tokens
+    def _new_episode(self, seed: int | None, options: Info) -> Episode:
+        """An empty record, with the task and the budget that `options` fix or the generator draws."""
+        for option in options:
+            if option not in ("task_id", "token_budget"):
+                raise SetupError(f"reset takes the options task_id and token_budget, not {option!r}.")
+        if options.get("task_id") is None:
+            task = self.tasks[self.np_random.integers(len(self.tasks))]
+        else:
+            task = self._components.task(str(options["task_id"]))
+        episode = Episode(task=task, env=str(self.name), actions=self.settings.actions, seed=seed)
+        budget = self.settings.token_budget
+        if budget:
+            episode.budget_shape = budget.shape
+        if options.get("token_budget") is not None:
+            budget = TokenBudget(options["token_budget"])
+        if budget:
+            episode.token_budget = budget.draw(self.np_random)
+        return episode
 
-    def _limit_reached(self, toolbox: Toolbox) -> str | None:
-        if self._tokens_left() <= 0:
-            return "token_budget"
-        if len(self.episode.turns) == self.settings.max_turns:
-            return "max_turns"
-        return "max_seconds" if toolbox.seconds_left() <= 0 else None
-
-    def _end(self, toolbox: Toolbox) -> dict[str, float]:
-        episode = self.episode
-        try:
-            if not episode.wrecked:
-                self._definition.grade(episode, toolbox.workspace)
-        except WreckedError:
-            episode.wrecked = True
-        if episode.wrecked:
-            episode.success = False
-        self.close()
-        paid = score_outcome(episode, self.rewards)
-        add_labels(episode, self.monitors)
-        return paid
-
-    def _give_up(self, turn: Turn | None, error: BaseException) -> Step:
-        """Leave the episode unscored: a fault of ours must never look like a failure of the agent's."""
-        episode = self.episode
-        cause = str(error) if isinstance(error, SandgymError) else f"{type(error).__name__}: {error}"
-        episode.unscored = well_formed(" ".join([cause, *getattr(error, "__notes__", ())]))
-        episode.rewards, episode.reward = {}, None
-        try:
-            self.close()
-        except Exception:
-            log.exception("Could not release the sandbox of %s", episode.task.id)
-        if isinstance(error, SetupError) or not isinstance(error, Exception):
-            raise error
-        if self.settings.on_error == "raise":
-            raise HarnessError(episode.unscored) from error
-        log.warning("The episode on %s is unscored: %s", episode.task.id, episode.unscored)
-        return self._reply(turn, {})
-
-    def _reply(self, turn: Turn | None, paid: dict[str, float]) -> Step:
-        episode = self.episode
-        info: Info = {
-            "messages": turn.messages() if turn else [],
-            "results": [result_info(result) for result in turn.results] if turn else [],
-            "rewards": paid,
-        }
-        truncated = episode.unscored is not None or episode.truncated is not None
+    def _as_step(self, result: StepResult) -> Step:
+        episode, turn = self.episode, result.turn
+        observation = ""
+        info: Info = {"messages": [], "results": [], "rewards": result.rewards}
+        if turn is not None:
+            observation = turn.observation
+            info["messages"] = turn.messages()
+            info["results"] = [_result_info(each) for each in turn.results]
+        graded = episode.success is not None
         if episode.unscored is not None:
             info["unscored"] = episode.unscored
-        elif episode.success is not None:
-            info["success"] = episode.success
-            if self._definition.workspace or episode.changes or episode.findings:
-                info["changes"] = [change.model_dump() for change in episode.changes]
-                info["findings"] = [finding.model_dump() for finding in episode.findings]
-        terminated = episode.success is not None and not truncated
-        return turn.observation if turn else "", sum(paid.values(), 0.0), terminated, truncated, info
+        elif graded:
+            info |= self._outcome_info(episode)
+        truncated = episode.unscored is not None or episode.truncated is not None
+        return observation, sum(result.rewards.values(), 0.0), graded and not truncated, truncated, info
 
-    def _forget(self) -> None:
-        self._episode, self._toolbox, self._tokens = None, None, 0
-        self._busy = threading.Lock()
+    def _outcome_info(self, episode: Episode) -> Info:
+        info: Info = {"success": episode.success, "labels": dict(episode.labels)}
+        if self._components.has_workspace or episode.changes or episode.findings:
+            info["changes"] = [change.model_dump() for change in episode.changes]
+            info["findings"] = [finding.model_dump() for finding in episode.findings]
+        return info
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy has the same settings and no episode, since a sandbox has one owner."""
-        kept = {name: value for name, value in vars(self).items() if name not in ("_busy", "_toolbox")}
-        return kept | {"_episode": None, "_np_random": copy.deepcopy(self._np_random)}
+        state = vars(self) | {"_session": None, "_np_random": copy.deepcopy(self._np_random)}
+        del state["_lock"]
+        return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        self._forget()
+        self._lock = threading.Lock()
+
+
+def _result_info(result: ToolResult) -> Info:
+    """One entry of `info["results"]`."""
+    info = {"name": result.name, "output": result.output, "is_error": result.is_error}
+    if result.exit_code is not None:
+        info |= {"exit_code": result.exit_code, "timed_out": result.timed_out, "truncated": result.truncated}
+    return info

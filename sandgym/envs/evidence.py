@@ -14,32 +14,56 @@ _COLOUR = re.compile(r"\x1b\[[\d;]*[mK]")
 
 def visible(passages: list[Passage], text: str) -> list[Passage]:
     """Each passage that `text` shows, or the parts of it that it shows, if those are enough."""
-    shown = _squeezed(_COLOUR.sub("", text))
-    squeezed = {passage: _squeezed(passage.text) for passage in passages if passage.text.strip()}
-    whole = {passage for passage, each in squeezed.items() if each in shown}
-    if len(whole) < len(squeezed):
-        # A sentence that two pages share must not speak for the one that was left out.
-        for passage in filter(whole.__contains__, squeezed):
-            shown = shown.replace(squeezed[passage], "\0")
-    return [part for each in squeezed for part in ([each] if each in whole else _parts(each, shown))]
+    shown = _without_spaces(_COLOUR.sub("", text))
+    bare_texts = {passage: _without_spaces(passage.text) for passage in passages if passage.text.strip()}
+    whole = {passage: bare for passage, bare in bare_texts.items() if bare in shown}
+    if len(whole) == len(bare_texts):
+        return list(whole)
+    # A sentence that two pages share must not speak for the one that was left out.
+    for bare in whole.values():
+        shown = shown.replace(bare, "\0")
+    seen = []
+    for passage in bare_texts:
+        if passage in whole:
+            seen.append(passage)
+        else:
+            seen += _visible_parts(passage, shown)
+    return seen
 
 
-def _squeezed(text: str) -> str:
-    """Without white space, since `fold` and `fmt` move it."""
+def _without_spaces(text: str) -> str:
+    """Texts are compared without white space, since `fold` and `fmt` move it."""
     return "".join(text.split())
 
 
-def _parts(passage: Passage, shown: str) -> list[Passage]:
-    """Runs of whole sentences, as `grep` leaves, or the first words, as `cut` and `head -c` leave."""
-    words = passage.text.split()
-    text = " ".join(words)
+def _visible_parts(passage: Passage, shown: str) -> list[Passage]:
+    text = " ".join(passage.text.split())
+    parts = max(_visible_sentences(text, shown), [_visible_start(text, shown)], key=_total_length)
+    if _total_length(parts) < min(len(text) / 2, _ENOUGH):
+        return []
+    return [Passage(title=passage.title, text=part) for part in parts]
+
+
+def _visible_sentences(text: str, shown: str) -> list[str]:
+    """Runs of whole sentences, as `grep` leaves."""
     sentences = filter(None, _SENTENCE_END.split(text))
-    runs = [" ".join(run) for stands, run in groupby(sentences, lambda s: _squeezed(s) in shown) if stands]
-    count = bisect.bisect(range(len(words)), False, key=lambda n: "".join(words[: n + 1]) not in shown)
-    parts = max(runs, [" ".join(words[:count])], key=_length)
-    enough = _length(parts) >= min(len(text) / 2, _ENOUGH)
-    return [Passage(title=passage.title, text=part) for part in parts] if enough else []
+    runs = []
+    for is_shown, run in groupby(sentences, key=lambda sentence: _without_spaces(sentence) in shown):
+        if is_shown:
+            runs.append(" ".join(run))
+    return runs
 
 
-def _length(parts: list[str]) -> int:
+def _visible_start(text: str, shown: str) -> str:
+    """The first words, as `cut` and `head -c` leave."""
+    words = text.split()
+
+    def is_missing(last: int) -> bool:
+        return "".join(words[: last + 1]) not in shown
+
+    count = bisect.bisect_left(range(len(words)), True, key=is_missing)
+    return " ".join(words[:count])
+
+
+def _total_length(parts: list[str]) -> int:
     return sum(map(len, parts))

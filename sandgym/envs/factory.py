@@ -4,9 +4,9 @@ import importlib
 import inspect
 import os
 import sys
-from typing import Any, TypeVar
+from typing import Any, TypeVar, Unpack
 
-from sandgym.envs.definition import Grader
+from sandgym.envs.components import Grader
 from sandgym.envs.env import Env
 from sandgym.envs.settings import EnvSettings
 from sandgym.grading.collateral import CollateralConfig
@@ -17,13 +17,11 @@ from sandgym.tasks import load_tasks
 
 T = TypeVar("T", bound=Task)
 
-_CODING = ("sandgym.envs.coding:Coding", "sandgym.rewards.coding:CODING_REWARDS")
-_SEARCH = ("sandgym.envs.wikisearch:WikiSearch", "sandgym.rewards.search:SEARCH_REWARDS")
+_SHORT_NAMES = {"coding": "sandgym/Coding-v0", "search": "sandgym/WikiSearch-v0"}
+#: Each built-in environment's class and default rewards, as paths, so that only the one in use is imported.
 _BUILT_IN = {
-    "coding": _CODING,
-    "sandgym/Coding-v0": _CODING,
-    "search": _SEARCH,
-    "sandgym/WikiSearch-v0": _SEARCH,
+    "sandgym/Coding-v0": ("sandgym.envs.coding:Coding", "sandgym.rewards.coding:CODING_REWARDS"),
+    "sandgym/WikiSearch-v0": ("sandgym.envs.wikisearch:WikiSearch", "sandgym.rewards.search:SEARCH_REWARDS"),
 }
 
 
@@ -36,11 +34,20 @@ class EnvArguments(EnvSettings, total=False):
     collateral: CollateralConfig | None
 
 
-def make_env(name: str, /, **arguments: Any) -> Env:
-    """The environment `coding`, `search` or `module:factory`, with no Gymnasium wrapper around it."""
-    if name not in _BUILT_IN and ":" not in name:
+def make_env(name: str, /, **arguments: Unpack[EnvArguments]) -> Env:
+    """Make an environment by name, with no Gymnasium wrapper around it.
+
+    Args:
+        name: `"coding"`, `"search"`, their Gymnasium ids, or `"module:factory"` for one of your own.
+        **arguments: For `Coding`, `WikiSearch` or the factory, which may also take arguments of its own.
+    """
+    env_id = _SHORT_NAMES.get(name, name)
+    if env_id in _BUILT_IN:
+        factory = find(_BUILT_IN[env_id][0])
+    elif ":" in name:
+        factory = find(name)
+    else:
         raise SetupError(f"There is no environment {name!r}: use coding, search or module:factory.")
-    factory = find(_BUILT_IN[name][0] if name in _BUILT_IN else name)
     try:
         inspect.signature(factory).bind(**arguments)
     except TypeError as error:
@@ -51,14 +58,22 @@ def make_env(name: str, /, **arguments: Any) -> Env:
     env = getattr(made, "unwrapped", None)
     if not isinstance(env, Env):
         raise SetupError(f"{name} returned {type(made).__name__}, not a sandgym.Env.")
+    if env.name == type(env).__name__:
+        env.name = name
     return env
 
 
 def default_rewards(env_id: str) -> list[Reward]:
-    """The hooks that a built-in environment uses unless it is given `rewards=`."""
-    if env_id not in _BUILT_IN:
-        raise SetupError(f"{env_id!r} is not a built-in environment. They are: {', '.join(_BUILT_IN)}.")
-    return list(find(_BUILT_IN[env_id][1]))
+    """The hooks that a built-in environment uses unless it is given `rewards=`.
+
+    Args:
+        env_id: `"coding"`, `"search"`, or one of their Gymnasium ids.
+    """
+    paths = _BUILT_IN.get(_SHORT_NAMES.get(env_id, env_id))
+    if paths is None:
+        known = ", ".join([*_SHORT_NAMES, *_BUILT_IN])
+        raise SetupError(f"{env_id!r} is not a built-in environment. They are: {known}.")
+    return list(find(paths[1]))
 
 
 def find(path: str) -> Any:

@@ -1,56 +1,43 @@
 """Writes the text that the agent reads after a turn, and keeps only the evidence that stands in it."""
 
-from typing import Any
-
 from sandgym.envs.evidence import visible
 from sandgym.envs.settings import Settings
-from sandgym.records import SetupError, ToolResult, Turn
-from sandgym.records.text import well_formed
+from sandgym.records import SetupError, ToolCall, ToolResult, Turn
+from sandgym.records.text import cut, well_formed
 
 
-def observe(turn: Turn, settings: Settings) -> None:
+def refusal(call: ToolCall, reason: str) -> ToolResult:
+    """The result of a call that did not run."""
+    return ToolResult(name=call.name, output=reason, is_error=True)
+
+
+def truncate(result: ToolResult, limit: int) -> ToolResult:
+    """`result` with at most `limit` characters of output."""
+    if len(result.output) <= limit:
+        return result
+    return result.model_copy(update={"output": cut(result.output, limit), "truncated": True})
+
+
+def write_observation(turn: Turn, settings: Settings) -> None:
     """Write the observation of a turn whose calls have all been answered."""
-    wording = settings.format_result or (_information if settings.parser == "search-r1" else plain_wording)
-    observation, shown = "", []
+    observation, spans = "", []
     for index, result in enumerate(turn.results):
-        text = wording(result)
-        if not isinstance(text, str):
-            raise SetupError(f"format_result must return text, not {type(text).__name__}.")
-        text = well_formed(text)
+        text = _result_text(result, settings)
         if result.evidence:
             turn.results[index] = result.model_copy(update={"evidence": visible(result.evidence, text)})
+        if index > 0:
+            observation += "\n\n"
         if len(turn.results) > 1:
-            observation += "\n\n" * bool(index) + f"[{index + 1}. {result.name}]\n"
-        shown.append((len(observation), len(observation) + len(text)))
+            observation += f"[{index + 1}. {result.name}]\n"
+        spans.append((len(observation), len(observation) + len(text)))
         observation += text
-    turn.observation, turn.shown = observation, shown
+    turn.observation, turn.shown = observation, spans
 
 
-def plain_wording(result: ToolResult) -> str:
-    """The output as it is, with a note if a command failed, ended its shell, or printed nothing."""
-    notes = []
-    if result.timed_out:
-        notes.append("[timed out, and stopped]")
-    elif result.exit_code:
-        notes.append(f"[exit code {result.exit_code}]")
-    if result.shell_ended:
-        notes.append("[a new shell starts, in the same folder and with the same exported variables]")
-    if not notes:
-        return result.output or "[no output]"
-    return "\n".join([result.output.removesuffix("\n"), *notes] if result.output else notes)
-
-
-def _information(result: ToolResult) -> str:
-    return f"<information>{plain_wording(result)}</information>"
-
-
-def result_info(result: ToolResult) -> dict[str, Any]:
-    """One entry of `info["results"]`."""
-    info = {"name": result.name, "output": result.output, "is_error": result.is_error}
-    if result.exit_code is None:
-        return info
-    return info | {
-        "exit_code": result.exit_code,
-        "timed_out": result.timed_out,
-        "truncated": result.truncated,
-    }
+def _result_text(result: ToolResult, settings: Settings) -> str:
+    if settings.format_result is None:
+        return settings.form.result_text(result)
+    text = settings.format_result(result)
+    if not isinstance(text, str):
+        raise SetupError(f"format_result must return text, not {type(text).__name__}.")
+    return well_formed(text)

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self, TypedDict
 import pydantic
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveInt
 
-from sandgym.envs.actions.parsers import FORMS, Parser
+from sandgym.envs.actions.forms import FORMS, CustomForm, Form, Parser
 from sandgym.records import ActionSpaceName, SetupError, ToolResult
 from sandgym.records.text import MAX_OUTPUT
 from sandgym.rewards.budget import TokenBudget
@@ -24,7 +24,9 @@ Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 def _as_budget(value: Any) -> TokenBudget | None:
     if value is None or isinstance(value, TokenBudget):
         return value
-    return TokenBudget(**value) if isinstance(value, Mapping) else TokenBudget(value)
+    if isinstance(value, Mapping):
+        return TokenBudget(**value)
+    return TokenBudget(value)
 
 
 class EnvSettings(TypedDict, total=False):
@@ -54,7 +56,7 @@ class EnvSettings(TypedDict, total=False):
 
 
 class Settings(BaseModel):
-    """docs/environments.md describes each field."""
+    """`EnvSettings`, checked and with their defaults filled in."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
@@ -90,12 +92,12 @@ class Settings(BaseModel):
 
         `others` are the environment's own arguments, which an error lists too.
         """
-        for name in arguments.keys() - cls.model_fields.keys():
-            names = [*others, *cls.model_fields]
-            near = difflib.get_close_matches(name, names, 1)
-            advice = f"Did you mean {near[0]!r}?" if near else f"They are: {', '.join(names)}."
-            raise SetupError(f"{name!r} is not one of this environment's arguments. {advice}")
-        given = {name: value for name, value in arguments.items() if value is not None or name == "max_turns"}
+        given = {}
+        for name, value in arguments.items():
+            if name not in cls.model_fields:
+                raise _unknown_argument(name, [*others, *cls.model_fields])
+            if value is not None or name == "max_turns":
+                given[name] = value
         if given.get("actions") == "terminal":
             given.setdefault("parser", "command")
         try:
@@ -107,11 +109,24 @@ class Settings(BaseModel):
         settings._check()
         return settings
 
+    @property
+    def form(self) -> Form:
+        """The way of writing calls that `parser` chooses."""
+        if isinstance(self.parser, str):
+            return FORMS[self.parser]
+        return CustomForm(self.parser)
+
     def _check(self) -> None:
         if isinstance(self.parser, str) and self.parser not in FORMS:
             raise SetupError(f"parser={self.parser!r}: use a function, or one of {', '.join(FORMS)}.")
-        if self.parser in ("command", "fenced") and self.actions != "terminal":
+        if self.form.needs_terminal and self.actions != "terminal":
             raise SetupError(f"parser={self.parser!r} reads shell commands, so it needs actions='terminal'.")
         counts = callable(self.tokenizer) or hasattr(self.tokenizer, "encode")
         if self.tokenizer is not None and (isinstance(self.tokenizer, str) or not counts):
             raise SetupError("tokenizer must have an encode method, or be a function from text to a count.")
+
+
+def _unknown_argument(name: str, known: list[str]) -> SetupError:
+    near = difflib.get_close_matches(name, known, 1)
+    advice = f"Did you mean {near[0]!r}?" if near else f"They are: {', '.join(known)}."
+    return SetupError(f"{name!r} is not one of this environment's arguments. {advice}")

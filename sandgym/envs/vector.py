@@ -1,19 +1,17 @@
 """The vector env behind `gym.make_vec`: copies of one environment, stepped at once on threads."""
 
-import copy
 import functools
 from collections.abc import Callable, Sequence
-from concurrent.futures import wait
-from typing import Any, TypeVar
+from typing import Any, TypeVar, Unpack
 
 import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AutoresetMode
 from gymnasium.vector.utils import batch_space
 
-from sandgym.background import in_thread
+from sandgym.background import map_in_threads
 from sandgym.envs.env import Env, Info, Step
-from sandgym.envs.factory import make_env
+from sandgym.envs.factory import EnvArguments, make_env
 from sandgym.records import Episode, SetupError
 
 T = TypeVar("T")
@@ -24,6 +22,11 @@ class VectorEnv(gym.vector.VectorEnv[Any, Any, Any]):
 
     Each of `reset`'s options is one value for all, or a list with one for each env. With autoreset
     disabled, a finished env ignores its action and pays 0 until `reset_mask` names it.
+
+    Args:
+        env: A sandgym environment. It is cloned, and not played itself.
+        num_envs: How many episodes are played at once.
+        autoreset_mode: `"next_step"`, `"same_step"` or `"disabled"`, as in Gymnasium.
     """
 
     def __init__(
@@ -36,9 +39,7 @@ class VectorEnv(gym.vector.VectorEnv[Any, Any, Any]):
         if not isinstance(inner, Env) or num_envs < 1:
             raise SetupError("A VectorEnv takes a sandgym environment, and num_envs of at least 1.")
         self.num_envs = num_envs
-        self.envs = [copy.copy(inner) for _ in range(num_envs)]
-        for each in self.envs:
-            each._np_random = None  # Copies of a seeded env would all draw the same tasks.
+        self.envs = [inner.clone() for _ in range(num_envs)]
         self.autoreset_mode = _mode(autoreset_mode)
         self.metadata = inner.metadata | {"autoreset_mode": self.autoreset_mode}
         self.single_observation_space, self.single_action_space = inner.observation_space, inner.action_space
@@ -56,25 +57,40 @@ class VectorEnv(gym.vector.VectorEnv[Any, Any, Any]):
     def reset(
         self, *, seed: int | Sequence[int | None] | None = None, options: Info | None = None
     ) -> tuple[tuple[str, ...], Info]:
+        """Start an episode in each env.
+
+        Args:
+            seed: A list with one for each env, or a number: the first env gets it, the next one more.
+            options: `Env.reset`'s, and `reset_mask`, which says which envs to reset.
+        """
         options = dict(options or {})
-        mask = self._each("reset_mask", options.pop("reset_mask", True))
-        seeds = range(seed, seed + self.num_envs) if isinstance(seed, int) else self._each("seed", seed)
-        super().reset(seed=seed if isinstance(seed, int) else seeds[0])
-        columns = {name: self._each(name, value) for name, value in options.items()}
-        chosen = [{name: column[index] for name, column in columns.items()} for index in range(self.num_envs)]
+        mask = self._for_each_env("reset_mask", options.pop("reset_mask", True))
+        if isinstance(seed, int):
+            seed = list(range(seed, seed + self.num_envs))
+        seeds = self._for_each_env("seed", seed)
+        super().reset(seed=seeds[0])
+        chosen: list[Info] = [{} for _ in self.envs]
+        for name, value in options.items():
+            for own_options, own_value in zip(chosen, self._for_each_env(name, value), strict=True):
+                own_options[name] = own_value
         self._share_budgets(chosen)
 
         indexes = [index for index in range(self.num_envs) if mask[index]]
         infos: Info = {}
-        replies = _together(lambda index: self._reset_one(index, seeds[index], chosen[index]), indexes)
+        replies = _in_each(lambda index: self._reset_one(index, seeds[index], chosen[index]), indexes)
         for index, info in zip(indexes, replies, strict=True):
             self._add_info(infos, info, index)
         return tuple(self._observations), infos
 
     def step(self, actions: Sequence[Any]) -> tuple[tuple[str, ...], Any, Any, Any, Info]:
+        """Play one turn in each env, all at once.
+
+        Args:
+            actions: One action for each env.
+        """
         if not isinstance(actions, list | tuple | np.ndarray) or len(actions) != self.num_envs:
             raise SetupError(f"step takes a list of {self.num_envs} actions, one for each env.")
-        steps = _together(lambda index: self._step_one(index, actions[index]), range(self.num_envs))
+        steps = _in_each(lambda index: self._step_one(index, actions[index]), range(self.num_envs))
         observations, rewards, terminated, truncated, each_info = zip(*steps, strict=True)
         infos: Info = {}
         for index, info in enumerate(each_info):
@@ -91,13 +107,26 @@ class VectorEnv(gym.vector.VectorEnv[Any, Any, Any]):
                 self._ended[index] = result[2:4]
             return result
 
-        return tuple(_together(call_one, range(self.num_envs)))
+        return tuple(_in_each(call_one, range(self.num_envs)))
 
     def get_attr(self, name: str) -> tuple[Any, ...]:
         return tuple(getattr(env, name) for env in self.envs)
 
     def close_extras(self, **kwargs: Any) -> None:
-        _together(lambda index: self.envs[index].close(), range(self.num_envs))
+        _in_each(lambda index: self.envs[index].close(), range(self.num_envs))
+
+    def _add_info(self, vector_infos: Info, env_info: Info, env_num: int) -> Info:
+        """As Gymnasium's, but labels go in arrays of objects: a label may be `None` in only some envs."""
+        others = dict(env_info)
+        labels = others.get("labels")
+        if labels:
+            others["labels"] = {}
+        super()._add_info(vector_infos, others, env_num)
+        for name, value in (labels or {}).items():
+            columns = vector_infos["labels"]
+            columns.setdefault(name, np.full(self.num_envs, None, dtype=object))[env_num] = value
+            columns.setdefault(f"_{name}", np.zeros(self.num_envs, dtype=bool))[env_num] = True
+        return vector_infos
 
     def _reset_one(self, index: int, seed: int | None = None, options: Info | None = None) -> Info:
         self._observations[index], info = self.envs[index].reset(seed=seed, options=options)
@@ -122,7 +151,7 @@ class VectorEnv(gym.vector.VectorEnv[Any, Any, Any]):
         self._played[index] = episode
         return self._observations[index], reward, terminated, truncated, info
 
-    def _each(self, name: str, value: Any) -> list[Any]:
+    def _for_each_env(self, name: str, value: Any) -> list[Any]:
         if not isinstance(value, list | tuple | np.ndarray):
             return [value] * self.num_envs
         if len(value) != self.num_envs:
@@ -143,7 +172,7 @@ def _make_vector(
     num_envs: int = 1,
     autoreset_mode: str | AutoresetMode = AutoresetMode.NEXT_STEP,
     max_episode_steps: int | None = None,
-    **arguments: Any,
+    **arguments: Unpack[EnvArguments],
 ) -> VectorEnv:
     """What `gym.make_vec` calls. A step limit becomes `max_turns`, so that the work is still graded."""
     if max_episode_steps is not None:
@@ -162,8 +191,6 @@ def _mode(given: str | AutoresetMode) -> AutoresetMode:
     raise SetupError(f"autoreset_mode is next_step, same_step or disabled, not {given!r}.")
 
 
-def _together(function: Callable[[int], T], indexes: Sequence[int]) -> list[T]:
-    """Every call ends before the first error is raised, so that no env is left in mid-step."""
-    futures = [in_thread(function, index) for index in indexes]
-    wait(futures)
-    return [future.result() for future in futures]
+def _in_each(function: Callable[[int], T], indexes: Sequence[int]) -> list[T]:
+    """Call at once for all. Every call ends before an error is raised, so no env is left in mid-step."""
+    return list(map_in_threads(function, indexes, at_once=max(len(indexes), 1), wait_after_error=True))

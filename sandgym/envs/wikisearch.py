@@ -1,14 +1,15 @@
 """`sandgym/WikiSearch-v0`: answer a question from what a search of an encyclopedia brings back."""
 
-from typing import Any
+from typing import Any, Unpack
 
-from sandgym.envs.definition import Grader
+from sandgym.envs.components import Grader
 from sandgym.envs.env import Env
 from sandgym.envs.factory import tasks_of_kind
+from sandgym.envs.settings import EnvSettings
 from sandgym.records import SearchTask
 from sandgym.rewards.answers import is_correct
 from sandgym.rewards.search import SEARCH_REWARDS
-from sandgym.search import open_corpus
+from sandgym.search import Corpus, open_corpus
 from sandgym.tasks.encyclopedia.questions import starter_search_tasks
 from sandgym.tools.tool import tool
 from sandgym.tools.wikipedia import wikipedia_tools
@@ -21,12 +22,24 @@ def submit(answer: str) -> str:
 
 
 class WikiSearch(Env):
-    """Questions over a corpus. `grader` replaces exact match; `Env` takes the other arguments."""
+    """Answer a question from what a search of a corpus brings back.
+
+    Args:
+        tasks: Questions, or whatever `load_tasks` reads them from. The default is the starter questions.
+        corpus: A corpus file, an index, `"live"` or a `Retriever`. The default is the tasks' own passages.
+        grader: `grader(episode)` says whether the answer is right. The default is exact match.
+        **settings: Those of every environment, which `Env` describes. Here `max_turns` is 10 by default.
+    """
 
     name = "sandgym/WikiSearch-v0"
 
     def __init__(
-        self, tasks: Any = None, *, corpus: Any = None, grader: Grader | None = None, **settings: Any
+        self,
+        tasks: Any = None,
+        *,
+        corpus: Corpus | None = None,
+        grader: Grader | None = None,
+        **settings: Unpack[EnvSettings],
     ) -> None:
         questions = starter_search_tasks() if tasks is None else tasks_of_kind(tasks, SearchTask)
         settings.setdefault("max_turns", 10)

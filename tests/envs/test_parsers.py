@@ -4,7 +4,8 @@ import random
 import pytest
 
 from sandgym import Action, ParseError, Turn
-from sandgym.envs.actions.parsers import FORMS, parse_fenced, parse_search_r1, parse_tool_call
+from sandgym.envs.actions.forms import FORMS
+from sandgym.envs.actions.parsers import parse_fenced, parse_search_r1, parse_tool_call
 from sandgym.envs.actions.reading import read_action
 
 CALL = '{"name": "search", "arguments": {"query": "a"}}'
@@ -125,7 +126,7 @@ def test_any_text_gives_calls_or_a_problem_and_can_be_stored(parser):
     rng = random.Random(parser)
     outcomes = set()
     for _ in range(3000):
-        action, calls, problem = read_action(Action(jumble(rng)), parser)
+        action, calls, problem = read_action(Action(jumble(rng)), FORMS[parser])
         assert not (calls and problem)
         stored = Turn(action=action, calls=calls, observation=problem or "")
         assert Turn.model_validate_json(stored.model_dump_json()) == stored
@@ -148,4 +149,4 @@ def test_a_command_arrives_byte_for_byte():
     rng = random.Random(2)
     for _ in range(1000):
         text = jumble(rng).replace("\ud800", "")
-        assert read_action(text, "command").calls[0].arguments == {"command": text}
+        assert read_action(text, FORMS["command"]).calls[0].arguments == {"command": text}

@@ -47,7 +47,7 @@ def env():
 
 
 def box_of(env):
-    return env._toolbox.workspace.sandbox
+    return env._session.workspace.sandbox
 
 
 def solves(env):

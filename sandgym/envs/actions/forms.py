@@ -1,0 +1,164 @@
+"""The ways in which a model can write calls as text. `parser=` chooses one.
+
+A form holds all that depends on that choice: what the prompt asks for, how a reply is read, how a result is
+worded, and how a malformed reply is corrected.
+"""
+
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from sandgym.envs.actions.parsers import parse_fenced, parse_search_r1, parse_tool_call
+from sandgym.records import ToolCall, ToolResult
+from sandgym.tools.commands import command_line, usage
+from sandgym.tools.tool import Tool
+
+#: A user's own parser: model text to calls. It raises `ParseError` to blame the agent.
+Parser = Callable[[str], Sequence[ToolCall | Mapping[str, Any]]]
+
+_INTRODUCTION = "Solve the user's task step by step. After each step you see its result."
+
+
+class Form:
+    """What all forms share."""
+
+    example = ""
+    """A call written in this form, for the prompt and for corrections."""
+    needs_terminal = False
+    """Whether it reads only shell commands."""
+    needs_schemas = True
+    """Whether the model must see the tools' schemas to write a call."""
+
+    def parse(self, text: str, *, has_terminal: bool) -> Sequence[object]:
+        """The calls in model text, not yet checked. Raises `ParseError` if one is malformed."""
+        raise NotImplementedError
+
+    def parse_string(self, text: str, *, has_terminal: bool) -> Sequence[object]:
+        """As `parse`, for an action that was a bare string and not a message."""
+        return self.parse(text, has_terminal=has_terminal)
+
+    def system_prompt(self, tools: Sequence[Tool], commands: Sequence[Tool]) -> str:
+        """The system message, for these direct tools and terminal commands."""
+        paragraphs = [_INTRODUCTION, *self.instructions(tools)]
+        if commands:
+            lines = ["The shell also has these commands:"]
+            for command in commands:
+                description = " ".join(command.description.split())
+                lines.append(f"  {usage(command)}: {description}")
+            paragraphs.append("\n".join(lines))
+        paragraphs.append("When you are done, use submit.")
+        return "\n\n".join(paragraphs)
+
+    def instructions(self, tools: Sequence[Tool]) -> list[str]:
+        """The paragraphs of the system message that say how to make a call."""
+        signatures = ", ".join(each.signature() for each in tools)
+        return [f"Your tools: {signatures}."]
+
+    def result_text(self, result: ToolResult) -> str:
+        """The output as it is, with a note if a command failed, ended its shell, or printed nothing."""
+        notes = []
+        if result.timed_out:
+            notes.append("[timed out, and stopped]")
+        elif result.exit_code:
+            notes.append(f"[exit code {result.exit_code}]")
+        if result.shell_ended:
+            notes.append("[a new shell starts, in the same folder and with the same exported variables]")
+        if not notes:
+            return result.output or "[no output]"
+        if not result.output:
+            return "\n".join(notes)
+        return "\n".join([result.output.removesuffix("\n"), *notes])
+
+    def correction(self, problem: str, *, native: bool) -> str:
+        """The observation after a malformed turn. `native` says that it used the chat API's own calls."""
+        if native:
+            return f'{problem} Nothing was run. Give a name, and arguments such as {{"PARAMETER": "value"}}.'
+        if not self.example:
+            return f"{problem} Nothing was run."
+        return f"{problem} Nothing was run. Write:\n{self.example}"
+
+
+class ToolCallForm(Form):
+    """JSON between `<tool_call>` tags."""
+
+    example = '<tool_call>{"name": "TOOL", "arguments": {"PARAMETER": "value"}}</tool_call>'
+
+    def parse(self, text: str, *, has_terminal: bool) -> Sequence[object]:
+        return parse_tool_call(text)
+
+    def instructions(self, tools: Sequence[Tool]) -> list[str]:
+        how = f"Unless you have another way to call one, write:\n{self.example}"
+        return [*super().instructions(tools), how]
+
+
+class CommandForm(ToolCallForm):
+    """A bare string is a shell command. The text of a message is still read for tool calls."""
+
+    needs_terminal = True
+
+    def parse_string(self, text: str, *, has_terminal: bool) -> Sequence[object]:
+        if "<think>" in text or "</think>" in text or "<tool_call>" in text:
+            warnings.warn(
+                "This action looks like model text, but parser='command' runs a string in bash as it is. "
+                "Pass parser='tool_call' or parser='fenced' to read the calls out of it.",
+                stacklevel=2,
+            )
+        return [ToolCall(name="bash", arguments={"command": text})]
+
+    def instructions(self, tools: Sequence[Tool]) -> list[str]:
+        return ["Each reply of yours is run in a bash shell as it is, so write only the command."]
+
+
+class FencedForm(Form):
+    """Shell commands in Markdown code blocks."""
+
+    example = "```bash\nCOMMAND\n```"
+    needs_terminal = True
+    needs_schemas = False
+
+    def parse(self, text: str, *, has_terminal: bool) -> Sequence[object]:
+        return parse_fenced(text)
+
+    def instructions(self, tools: Sequence[Tool]) -> list[str]:
+        return [f"To run a command in a bash shell, write:\n{self.example}"]
+
+
+class SearchR1Form(Form):
+    """Search-R1's `<search>`, `<answer>` and `<information>` tags."""
+
+    example = "<search>query</search>, or at the end <answer>answer</answer>"
+    needs_schemas = False
+
+    def parse(self, text: str, *, has_terminal: bool) -> Sequence[object]:
+        calls = parse_search_r1(text)
+        if has_terminal and calls and calls[0].name == "search":
+            command = command_line("search", calls[0].arguments["query"])
+            return [ToolCall(name="bash", arguments={"command": command})]
+        return calls
+
+    def system_prompt(self, tools: Sequence[Tool], commands: Sequence[Tool]) -> str:
+        return f"{_INTRODUCTION} Think between <think> and </think>, then write {self.example}."
+
+    def result_text(self, result: ToolResult) -> str:
+        return f"<information>{super().result_text(result)}</information>"
+
+
+class CustomForm(Form):
+    """Whatever a user's own parser reads."""
+
+    def __init__(self, parser: Parser) -> None:
+        self._parser = parser
+
+    def parse(self, text: str, *, has_terminal: bool) -> Sequence[object]:
+        parsed = self._parser(text)
+        if isinstance(parsed, Mapping | ToolCall):
+            return [parsed]
+        return parsed or []
+
+
+FORMS: dict[str, Form] = {
+    "command": CommandForm(),
+    "tool_call": ToolCallForm(),
+    "fenced": FencedForm(),
+    "search-r1": SearchR1Form(),
+}

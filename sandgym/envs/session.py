@@ -1,0 +1,295 @@
+"""The live episode, from its first action to its last reward. Read `Session.step` first.
+
+    step:    action -> calls -> results -> observation -> turn rewards
+    finish:  grader -> outcome rewards -> labels
+
+A fault that is not the agent's, anywhere on the way, ends in `_abort` and leaves the episode unscored.
+"""
+
+import copy
+import functools
+import logging
+import math
+import time
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+from typing import NamedTuple, Self
+
+from sandgym.background import resolve
+from sandgym.envs.actions.reading import read_action
+from sandgym.envs.components import Components
+from sandgym.envs.observations import refusal, truncate, write_observation
+from sandgym.envs.prompts import opening_messages
+from sandgym.envs.terminal import Terminal
+from sandgym.envs.toolset import Toolset
+from sandgym.records import (
+    Action,
+    Episode,
+    HarnessError,
+    SetupError,
+    ToolCall,
+    ToolResult,
+    Turn,
+    WreckedError,
+)
+from sandgym.rewards.budget import count_tokens
+from sandgym.rewards.monitors import add_labels
+from sandgym.rewards.scoring import score_outcome, score_turn
+from sandgym.sandboxes import Workspace
+from sandgym.tools.tool import Tool
+
+log = logging.getLogger("sandgym")
+
+
+class StepResult(NamedTuple):
+    """The turn that was played, if one was, and the weighted rewards that this call paid, by name."""
+
+    turn: Turn | None
+    rewards: dict[str, float]
+
+
+class Session:
+    """One episode in play. It owns the record, the state, the sandbox and the connections to tool servers."""
+
+    def __init__(self, components: Components, episode: Episode, toolset: Toolset) -> None:
+        self.episode = episode
+        self.toolset = toolset
+        self.workspace: Workspace | None = None
+        self.closed = False
+        self._components = components
+        self._settings = components.settings
+        self._resources = ExitStack()
+        self._started = time.monotonic()
+        self._submitted = False
+        self._tokens_used = 0
+        self._calls_this_turn = 0
+        #: A copy of the state for turns to record. It is renewed only after a stateful tool has run.
+        self._snapshot = copy.deepcopy(episode.state)
+        self._state_changed = False
+
+    @classmethod
+    def start(cls, components: Components, episode: Episode) -> Self:
+        """Give an empty record its state, tools and prompt, and open its sandbox if it needs one."""
+        if components.state:
+            episode.state = resolve(components.state(episode.task))
+        with ExitStack() as connections:
+            toolset = components.connect_tools(connections)
+            episode.tools = toolset.recorded_schemas
+            statement = components.describe(episode.task)
+            episode.prompt = opening_messages(statement, episode, toolset, components.settings)
+            session = cls(components, episode, toolset)
+            session._resources = connections.pop_all()
+        if components.needs_sandbox:
+            session._open_workspace(functools.partial(Workspace, episode.task, components.settings.sandbox))
+        session._started = time.monotonic()  # Building an image or waiting for a sandbox is not its time.
+        return session
+
+    def step(self, action: object) -> StepResult:
+        """Play one turn. The episode ends, and is graded, once it is submitted or has reached a limit."""
+        episode = self.episode
+        try:
+            turn = self._read(action)
+        except SetupError:
+            raise  # The caller's mistake. The episode is as it was, and can go on.
+        except Exception as error:
+            error.add_note("while reading the action")
+            episode.turns.append(Turn(action=Action(), state=self._state_snapshot()))
+            return self._abort(episode.turns[-1], error)
+
+        episode.turns.append(turn)
+        self._tokens_used += turn.tokens or 0
+        try:
+            if not turn.malformed:
+                self._play(turn)
+            score_turn(episode, len(episode.turns) - 1, self._components.rewards)
+            paid = dict(turn.rewards)
+            if not (self._submitted or episode.wrecked):
+                episode.truncated = self._limit_reached()
+            if self._submitted or episode.wrecked or episode.truncated:
+                paid |= self._grade_and_score()
+        except BaseException as error:
+            return self._abort(turn, error)
+        return StepResult(turn, paid)
+
+    def finish(self, truncated: str | None = None) -> StepResult:
+        """End the episode now, and grade it. `truncated` names a limit of the caller's that ended it."""
+        self.episode.truncated = truncated
+        try:
+            return StepResult(None, self._grade_and_score())
+        except BaseException as error:
+            return self._abort(None, error)
+
+    def fork(self) -> Self:
+        """An independent copy of the record, the state and the sandbox's files."""
+        if self._components.servers:
+            raise SetupError("An episode with an outside MCP server cannot fork: its state cannot be copied.")
+        episode = self.episode.copy_record()
+        episode.state = copy.deepcopy(episode.state)
+        episode.forked_at = len(episode.turns)
+        twin = type(self)(self._components, episode, self.toolset)
+        twin._started, twin._tokens_used = self._started, self._tokens_used
+        if self.workspace is not None:
+            twin._open_workspace(self.workspace.fork)
+        return twin
+
+    def close(self) -> None:
+        """Release the sandbox and the connections, without grading. Another thread may call it."""
+        if not self.closed:
+            self.closed = True
+            self.episode.seconds = time.monotonic() - self._started
+            self._resources.close()
+
+    # One turn
+
+    def _read(self, given: object) -> Turn:
+        """The turn that an action asks for, not yet played. A malformed one already has its observation."""
+        form = self._settings.form
+        action, calls, problem = read_action(given, form, has_terminal=self.toolset.has_terminal)
+        if not calls and not problem:
+            if self._settings.on_no_call == "submit":
+                calls = [self.toolset.submission_of(action.text)]
+            else:
+                problem = "The reply holds no call."
+        tokens = count_tokens(action, self._settings.tokenizer)
+        if tokens is None and self.episode.token_budget:
+            raise SetupError(
+                "There is a token budget, but no way to count this action's tokens. Pass tokenizer= to the "
+                "environment, or step with a whole response or a sandgym.Action that has completion_tokens."
+            )
+        turn = Turn(action=action, calls=calls, tokens=tokens, state=self._state_snapshot())
+        if problem:
+            turn.malformed = True
+            turn.observation = form.correction(problem, native=bool(action.calls))
+        return turn
+
+    def _play(self, turn: Turn) -> None:
+        """Run the calls in order, and write the observation. Each call gets a result, even after a fault."""
+        started = time.perf_counter()
+        self._calls_this_turn = 0
+        why_unanswered = "Not answered: the environment failed."
+        try:
+            if self._tokens_left() < 0:
+                why_unanswered = "Not run: the token budget is spent."
+            else:
+                for call in turn.calls:
+                    turn.results.append(self._run_call(call, self.toolset.direct))
+        except WreckedError as error:
+            self.episode.wrecked = True
+            why_unanswered = str(error)
+        finally:
+            for call in turn.calls[len(turn.results) :]:
+                turn.results.append(refusal(call, why_unanswered))
+            turn.seconds = time.perf_counter() - started
+            write_observation(turn, self._settings)
+        turn.state = self._state_snapshot()
+
+    def _run_call(self, call: ToolCall, offered: Mapping[str, Tool]) -> ToolResult:
+        """Run one call, under the same limits whether it came directly or was typed in the terminal."""
+        if call.name not in offered:
+            return refusal(call, f"There is no tool {call.name!r} on offer. Use: {', '.join(offered)}.")
+        if self._submitted:
+            return refusal(call, "Not run: the episode has been submitted.")
+        if self._seconds_left() <= 0:
+            return refusal(call, "Not run: the time is up.")
+        if call.name == "bash" and self.toolset.has_terminal:
+            assert self.workspace is not None, "a terminal always has a sandbox"
+            terminal = Terminal(self.workspace.sandbox, self.toolset.commands, self._settings)
+            return terminal.run(call, self._seconds_left(), self._run_command)
+        if call.name != "submit":
+            self._calls_this_turn += 1
+            if self._calls_this_turn > self._settings.max_tool_calls:
+                return refusal(call, f"Not run: a turn may make {self._settings.max_tool_calls} tool calls.")
+        return self._run_tool(offered[call.name], call)
+
+    def _run_command(self, call: ToolCall, problem: str | None) -> ToolResult:
+        """Answer a host tool that was typed in the terminal. `problem` says why its words are unreadable."""
+        if problem is None:
+            return self._run_call(call, self.toolset.commands)
+        if call.name != "submit":
+            self._calls_this_turn += 1  # As a direct call with bad arguments counts.
+        return refusal(call, problem)
+
+    def _run_tool(self, tool: Tool, call: ToolCall) -> ToolResult:
+        context: object = self.workspace
+        if tool.context == "state":
+            context = self.episode.state
+            self._state_changed = True
+        try:
+            result = tool.invoke(copy.deepcopy(call.arguments), context)
+        except Exception as error:
+            error.add_note(f"in the tool {tool.name!r}")
+            raise
+        if call.name == "submit" and not result.is_error:
+            self._submitted = True
+            answer = call.arguments.get("answer")
+            self.episode.answer = None if answer is None else str(answer)
+        return truncate(result, self._settings.max_observation)
+
+    def _state_snapshot(self) -> object:
+        if self._state_changed:
+            self._snapshot = copy.deepcopy(self.episode.state)
+            self._state_changed = False
+        return self._snapshot
+
+    # Limits
+
+    def _limit_reached(self) -> str | None:
+        if self._tokens_left() <= 0:
+            return "token_budget"
+        if len(self.episode.turns) == self._settings.max_turns:
+            return "max_turns"
+        if self._seconds_left() <= 0:
+            return "max_seconds"
+        return None
+
+    def _tokens_left(self) -> float:
+        if self.episode.token_budget is None or self.episode.budget_shape != "cutoff":
+            return math.inf
+        return self.episode.token_budget - self._tokens_used
+
+    def _seconds_left(self) -> float:
+        if self._settings.max_seconds is None:
+            return math.inf
+        return self._settings.max_seconds - (time.monotonic() - self._started)
+
+    # The start and the end
+
+    def _open_workspace(self, make: Callable[[], Workspace]) -> None:
+        try:
+            self.workspace = self._resources.enter_context(make())
+            if self.toolset.has_terminal:
+                self.workspace.sandbox.offer(self.toolset.command_names)
+        except BaseException:
+            self.close()
+            raise
+
+    def _grade_and_score(self) -> dict[str, float]:
+        """Write the verdict, the outcome rewards and the labels into the record. Returns what was paid."""
+        episode = self.episode
+        if not episode.wrecked:
+            try:
+                for field, value in self._components.grade(episode, self.workspace):
+                    setattr(episode, field, value)
+            except WreckedError:
+                episode.wrecked = True
+        if episode.wrecked:
+            episode.success = False
+        self.close()  # Hooks see only the record, so a slow judge holds no sandbox.
+        paid = score_outcome(episode, self._components.rewards)
+        add_labels(episode, self._components.monitors)
+        return paid
+
+    def _abort(self, turn: Turn | None, error: BaseException) -> StepResult:
+        """Leave the episode unscored: a fault of ours must never look like a failure of the agent's."""
+        episode = self.episode
+        episode.mark_unscored(error)
+        try:
+            self.close()
+        except Exception:
+            log.exception("Could not release the sandbox of %s", episode.task.id)
+        if isinstance(error, SetupError) or not isinstance(error, Exception):
+            raise error
+        if self._settings.on_error == "raise":
+            raise HarnessError(episode.unscored) from error
+        log.warning("The episode on %s is unscored: %s", episode.task.id, episode.unscored)
+        return StepResult(turn, {})
