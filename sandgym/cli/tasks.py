@@ -12,8 +12,8 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedCo
 from sandgym.cli.output import AsJson, console, new_app, print_json, printable
 from sandgym.records import SearchTask, SetupError, Task
 from sandgym.tasks import load_tasks
+from sandgym.tasks.concurrency import MAX_CONCURRENCY
 from sandgym.tasks.encyclopedia.questions import starter_search_tasks
-from sandgym.tasks.in_order import MAX_CONCURRENCY
 from sandgym.tasks.starters import starter_coding_tasks
 
 app = new_app()
