@@ -14,8 +14,8 @@ from sandgym.analysis import intervals
 from sandgym.records import Episode, SetupError, Task
 from sandgym.runs.format import plain
 from sandgym.runs.measures import Measures, Summary, Tally, measure
-from sandgym.runs.reader import SCRIPTED_NOTE, Run
-from sandgym.runs.writer import changed_settings
+from sandgym.runs.reader import SCRIPTED_NOTE, Manifest, Run
+from sandgym.runs.resuming import changed_settings
 
 Episodes = Iterable[Episode] | str | os.PathLike[str]
 Pairs = list[tuple[Measures, Measures]]
@@ -242,12 +242,25 @@ def _notes(a: _Reading, b: _Reading, tasks: list[str]) -> list[str]:
             f"Too little data to tell: an interval needs {intervals.MIN_TASKS} tasks "
             f"that both sides have scored, and there are {len(tasks)}."
         )
-    if a.run and b.run and (changed := changed_settings(a.run.manifest.settings, b.run.manifest.settings)):
-        notes.append(f"The runs' settings differ in: {', '.join(changed)}.")
+    if a.run and b.run:
+        notes += _settings_notes(a.run.manifest, b.run.manifest)
     if a.budgets and b.budgets and a.budgets != b.budgets:
         notes.append("The two sides had different token budgets.")
     if altered := [task for task in tasks if not _same(a.openings[task].task, b.openings[task].task)]:
         notes.append(f"Tasks that share an id but differ in content: {len(altered)}, such as {altered[0]!r}.")
+    return notes
+
+
+def _settings_notes(a: Manifest, b: Manifest) -> list[str]:
+    notes = []
+    if a.revision != b.revision:
+        notes.append(
+            f"The runs were graded by different revisions of the environment ({a.revision} and "
+            f"{b.revision}), so the same actions can earn different rewards in them."
+        )
+    names = [change.name for change in changed_settings(a, b) if change.name != "revision"]
+    if names:
+        notes.append(f"The runs' settings differ in: {', '.join(names)}.")
     return notes
 
 

@@ -10,13 +10,13 @@ from pathlib import Path
 from typing import Literal, get_args
 
 from sandgym.analysis import atif
+from sandgym.atomic import replacing
 from sandgym.policies.transcripts import ToolFormat, transcript
 from sandgym.records import Episode, SetupError
 from sandgym.records.text import cut
-from sandgym.runs import format as lines
+from sandgym.runs.format import MANIFEST, NAMES, encode
 from sandgym.runs.measures import Measures, measure, reward_parts
 from sandgym.runs.reader import Run
-from sandgym.runs.writer import replacing
 
 Format = Literal["atif", "chat", "csv"]
 Selection = Callable[[], Iterator[Episode]]
@@ -42,7 +42,7 @@ def export(
     for name, value, kind in (("format", format, Format), ("tool_format", tool_format, ToolFormat)):
         if value not in get_args(kind):
             raise SetupError(f"{name} is one of {', '.join(get_args(kind))}, not {value!r}.")
-    if target.name in lines.NAMES and (target.parent / lines.MANIFEST).exists():
+    if target.name in NAMES and (target.parent / MANIFEST).exists():
         raise SetupError(f"{target} belongs to a run folder. Choose another name.")
     clean = format == "chat" if only_clean is None else only_clean
 
@@ -77,20 +77,20 @@ def _write_atif(selected: Selection, run: Run, folder: Path) -> int:
     count = 0
     for count, episode in enumerate(selected(), 1):
         name = f"{count:06}-{re.sub(r'[^A-Za-z0-9_-]+', '-', episode.task.id)[:80]}"
-        (folder / f"{name}.json").write_bytes(lines.encode(atif.trajectory(episode, run.manifest, name)))
+        (folder / f"{name}.json").write_bytes(encode(atif.trajectory(episode, run.manifest, name)))
     return count
 
 
 def _write_chat(selected: Selection, path: Path, tool_format: ToolFormat) -> int:
     count = 0
-    with replacing(path) as file:
+    with replacing(path) as draft, draft.open("wb") as file:
         for episode in selected():
             if episode.turns:
                 messages = transcript(episode, tool_format)
                 while messages[-1]["role"] != "assistant":
                     messages.pop()
                 tools = {} if tool_format == "prompt" else {"tools": episode.tools}
-                file.write(lines.encode({"messages": messages} | tools))
+                file.write(encode({"messages": messages} | tools))
                 count += 1
     return count
 
@@ -98,7 +98,7 @@ def _write_chat(selected: Selection, path: Path, tool_format: ToolFormat) -> int
 def _write_csv(selected: Selection, path: Path) -> int:
     names = sorted({name for episode in selected() for name in reward_parts(episode)})
     count = 0
-    with replacing(path) as file:
+    with replacing(path) as draft, draft.open("wb") as file:
         # The byte order mark tells Excel that the file is UTF-8.
         table = csv.writer(codecs.getwriter("utf-8-sig")(file), quoting=csv.QUOTE_NONNUMERIC)
         table.writerow(

@@ -1,55 +1,109 @@
 """Scoring a saved run again, with no sandbox and no model."""
 
-import contextlib
 import dataclasses
 import functools
+import logging
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from sandgym.envs.coding import Coding
 from sandgym.envs.factory import default_rewards
+from sandgym.envs.wikisearch import WikiSearch
 from sandgym.records import Episode, SetupError, Turn
 from sandgym.rewards.budget import budget
 from sandgym.rewards.hooks import Reward, Score, success
+from sandgym.rewards.monitors import Monitor, add_labels, choose_monitors
 from sandgym.rewards.scoring import choose_rewards, score
-from sandgym.runs.reader import Run
-from sandgym.runs.settings import describe, describe_rewards
+from sandgym.runs.names import with_stable_names
+from sandgym.runs.reader import Manifest, Run, RunFolder, open_run, read_stored
+from sandgym.runs.settings import describe, describe_monitors, describe_rewards
 from sandgym.runs.writer import RunWriter
+
+log = logging.getLogger("sandgym")
+
+_BUILT_IN_ENVS = {Coding.name: Coding, WikiSearch.name: WikiSearch}
 
 
 def rescore(
-    run: Run | str | os.PathLike[str],
+    run: RunFolder,
     out: str | os.PathLike[str],
     *,
     rewards: Sequence[Reward] | None = None,
     extra_rewards: Sequence[Reward] = (),
     reward_weights: Mapping[str, float] | None = None,
+    monitors: Sequence[Monitor] = (),
 ) -> Run:
-    """Write the episodes of `run` to the folder `out` with other rewards, chosen as for an environment.
+    """Write a copy of a run with other rewards or more labels. The grader's verdicts stay.
 
-    Unless `rewards` replaces them, the run's own stay: built-in hooks are run again, and the others keep
-    their recorded values. An extra hook takes the place of one with its name.
+    Args:
+        run: The run folder. It is left as it is.
+        out: The run folder to write.
+        rewards: Hooks that replace all of the run's. By default its own stay: built-in hooks are run again,
+            and the others keep their recorded values.
+        extra_rewards: Hooks to add. Each takes the place of one of the run's that has its name.
+        reward_weights: New weights, by reward name.
+        monitors: Monitors to run. Each adds a label, or replaces the one with its name. Other labels stay.
+
+    Returns:
+        The folder `out`.
+
+    Raises:
+        SetupError: If `out` holds another run, or a hook, weight or monitor cannot be used.
     """
-    source = run if isinstance(run, Run) else Run(run)
+    source = open_run(run)
     if Path(out).resolve() == source.path.resolve():
         raise SetupError("rescore leaves the run as it is: give another folder to write to.")
     extra = choose_rewards(extra_rewards, {})
     if rewards is None:
-        rewards = list({hook.name: hook for hook in (*_own_rewards(source), *extra)}.values())
+        by_name = {hook.name: hook for hook in [*_own_rewards(source), *extra]}
+        chosen = list(by_name.values())
     else:
-        rewards = [*rewards, *extra]
-    hooks = choose_rewards(rewards, reward_weights or {})
-    changed = {"rewards": describe_rewards(hooks), "rescored": str(source.path.resolve())}
-    manifest = source.manifest.model_copy(update={"settings": source.manifest.settings | changed})
+        chosen = [*rewards, *extra]
+    hooks = choose_rewards(chosen, reward_weights or {})
+    monitors = choose_monitors(monitors)
+
+    manifest = _rescored_manifest(source, hooks, monitors)
     with RunWriter(out, manifest, keep=lambda episode: False) as writer:
-        for episode in source:
-            again = score(episode, [_for_episode(hook, episode) for hook in hooks])
-            # What no hook wrote, such as the policy's usage, stays.
-            others = episode.details.keys() - source.manifest.settings.get("rewards", ())
-            again.details = {name: episode.details[name] for name in sorted(others)} | again.details
-            writer.append(again)
+        for episode, unknown_fields in read_stored(source):
+            again = _score_again(episode, hooks, source.manifest)
+            add_labels(again, monitors)
+            writer.append(again, unknown_fields)
     return Run(out)
+
+
+def _rescored_manifest(source: Run, hooks: list[Reward], monitors: list[Monitor]) -> Manifest:
+    """`revision` stays that of the source, since the verdicts do."""
+    old = source.manifest
+    settings = old.settings | {
+        "revision": old.revision,
+        "rewards": describe_rewards(hooks),
+        "monitors": old.settings.get("monitors", {}) | describe_monitors(monitors),
+        "rescored": str(source.path.resolve()),
+    }
+    installed = _BUILT_IN_ENVS.get(old.env)
+    if installed is not None and installed.revision != old.revision:
+        settings["rescored_at_revision"] = installed.revision
+        log.warning(
+            "%s was graded by revision %s of %s, and this is revision %s. Rescoring keeps its verdicts, "
+            "so the rewards are not those that a new run would get.",
+            source.path,
+            old.revision,
+            old.env,
+            installed.revision,
+        )
+    return old.model_copy(update={"settings": settings})
+
+
+def _score_again(episode: Episode, hooks: list[Reward], source: Manifest) -> Episode:
+    again = score(episode, [_for_episode(hook, episode) for hook in hooks])
+    if again.reward is None:
+        again.labels = {}
+    # What no hook wrote, such as the policy's usage, stays.
+    others = episode.details.keys() - source.settings.get("rewards", ())
+    again.details = {name: episode.details[name] for name in sorted(others)} | again.details
+    return again
 
 
 @dataclasses.dataclass(frozen=True)
@@ -60,32 +114,46 @@ class _Recorded:
     weight: float
 
     def __call__(self, original: Episode, *record: Any) -> Score:
+        """What the hook gave `original`. `record` is the hook's own arguments."""
         if original.reward is None:
             raise LookupError(f"its value was never recorded ({original.unscored})")
-        holder: Turn | Episode = original if len(record) == 1 else original.turns[len(record[1].turns) - 1]
-        paid = holder.rewards.get(self.name)
-        return Score(paid and paid / self.weight, holder.details.get(self.name))
+        holder: Turn | Episode = original
+        if isinstance(record[0], Turn):
+            so_far = record[1]
+            holder = original.turns[len(so_far.turns) - 1]
+        value = holder.rewards.get(self.name)
+        if value:
+            value /= self.weight
+        return Score(value, holder.details.get(self.name))
 
 
 def _for_episode(hook: Reward, episode: Episode) -> Reward:
-    if not isinstance(hook.function, _Recorded):
+    recorded = hook.function
+    if not isinstance(recorded, _Recorded):
         return hook
-    if hook.weight and not hook.function.weight:
+    if hook.weight and not recorded.weight:
         raise SetupError(f"{hook.name!r} was recorded with weight 0, so give its hook again to weigh it.")
-    return dataclasses.replace(hook, function=functools.partial(hook.function, episode))
+    return dataclasses.replace(hook, function=functools.partial(recorded, episode))
 
 
 def _own_rewards(run: Run) -> list[Reward]:
-    settings = run.manifest.settings
-    defaults: list[Reward] = []
-    with contextlib.suppress(SetupError):
-        defaults = default_rewards(settings.get("env", ""))
-    if "rewards" not in settings and not defaults:
+    """The hooks that `run` was scored with."""
+    defaults = []
+    if run.manifest.env in _BUILT_IN_ENVS:
+        defaults = default_rewards(run.manifest.env)
+    stored = run.manifest.settings.get("rewards")
+    if stored is None and not defaults:
         raise SetupError(f"{run.path} does not say which rewards it had: give all the hooks to score with.")
+    if stored is None:
+        return defaults
     built_in = [*defaults, success, budget]
-    hooks = []
-    for name, stored in settings.get("rewards", describe_rewards(defaults)).items():
-        known = (hook.function for hook in built_in if describe(hook.function) == stored["function"])
-        function = next(known, _Recorded(name, stored["weight"]))
-        hooks.append(Reward(name, function, stored["level"], stored["weight"], lowest=stored["lowest"]))
-    return hooks
+    return [_stored_reward(name, description, built_in) for name, description in stored.items()]
+
+
+def _stored_reward(name: str, stored: dict[str, Any], built_in: list[Reward]) -> Reward:
+    weight = stored["weight"]
+    reward = Reward(name, _Recorded(name, weight), stored["level"], weight, lowest=stored["lowest"])
+    for hook in built_in:
+        if describe(hook.function) == with_stable_names(stored["function"]):
+            return dataclasses.replace(reward, function=hook.function)
+    return reward

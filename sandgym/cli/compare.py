@@ -7,15 +7,16 @@ import typer
 
 from sandgym.analysis import comparison
 from sandgym.analysis.comparison import Comparison, Difference
+from sandgym.atomic import replacing
 from sandgym.cli.output import AsJson, new_app, print_json, printable
 from sandgym.cli.run import play
 from sandgym.cli.run_options import RunOptions, takes
 from sandgym.records import SetupError
-from sandgym.runs import format as lines
-from sandgym.runs.writer import replacing
+from sandgym.runs.format import encode, plain
 
 app = new_app()
 
+COMPARISON_FORMAT = 1
 MAX_FLIPS = 20
 MAX_DIFF_WIDTH = 160
 
@@ -54,8 +55,8 @@ def _play_both(env: str, out: Path, arguments: dict[str, Any]) -> Comparison:
     # The terminal needs more of the machine. It goes first, so that a set-up fault shows at once.
     terminal = play(env, "terminal", out / "terminal", arguments)
     found = comparison.compare(play(env, "mcp", out / "mcp", arguments), terminal)
-    with replacing(out / "comparison.json") as file:
-        file.write(lines.encode({"format": lines.FORMAT} | lines.plain(found)))
+    with replacing(out / "comparison.json") as draft, draft.open("wb") as file:
+        file.write(encode({"format": COMPARISON_FORMAT} | plain(found)))
     return found
 
 

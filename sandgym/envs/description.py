@@ -4,21 +4,29 @@ from collections.abc import Mapping
 from typing import Any
 
 from sandgym.envs.env import Env
-from sandgym.runs.settings import describe, describe_rewards
+from sandgym.runs.settings import describe, describe_monitors, describe_rewards
+
+#: Arguments that `run.json` states under names of their own.
+_STORED_APART = ("tasks", "actions", "rewards", "extra_rewards", "reward_weights", "monitors")
 
 
 def describe_env(name: object, env: Env, arguments: Mapping[str, object]) -> dict[str, Any]:
-    """The environment, its rewards, and those of its arguments that are not the defaults."""
-    usual = type(env.settings)()
-    given = {
-        name: value for name, value in arguments.items() if not hasattr(usual, name) and value is not None
-    }
-    given |= {name: value for name, value in env.settings if value != getattr(usual, name)}
-    for told_elsewhere in ("tasks", "actions", "rewards", "extra_rewards", "reward_weights"):
-        given.pop(told_elsewhere, None)
+    """The environment, its rewards and monitors, and those of its arguments that are not the defaults."""
+    defaults = type(env.settings)()
+    given: dict[str, object] = {}
+    for argument, value in arguments.items():
+        if value is not None and not hasattr(defaults, argument):
+            given[argument] = value
+    for setting, value in env.settings:
+        if value != getattr(defaults, setting):
+            given[setting] = value
+    for argument in _STORED_APART:
+        given.pop(argument, None)
     return {
         "env": describe(name),
+        "revision": env.revision,
         "actions": env.settings.actions,
         "arguments": describe(given),
         "rewards": describe_rewards(env.rewards),
+        "monitors": describe_monitors(env.monitors),
     }

@@ -12,7 +12,9 @@ from pydantic_core import to_jsonable_python
 from sandgym.records import Task
 from sandgym.records.redaction import is_secret, redact_url
 from sandgym.rewards.hooks import Reward
+from sandgym.rewards.monitors import Monitor
 from sandgym.runs.format import digest
+from sandgym.runs.names import code_name
 from sandgym.tools.tool import Tool
 
 
@@ -29,6 +31,11 @@ def describe_rewards(rewards: Sequence[Reward]) -> dict[str, Any]:
     }
 
 
+def describe_monitors(monitors: Sequence[Monitor]) -> dict[str, object]:
+    """Each monitor's function, by the name of its label."""
+    return {each.name: describe(each.function) for each in monitors}
+
+
 def describe(value: object) -> object:
     """JSON data that is the same in every process, and holds no secret.
 
@@ -41,39 +48,46 @@ def describe(value: object) -> object:
     if isinstance(value, Tool):
         return value.name
     if isinstance(value, Mapping):
-        return _named({str(name): item for name, item in value.items()})
+        return _describe_named(value)
     if isinstance(value, list | tuple | range):
         return [describe(item) for item in value]
     if isinstance(value, set | frozenset):
         return sorted(map(describe, value), key=str)
     if isinstance(value, functools.partial):
-        return {"function": describe(value.func), "args": describe(value.args), **_named(value.keywords)}
+        call = {"function": describe(value.func), "args": describe(value.args)}
+        return call | _describe_named(value.keywords)
     if dataclasses.is_dataclass(value) and type(value).__module__.startswith("sandgym."):
-        return _named(
-            {field.name: getattr(value, field.name) for field in dataclasses.fields(value) if field.compare}
-        )
-    named = value if hasattr(value, "__qualname__") else type(value)
-    return f"{named.__module__}:{getattr(named, '__qualname__', '').removesuffix('.function')}"
+        # A field that is left out of comparisons, such as an endpoint's address, may change on resuming.
+        fields = dataclasses.fields(value)
+        return _describe_named({field.name: getattr(value, field.name) for field in fields if field.compare})
+    return code_name(value)
 
 
-def _named(values: Mapping[str, object]) -> dict[str, object]:
-    return {name: "..." if is_secret(name, item) else describe(item) for name, item in values.items()}
+def _describe_named(values: Mapping[Any, object]) -> dict[str, object]:
+    described: dict[str, object] = {}
+    for key, value in values.items():
+        name = str(key)
+        described[name] = "..." if is_secret(name, value) else describe(value)
+    return described
 
 
 def fingerprint(tasks: Iterable[Task]) -> str:
     """Names the tasks by content, so that their file may move but not change."""
     running = hashlib.sha256()
     for task in tasks:
-        running.update(digest(_comparable(task.model_dump(exclude_defaults=True))).encode())
+        content = _comparable(task.model_dump(exclude_defaults=True))
+        running.update(digest(content).encode())
     return running.hexdigest()[:24]
 
 
 def _comparable(value: object) -> object:
     """JSON data, without what differs between processes: the order of a set, the address of an object."""
+    if isinstance(value, str):
+        return value
     if isinstance(value, dict):
         return {str(name): _comparable(item) for name, item in value.items()}
     if isinstance(value, list | tuple):
         return [_comparable(item) for item in value]
     if isinstance(value, set | frozenset):
         return sorted(map(_comparable, value), key=str)
-    return value if isinstance(value, str) else to_jsonable_python(value, bytes_mode="hex", fallback=describe)
+    return to_jsonable_python(value, bytes_mode="hex", fallback=describe)

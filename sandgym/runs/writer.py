@@ -10,13 +10,28 @@ import platform
 import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, BinaryIO, Self
+from typing import BinaryIO, Self
 
 import filelock
 
+from sandgym.atomic import replacing
 from sandgym.records import Episode, SetupError
-from sandgym.runs import format as lines
+from sandgym.runs.episodes import Decoder, Encoder, UnknownFields
+from sandgym.runs.format import (
+    EPISODES,
+    FORMAT,
+    LOCK,
+    MANIFEST,
+    REDONE,
+    SHARED,
+    DamagedLineError,
+    decode,
+    numbered_lines,
+    plain,
+    within_limit,
+)
 from sandgym.runs.reader import Manifest, Run
+from sandgym.runs.resuming import changed_values, check_resumable
 
 log = logging.getLogger("sandgym")
 
@@ -39,24 +54,28 @@ class RunWriter:
         _make_folder(self.path)
         with contextlib.ExitStack() as opened:
             opened.enter_context(_sole_writer(self.path))
-            if (self.path / lines.MANIFEST).exists():
-                _check_unchanged(Run(self.path), manifest)
+            if (self.path / MANIFEST).exists():
+                _reopen(Run(self.path), manifest, keep)
             else:
-                _write_manifest(self.path, manifest)
-            _sift(self.path, keep)
-            self._encoder = lines.Encoder(_shared_keys(self.path / lines.SHARED))
-            self._shared = opened.enter_context(_append_lines(self.path / lines.SHARED))
-            self._episodes = opened.enter_context(_append_lines(self.path / lines.EPISODES))
+                created = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
+                stamp = {"versions": _versions(), "created": created}
+                _write_manifest(self.path, manifest.model_copy(update=stamp))
+            self._encoder = Encoder(_shared_keys(self.path / SHARED))
+            self._shared = opened.enter_context(_append_lines(self.path / SHARED))
+            self._episodes = opened.enter_context(_append_lines(self.path / EPISODES))
             self._opened = opened.pop_all()
 
-    def append(self, episode: Episode) -> None:
-        """Store a finished episode. It is with the operating system when this returns."""
+    def append(self, episode: Episode, unknown_fields: UnknownFields | None = None) -> None:
+        """Store a finished episode. It is with the operating system when this returns.
+
+        An episode that is copied from another folder brings the `unknown_fields` that its line had there.
+        """
         with self._appending:
-            shared, line = self._encoder.lines(episode)
+            shared, line = self._encoder.lines(episode, unknown_fields or {})
             # Written even if the episode is refused, since the encoder now counts these as stored.
             self._shared.write(shared)
             self._shared.flush()
-            self._episodes.write(lines.within_limit(line, f"The episode of task {episode.task.id!r}"))
+            self._episodes.write(within_limit(line, f"The episode of task {episode.task.id!r}"))
             self._episodes.flush()
 
     def close(self) -> None:
@@ -71,34 +90,22 @@ class RunWriter:
         self.close()
 
 
-@contextlib.contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path` once it is complete, and otherwise leaves `path` as it was."""
-    partial = path.with_name(f"{path.name}.partial")
-    try:
-        with partial.open("wb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
-
-
 def _make_folder(folder: Path) -> None:
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise SetupError(f"{folder} cannot be made a run folder: {error.strerror}.") from error
-    taken = [name for name in (lines.EPISODES, lines.SHARED, lines.REDONE) if (folder / name).exists()]
-    if taken and not (folder / lines.MANIFEST).exists():
-        raise SetupError(f"{folder} holds {taken[0]} but no {lines.MANIFEST}. Choose another folder.")
+    if (folder / MANIFEST).exists():
+        return
+    for name in (EPISODES, SHARED, REDONE):
+        if (folder / name).exists():
+            raise SetupError(f"{folder} holds {name} but no {MANIFEST}. Choose another folder.")
 
 
 @contextlib.contextmanager
 def _sole_writer(folder: Path) -> Iterator[None]:
     # The kernel drops this lock with its process, so a killed run leaves nothing to clear.
-    lock = filelock.FileLock(folder / lines.LOCK, thread_local=False)
+    lock = filelock.FileLock(folder / LOCK, thread_local=False)
     try:
         lock.acquire(blocking=False)
     except filelock.Timeout:
@@ -117,63 +124,66 @@ def _versions() -> dict[str, str]:
 
 
 def _write_manifest(folder: Path, manifest: Manifest) -> None:
-    created = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
-    data = {"format": lines.FORMAT} | lines.plain(manifest) | {"versions": _versions(), "created": created}
-    with replacing(folder / lines.MANIFEST) as file:
-        file.write(json.dumps(data, indent=2).encode() + b"\n")
+    text = json.dumps({"format": FORMAT} | plain(manifest), indent=2)
+    with replacing(folder / MANIFEST, locked=True) as draft:
+        draft.write_bytes(text.encode() + b"\n")
 
 
-def changed_settings(old: dict[str, Any], new: dict[str, Any]) -> dict[str, tuple[Any, Any]]:
-    """The old and new value of each setting that differs, by dotted name."""
-    changed: dict[str, tuple[Any, Any]] = {}
-    for name in old | new:
-        before, after = old.get(name), new.get(name)
-        if isinstance(before, dict) and isinstance(after, dict):
-            changed |= {f"{name}.{inner}": both for inner, both in changed_settings(before, after).items()}
-        elif before != after:
-            changed[name] = before, after
-    return changed
-
-
-def _describe(name: str, was: object, now: object) -> str:
-    if isinstance(was or now, dict) and None in (was, now):
-        return f"{name} is {'new' if was is None else 'gone'}"
-    return f"{name} was {was!r:.80}, now {now!r:.80}"
-
-
-def _check_unchanged(run: Run, manifest: Manifest) -> None:
+def _reopen(run: Run, wanted: Manifest, keep: Callable[[Episode], bool]) -> None:
+    check_resumable(run, wanted)
     old = run.manifest
-    if changed := changed_settings(old.settings, lines.plain(manifest)["settings"]):
-        listed = "; ".join(_describe(name, was, now) for name, (was, now) in changed.items())
-        raise SetupError(
-            f"{run.path} holds a run with other settings: {listed}. "
-            "Repeat the old settings to resume it, or choose another folder."
-        )
-    drift = changed_settings(old.versions | old.sandbox, _versions() | manifest.sandbox)
-    for name, (was, now) in drift.items():
+    for name, was, now in changed_values(old.versions | old.sandbox, _versions() | wanted.sandbox):
         log.warning("%s began with %s %s and goes on with %s.", run.path, name, was, now)
+    kept = _set_aside_declined(run, keep)
+
+    monitors = plain(wanted)["settings"].get("monitors", {})
+    changes = changed_values(old.settings.get("monitors", {}), monitors)
+    if not changes:
+        return
+    if kept:
+        log.warning(
+            "%s goes on with other monitors (%s). Its stored episodes keep the labels that they have; "
+            "`sandgym rescore --monitor` labels a whole run.",
+            run.path,
+            ", ".join(change.name for change in changes),
+        )
+    _write_manifest(run.path, old.model_copy(update={"settings": old.settings | {"monitors": monitors}}))
 
 
-def _sift(folder: Path, keep: Callable[[Episode], bool]) -> None:
-    path, decoder = folder / lines.EPISODES, lines.Decoder(folder)
+def _set_aside_declined(run: Run, keep: Callable[[Episode], bool]) -> int:
+    """Move damaged lines, and episodes that `keep` declines, to `redone.jsonl`. Returns how many stay."""
+    path = run.path / EPISODES
+    decoder = Decoder(run.path, run.manifest.env)
+    kept = 0
     declined = set()
-    for number, line in lines.numbered(path):
+    for number, line in numbered_lines(path):
         try:
-            if not keep(decoder.episode(lines.decode(line, path))):
-                declined.add(number)
-        except lines.DamagedLineError:
+            stays = keep(decoder.read(decode(line, path)).episode)
+        except DamagedLineError:
+            stays = False
+        if stays:
+            kept += 1
+        else:
             declined.add(number)
     if declined:
-        with replacing(path) as kept, _append_lines(folder / lines.REDONE) as redone:
-            for number, line in lines.numbered(path):
-                (redone if number in declined else kept).write(line)
+        _move_lines(path, declined, run.path / REDONE)
+    return kept
+
+
+def _move_lines(source: Path, numbers: set[int], target: Path) -> None:
+    with replacing(source, locked=True) as draft, draft.open("wb") as rest, _append_lines(target) as moved:
+        for number, line in numbered_lines(source):
+            if number in numbers:
+                moved.write(line)
+            else:
+                rest.write(line)
 
 
 def _shared_keys(path: Path) -> set[str]:
     keys = set()
-    for _, line in lines.numbered(path):
-        with contextlib.suppress(lines.DamagedLineError, KeyError):
-            keys.add(lines.decode(line, path)["key"])
+    for _, line in numbered_lines(path):
+        with contextlib.suppress(DamagedLineError, KeyError):
+            keys.add(decode(line, path)["key"])
     return keys
 
 

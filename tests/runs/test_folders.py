@@ -4,7 +4,6 @@ import os
 import pytest
 
 from sandgym.records import Action, CodingTask, SetupError, Task, ToolCall, ToolResult, Turn
-from sandgym.runs import format as lines
 from sandgym.runs.reader import Manifest, Run
 from sandgym.runs.writer import RunWriter
 from tests.rollouts.made import MANIFEST, episode, unscored, write
@@ -24,7 +23,7 @@ def test_an_episode_opens_as_it_was_written(tmp_path):
     assert len((tmp_path / "episodes.jsonl").read_text().splitlines()) == 1
 
 
-def test_a_large_task_is_stored_once_across_sittings(tmp_path):
+def test_a_large_task_is_stored_once_when_the_folder_is_reopened(tmp_path):
     task = CodingTask(id="big", files={"data": "x" * 1_000_000})
     write(tmp_path, [episode(task, seed) for seed in range(50)])
     episodes = list(write(tmp_path, [episode(task.model_copy(), 50)]))
@@ -116,10 +115,10 @@ def test_a_newer_format_is_refused(tmp_path, name):
     write(tmp_path, [episode()])
     path = tmp_path / name
     path.write_text(
-        path.read_text().replace('"format": 1', '"format": 2').replace('"format":1', '"format":2')
+        path.read_text().replace('"format": 2', '"format": 3').replace('"format":2', '"format":3')
     )
     for opening in (lambda: list(Run(tmp_path)), lambda: write(tmp_path, [])):
-        with pytest.raises(SetupError, match=r"format 2.*Upgrade"):
+        with pytest.raises(SetupError, match=r"format 3.*Upgrade"):
             opening()
 
 
@@ -137,7 +136,7 @@ def test_a_damaged_line_is_named(tmp_path, junk):
 @pytest.mark.parametrize("name", ["episodes.jsonl", "shared.jsonl"])
 def test_a_line_over_the_limit_is_refused_and_kept(tmp_path, monkeypatch, name):
     write(tmp_path, [episode()])
-    monkeypatch.setattr(lines, "MAX_LINE", 5_000)
+    monkeypatch.setattr("sandgym.runs.format.MAX_LINE", 5_000)
     path = tmp_path / name
     path.write_bytes(padded := b" " * 5_000 + path.read_bytes())
     for opening in (lambda: list(Run(tmp_path)), lambda: write(tmp_path, [])):
@@ -150,7 +149,7 @@ def test_a_line_over_the_limit_is_refused_and_kept(tmp_path, monkeypatch, name):
     "large", [episode("a", state="x" * 5_000), episode(Task(id="b", prompt="x" * 5_000))]
 )
 def test_what_could_not_be_read_back_is_not_written(tmp_path, monkeypatch, large):
-    monkeypatch.setattr(lines, "MAX_LINE", 5_000)
+    monkeypatch.setattr("sandgym.runs.format.MAX_LINE", 5_000)
     with RunWriter(tmp_path, MANIFEST) as writer:
         for _ in range(2):
             with pytest.raises(SetupError, match="5,000 bytes"):

@@ -17,11 +17,11 @@ import jinja2
 from sandgym.analysis.report import views
 from sandgym.analysis.report.figures import figure
 from sandgym.analysis.report.runs import Compared, Folder, ShownRun, compare_runs, find_runs
+from sandgym.atomic import replacing
 from sandgym.records import SetupError
 from sandgym.records.text import MAX_OUTPUT, well_formed
-from sandgym.runs import format as lines
+from sandgym.runs.format import encode, plain
 from sandgym.runs.reader import SCRIPTED_NOTE
-from sandgym.runs.writer import replacing
 
 PACK_BYTES = 500_000
 """Enough transcripts for their shared prompts to compress away, and few enough to open in an instant."""
@@ -52,7 +52,7 @@ def report(
         rows = _read(shown, _Packs(spool), max_text)
         if not rows:
             raise SetupError(f"There are no episodes yet in {', '.join(str(run.path) for run in shown)}.")
-        with replacing(target) as file:
+        with replacing(target) as draft, draft.open("wb") as file:
             file.write(well_formed(_markup(shown, compare_runs(shown), rows, title)).encode())
             spool.seek(0)
             shutil.copyfileobj(spool, file)
@@ -77,7 +77,7 @@ class _Packs:
         """Returns the pack and the line that will hold it."""
         if self._size >= PACK_BYTES:
             self.flush()
-        self._waiting.append(lines.encode(transcript))
+        self._waiting.append(encode(transcript))
         self._size += len(self._waiting[-1])
         return self._number, len(self._waiting) - 1
 
@@ -119,10 +119,10 @@ def _markup(
         runs=runs,
         compared=compared,
         figures_of=lambda found: [figure(*named) for named in found.metrics.items()],
-        pretty=lambda manifest: json.dumps(lines.plain(manifest), indent=2, ensure_ascii=False),
+        pretty=lambda manifest: json.dumps(plain(manifest), indent=2, ensure_ascii=False),
         outcomes=views.OUTCOMES,
         scripted_note=SCRIPTED_NOTE,
-        index=_packed(lines.encode(_index(runs, compared, rows))),
+        index=_packed(encode(_index(runs, compared, rows))),
         style=(assets / "page.css").read_text("utf-8"),
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from sandgym.analysis.comparison import Comparison, compare
 from sandgym.records import Episode, SetupError
-from sandgym.runs import format as lines
+from sandgym.runs.format import EPISODES, MANIFEST, numbered_lines
 from sandgym.runs.measures import Tally
 from sandgym.runs.reader import Run
 
@@ -27,7 +27,7 @@ class ShownRun(Run):
         self.group = group
         """The `compare` folder that it was found in."""
         self.label = ""
-        self.size = sum(1 for _ in lines.numbered(self.path / lines.EPISODES))
+        self.size = sum(1 for _ in numbered_lines(self.path / EPISODES))
         self.tally = Tally()
         self.outcomes: Counter[str] = Counter()
         self.task_ids: set[str] = set()
@@ -69,8 +69,8 @@ def find_runs(folders: Iterable[Folder]) -> list[ShownRun]:
 
 
 def _runs_in(folder: Path) -> list[ShownRun]:
-    sides = [folder / side for side in ("mcp", "terminal") if (folder / side / lines.MANIFEST).is_file()]
-    if sides and not (folder / lines.MANIFEST).is_file():
+    sides = [folder / side for side in ("mcp", "terminal") if (folder / side / MANIFEST).is_file()]
+    if sides and not (folder / MANIFEST).is_file():
         return [ShownRun(side, folder.resolve()) for side in sides]
     return [ShownRun(folder, None)]
 
