@@ -1,6 +1,8 @@
 # Every target sets up what it needs, from python3 and make alone.
 PYTHON ?= python3
 BIN := .venv/bin
+# A command to run the tests under. CI gives scripts/leaves-nothing.
+WATCH ?=
 
 .PHONY: demo test test-wheel bench study test-trainers lint system-packages
 
@@ -10,7 +12,7 @@ demo: .venv/.core system-packages
 test: .venv/.dev system-packages
 	@scripts/need-packages chromium:chromium
 	$(BIN)/sandgym image build
-	$(BIN)/pytest -q -n 2
+	$(WATCH) $(BIN)/pytest -q -n 2
 
 # The trainers' pins conflict, so each has a virtual environment, an extra and a test file of its name.
 # uv compiles nothing, so the tests keep bytecode: without it each import of a trainer takes many seconds.
