@@ -8,7 +8,8 @@ import pytest
 
 from sandgym.records import CodingTask, Edit, File, SetupError
 from sandgym.sandboxes import SandboxConfig, Workspace, close_idle_sandboxes, open_sandbox
-from sandgym.sandboxes.docker import image
+from sandgym.sandboxes.backends import choose
+from sandgym.sandboxes.docker import image, runtime
 from sandgym.sandboxes.docker.engine import engine
 from sandgym.sandboxes.pool import own_pool
 from tests.sandboxes.outside import container_of, eventually
@@ -32,13 +33,28 @@ def tag():
         engine().api.remove_image(name, force=True)
 
 
-def built_task(*steps, **fields):
-    image.ensure(engine(), None)
-    dockerfile = "\n".join([f"FROM {image.default_tag()}", *steps])
-    return CodingTask(id="t", image_files={"Dockerfile": dockerfile}, **fields)
+@pytest.fixture
+def own_volume(monkeypatch):
+    """A runtime volume under a new name, which can be removed since no other process uses it."""
+    monkeypatch.setattr(runtime, "_FILL", f"{runtime._FILL}# {uuid.uuid4()}")
+    name = runtime.ensure(engine())
+    monkeypatch.setattr(choose("docker"), "_volume", name)
+    yield
+    close_idle_sandboxes()
+    eventually(lambda: not engine().api.containers(all=True, filters={"volume": name}))
+    engine().api.remove_volume(name)
 
 
-def test_an_image_with_nothing_in_it_works_and_gains_nothing(tag):
+@pytest.fixture
+def built_task(base_image):
+    def make(*steps, **fields):
+        dockerfile = "\n".join([f"FROM {base_image}", *steps])
+        return CodingTask(id="t", image_files={"Dockerfile": dockerfile}, **fields)
+
+    return make
+
+
+def test_an_image_with_nothing_in_it_works_and_gains_nothing(tag, own_volume):
     import_empty(tag)
     with Workspace(CodingTask(id="t", image=tag, files={"a": "1\n"}), "docker") as workspace:
         box = workspace.sandbox
@@ -52,14 +68,14 @@ def test_an_image_with_nothing_in_it_works_and_gains_nothing(tag):
         ]
 
 
-def test_an_images_variables_hold_and_its_entry_point_user_and_volumes_do_no_harm():
+def test_an_images_variables_hold_and_its_entry_point_user_and_volumes_do_no_harm(built_task):
     task = built_task('ENTRYPOINT ["false"]', "USER nobody", "ENV A=1 PATH=/opt/bin:/usr/bin", "VOLUME /srv")
     with Workspace(task, "docker") as workspace:
         assert workspace.sandbox.run("echo $A ${PATH#*:} $(id -u)").output == "1 /opt/bin:/usr/bin 1000\n"
         assert not workspace.sandbox.channel.reusable
 
 
-def test_a_workspace_in_the_image_is_the_baseline():
+def test_a_workspace_in_the_image_is_the_baseline(built_task):
     fill = "RUN mkdir -p /app/p && cd /app && for n in $(seq 300); do echo $n >p/$n; done"
     task = built_task(fill, workdir="/app", root=True, files={"laid": "x"}, setup="rm p/3; echo set >p/4")
     with Workspace(task, "docker") as workspace:
@@ -98,7 +114,7 @@ def test_a_sandbox_that_cannot_be_wiped_is_replaced_from_a_warm_pool():
         assert box.channel is spare
 
 
-def test_a_dockerfile_that_fails_is_a_set_up_fault():
+def test_a_dockerfile_that_fails_is_a_set_up_fault(built_task):
     with pytest.raises(SetupError, match="Dockerfile did not build"):
         Workspace(built_task("COPY missing /"), "docker")
 

@@ -3,8 +3,6 @@ import pytest
 from sandgym.envs.coding import Coding
 from sandgym.policies.scripted import play_scripted
 from sandgym.records import HarnessError, SetupError
-from sandgym.sandboxes import open_sandbox
-from sandgym.sandboxes.docker.image import default_tag
 from sandgym.tasks import load_tasks
 from tests.grading.toy import graded
 
@@ -21,12 +19,12 @@ env = { EXPECTED = "hello" }
 """
 
 
-def folder(tmp_path, target="greeting", **files):
+def folder(tmp_path, target="greeting", base="debian", **files):
     check = f'test "$(cat {target})" = "$EXPECTED" && test -e /tests/data/more'
     defaults = {
         "task.toml": SETTINGS,
         "instruction.md": f"<!-- harbor-canary GUID 1 -->\n\nWrite hello to {target}.\n",
-        "environment/Dockerfile": f"FROM {default_tag()}\nWORKDIR /srv\nWORKDIR app\nCOPY greeting .\n",
+        "environment/Dockerfile": f"FROM {base}\nWORKDIR /srv\nWORKDIR app\nCOPY greeting .\n",
         "environment/greeting": "bye\n",
         "tests/test.sh": f"#!/bin/bash\n({check} && echo 1 || echo 0) > /logs/verifier/reward.txt\nexit 3\n",
         "tests/data/more": "",
@@ -40,10 +38,8 @@ def folder(tmp_path, target="greeting", **files):
 
 
 @pytest.fixture
-def read(tmp_path):
-    with open_sandbox("docker"):
-        pass  # It builds the base image.
-    return lambda *arguments, **files: load_tasks(folder(tmp_path, *arguments, **files))[0]
+def read(tmp_path, base_image):
+    return lambda *arguments, **files: load_tasks(folder(tmp_path, *arguments, base=base_image, **files))[0]
 
 
 def test_the_folder_is_recognised_and_read(tmp_path):
@@ -100,10 +96,10 @@ def test_a_verifier_that_the_agent_broke_is_a_failure(read):
 
 
 @pytest.mark.sandbox
-def test_reward_json_comes_first_and_a_ready_image_gets_the_environments_files(read):
+def test_reward_json_comes_first_and_a_ready_image_gets_the_environments_files(read, base_image):
     script = "cd /logs/verifier; echo 0 > reward.txt; "
     script += 'test -e /app/greeting && echo \'{"reward": 1.0, "seconds": 12}\' > reward.json'
-    settings = f'[environment]\ndocker_image = "{default_tag()}"\n'
+    settings = f'[environment]\ndocker_image = "{base_image}"\n'
     files = {"task.toml": settings, "environment/Dockerfile": None, "solution/solve.sh": None}
     assert graded(read(**files, **{"tests/test.sh": script})).success
 
