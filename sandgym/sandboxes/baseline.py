@@ -9,15 +9,14 @@ from sandgym.records import Edit, Edits, File, HarnessError, SetupError, Tree
 from sandgym.records.files import Mode
 from sandgym.sandboxes.box import Box
 from sandgym.sandboxes.config import SandboxConfig
+from sandgym.sandboxes.guest.caches import Caches, Rules
+from sandgym.sandboxes.guest.content import digest
 from sandgym.sandboxes.guest.frames import MAX_BODY
-from sandgym.sandboxes.guest.tree import Caches, digest
 from sandgym.sandboxes.pool import own_pool
 
 #: New files past this many are counted but not listed. The shallowest are listed first.
 MAX_NEW_FILES = 10_000
 _MAX_FILES = 500_000
-
-Rules = list[tuple[str, bool]]
 
 
 class Description(NamedTuple):

@@ -113,18 +113,18 @@ class Box:
 
     def read(self, path: str | os.PathLike[str], *, confined: bool = False) -> bytes:
         """The content of a file. A `confined` path must lie in the workspace."""
-        return self.ask("read", path=checked(path), confined=confined)[1]
+        return self.ask("read", path=checked_path(path), confined=confined)[1]
 
     def write(self, path: str | os.PathLike[str], data: str | bytes, *, confined: bool = False) -> None:
         """Write a file as the agent, making its folders."""
         content = as_bytes(data)
         if len(content) > MAX_BODY:
             raise OSError(errno.EFBIG, _TOO_LARGE, path)
-        self.ask("write", content, path=checked(path), confined=confined)
+        self.ask("write", content, path=checked_path(path), confined=confined)
 
     def delete(self, path: str | os.PathLike[str]) -> None:
         """Delete a file, a symlink or an empty folder of the workspace, as the agent."""
-        self.ask("delete", path=checked(path))
+        self.ask("delete", path=checked_path(path))
 
     def apply(self, files: Mapping[str, File | None], *, fresh: bool = False) -> None:
         """Lay down or delete files, whatever is in the way. Their mtime is fixed, or if `fresh`, now."""
@@ -167,7 +167,7 @@ class Box:
             self._turn.release()
 
 
-def checked(path: str | os.PathLike[str]) -> str:
+def checked_path(path: str | os.PathLike[str]) -> str:
     """`path`, if a system call can take it."""
     path = os.fspath(path)
     if "\0" in path or well_formed(path) != path:

@@ -24,7 +24,8 @@ _PATIENCE = 300.0
 
 #: In the order that they import each other.
 _MODULES = (
-    "frames kernel loop capture processes removal commands shell jobs files tree browse wipe transfer main"
+    "frames caches content kernel loop capture processes removal commands shell jobs files tree browse wipe "
+    "transfer main"
 )
 
 _BOOT = """\

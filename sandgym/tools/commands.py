@@ -22,23 +22,32 @@ BASH_WORDS = frozenset(
 def usage(tool: Tool) -> str:
     """The command's form: `search QUERY [--k K]`."""
     required = _required(tool)
-    flags = (
-        f"[--{name}]"
-        if "boolean" in _types(tool, name)
-        else f"[--{name} {_placeholder(tool, name)}]" + "..." * ("array" in _types(tool, name))
-        for name in _names(tool)
-        if name not in required
-    )
-    return " ".join([tool.name, *(_placeholder(tool, name) for name in required), *flags])
+    positional = [_placeholder(tool, name) for name in required]
+    flags = [_flag_usage(tool, name) for name in _names(tool) if name not in required]
+    return " ".join([tool.name, *positional, *flags])
+
+
+def _flag_usage(tool: Tool, name: str) -> str:
+    types = _types(tool, name)
+    if "boolean" in types:
+        return f"[--{name}]"
+    flag = f"[--{name} {_placeholder(tool, name)}]"
+    if "array" in types:
+        return f"{flag}..."
+    return flag
 
 
 def _placeholder(tool: Tool, name: str) -> str:
-    return name.upper() + "_AS_JSON" * ("object" in _types(tool, name))
+    if "object" in _types(tool, name):
+        return f"{name.upper()}_AS_JSON"
+    return name.upper()
 
 
 def command_line(name: str, *words: str) -> str:
     """The shell text that runs the command `name` on `words`, whatever they hold."""
-    return shlex.join([name, *(["--"] if any(word.startswith("-") for word in words) else []), *words])
+    if any(word.startswith("-") for word in words):
+        return shlex.join([name, "--", *words])
+    return shlex.join([name, *words])
 
 
 def read_arguments(tool: Tool, words: Sequence[str]) -> dict[str, Any]:
@@ -49,17 +58,22 @@ def read_arguments(tool: Tool, words: Sequence[str]) -> dict[str, Any]:
     for word in remaining:
         if word == "--":
             positional += remaining
-        elif flag := _read_flag(tool, word, remaining):
-            name, value = flag
-            if _types(tool, name) - {"null"} == {"array"} and value is not None:
-                value = [*(arguments.get(name) or ()), *(value if isinstance(value, list) else [value])]
-            arguments[name] = value
-        else:
+            break
+        flag = _read_flag(tool, word, remaining)
+        if flag is None:
             positional.append(word)
-    return arguments | _place(tool, positional, taken=arguments)
+            continue
+        name, value = flag
+        repeatable = _types(tool, name) - {"null"} == {"array"}
+        if repeatable and value is not None:
+            earlier = arguments.get(name) or []
+            value = earlier + _as_list(value)
+        arguments[name] = value
+    return arguments | _read_positional(tool, positional, flags=arguments)
 
 
 def _read_flag(tool: Tool, word: str, remaining: Iterator[str]) -> tuple[str, Any] | None:
+    """The name and value of the flag that starts at `word`, or `None` if `word` is not a flag."""
     match = re.fullmatch(r"--?([A-Za-z_][\w-]*)(?:=(.*))?", word, re.DOTALL)
     if not match:
         return None
@@ -72,28 +86,32 @@ def _read_flag(tool: Tool, word: str, remaining: Iterator[str]) -> tuple[str, An
         return None
     if value is None and "boolean" in _types(tool, name):
         return name, True
-    if value is None and (value := next(remaining, None)) is None:
+    if value is None:
+        value = next(remaining, None)
+    if value is None:
         raise ToolError(f"{word} needs a value. Usage: {usage(tool)}")
     return name, _value(tool, name, value)
 
 
-def _place(tool: Tool, words: list[str], taken: dict[str, Any]) -> dict[str, Any]:
-    names = [name for name in _required(tool) if name not in taken]
+def _read_positional(tool: Tool, words: list[str], flags: dict[str, Any]) -> dict[str, Any]:
+    """Give `words` to the required parameters that no flag has set. The last one may take all the rest."""
+    names = [name for name in _required(tool) if name not in flags]
     if len(words) < len(names):
         raise ToolError(f"{names[len(words)].upper()} is missing. Usage: {usage(tool)}")
     if not words:
         return {}
     if not _required(tool):
-        names = [name for name in _names(tool)[:1] if name not in taken]
-    placed = {name: _value(tool, name, word) for name, word in zip(names, words, strict=False)}
-    rest = words[len(names) - 1 :]
-    if names and "array" in _types(tool, names[-1]) and not isinstance(placed[names[-1]], list):
-        placed[names[-1]] = rest
-    elif names and "string" in _types(tool, names[-1]):
-        placed[names[-1]] = " ".join(rest)  # Agents often leave out the quotes: `submit New York`.
-    elif len(words) > len(names):
+        names = [name for name in _names(tool)[:1] if name not in flags]
+    arguments = {name: _value(tool, name, word) for name, word in zip(names, words, strict=False)}
+    if names:
+        last, rest = names[-1], words[len(names) - 1 :]
+        if "array" in _types(tool, last) and not isinstance(arguments[last], list):
+            return arguments | {last: rest}
+        if "string" in _types(tool, last):  # Agents often leave out the quotes: `submit New York`.
+            return arguments | {last: " ".join(rest)}
+    if len(words) > len(names):
         raise ToolError(f"Too many arguments. Usage: {usage(tool)}")
-    return placed
+    return arguments
 
 
 def _value(tool: Tool, name: str, word: str) -> Any:
@@ -115,7 +133,16 @@ def _required(tool: Tool) -> list[str]:
 
 
 def _types(tool: Tool, name: str) -> set[str]:
+    """The JSON types that a parameter may have."""
     schema = tool.parameters["properties"][name]
-    options = schema.get("anyOf", [schema]) if isinstance(schema, dict) else []
-    kinds = [option.get("type", []) for option in options if isinstance(option, dict)]
-    return {kind for listed in kinds for kind in ([listed] if isinstance(listed, str) else listed)}
+    if not isinstance(schema, dict):  # A schema may also be `true` or `false`.
+        return set()
+    types: set[str] = set()
+    for option in schema.get("anyOf", [schema]):
+        if isinstance(option, dict):
+            types.update(_as_list(option.get("type", [])))
+    return types
+
+
+def _as_list(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple) else [value]

@@ -1,6 +1,8 @@
 """The coding tools. Each stays inside the workspace, and changes only the bytes that it is asked to."""
 
 import contextlib
+import io
+import math
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -9,10 +11,9 @@ from typing import Annotated
 from pydantic import Field
 
 from sandgym.records import ToolError
-from sandgym.records.text import well_formed
 from sandgym.sandboxes import Workspace
-from sandgym.sandboxes.box import checked
-from sandgym.sandboxes.guest.browse import decode
+from sandgym.sandboxes.box import checked_path
+from sandgym.sandboxes.guest.content import decode, with_newlines
 from sandgym.tools.testrun import run_tests
 from sandgym.tools.tool import tool
 
@@ -20,8 +21,9 @@ _PAGE_CHARACTERS = 16_000
 _PAGE_PATHS = 300
 _PAGE_MATCHES = 50
 _SEARCH_SECONDS = 20.0
+_LONGEST_PATTERN = 2000
 
-_LINE_END = r"(?:\r\n|\r(?!\n)|(?<!\r)\n)"
+_LINE_END = re.compile(r"\r\n|\r|\n")
 
 FromOne = Annotated[int, Field(ge=1, le=10**9)]
 
@@ -37,26 +39,26 @@ def read_file(
     workspace: Workspace, path: str, start_line: FromOne = 1, end_line: FromOne | None = None
 ) -> str:
     """Read a text file, or a range of its lines."""
-    text = re.sub(r"\r\n?", "\n", _read_text(workspace, path)[0])
-    text = well_formed(text)
-    lines = re.findall(r"[^\n]*\n|[^\n]+", text)
+    text, _, _ = _read_text(workspace, path)
+    lines = io.StringIO(with_newlines(text)).readlines()
     if start_line > max(len(lines), 1) or start_line > (end_line or start_line):
         raise ToolError(f"That range is empty: {path} has {len(lines)} lines.")
     wanted = "".join(lines[start_line - 1 : end_line])
     if len(wanted) <= _PAGE_CHARACTERS:
         return wanted
-    shown = wanted[: wanted.rfind("\n", 0, _PAGE_CHARACTERS) + 1] or lines[start_line - 1]
-    last = start_line + shown.count("\n") - 1
+    page_end = wanted.rfind("\n", 0, _PAGE_CHARACTERS) + 1
+    shown = wanted[:page_end] or lines[start_line - 1]  # A line longer than a page is shown whole.
     if shown == wanted:
         return shown
+    last = start_line + shown.count("\n") - 1
     return f"{shown}[Lines {start_line} to {last} of {len(lines)}. Go on with start_line={last + 1}.]"
 
 
 @tool(workspace=True)
 def search_files(workspace: Workspace, pattern: str, path: str = ".", page: FromOne = 1) -> str:
     """Find the lines that match a regular expression, as path:line:text."""
-    if len(pattern) > 2000:
-        raise ToolError("A pattern may be 2000 characters long.")
+    if len(pattern) > _LONGEST_PATTERN:
+        raise ToolError(f"A pattern may be {_LONGEST_PATTERN} characters long.")
     try:
         re.compile(pattern)
     except (re.error, RecursionError, OverflowError):
@@ -69,13 +71,12 @@ def edit_file(workspace: Workspace, path: str, old: str, new: str) -> str:
     """Replace the one place where `old` stands in a file with `new`."""
     if not old:
         raise ToolError("`old` is empty. To write a whole file, use write_file.")
-    text, mark, encoding = _read_text(workspace, path)
+    text, bom, encoding = _read_text(workspace, path)
     start, end = _find_once(text, old, path)
     if "\r" not in old + new:
-        ending = re.compile(_LINE_END).search(text, start) or re.search(_LINE_END, text)
-        new = new.replace("\n", ending.group() if ending else "\n")
+        new = new.replace("\n", _line_end_near(text, start))
     try:
-        data = mark + (text[:start] + well_formed(new) + text[end:]).encode(encoding, "surrogateescape")
+        data = bom + (text[:start] + new + text[end:]).encode(encoding, "surrogateescape")
     except UnicodeEncodeError as error:
         raise ToolError(f"{path} is not UTF-8, and cannot hold {error.object[error.start]!r}.") from None
     with _as_tool_error(path):
@@ -86,7 +87,7 @@ def edit_file(workspace: Workspace, path: str, old: str, new: str) -> str:
 @tool(workspace=True)
 def write_file(workspace: Workspace, path: str, content: str) -> str:
     """Create a file, or replace all that it holds. Missing folders are made."""
-    content, replaced = well_formed(content), b""
+    replaced = b""
     with contextlib.suppress(OSError):
         replaced = workspace.sandbox.read(path, confined=True)
     data = saved_like(replaced, content)
@@ -113,13 +114,14 @@ def saved_like(replaced: bytes, content: str) -> bytes:
 
     `read_file` hides both, so an agent that writes back what it read would be charged for reformatting.
     """
-    text, mark, encoding = decode(replaced) or ("", b"", "utf-8")
+    text, bom, encoding = decode(replaced) or ("", b"", "utf-8")
     if content.startswith("\ufeff"):
         return content.encode()
     if "\r" in text and "\r" not in content:
-        content = content.replace("\n", Counter(re.findall(_LINE_END, text)).most_common(1)[0][0])
+        commonest, _ = Counter(_LINE_END.findall(text)).most_common(1)[0]
+        content = content.replace("\n", commonest)
     try:
-        return mark + content.encode(encoding)
+        return bom + content.encode(encoding)
     except UnicodeEncodeError:
         return content.encode()
 
@@ -144,29 +146,44 @@ def _read_text(workspace: Workspace, path: str) -> tuple[str, bytes, str]:
 
 def _find_once(text: str, old: str, path: str) -> tuple[int, int]:
     """Where `old` stands. `read_file` shows every line end as a newline, so any matches any."""
-    plain, old = re.sub(r"\r\n?", "\n", text), re.sub(r"\r\n?", "\n", old)
+    plain, old = with_newlines(text), with_newlines(old)
     start = plain.find(old)
     if start < 0:
         raise ToolError(f"`old` does not stand in {path}. Copy it exactly, white space included.")
     if plain.find(old, start + 1) >= 0:
         count = max(2, plain.count(old))
         raise ToolError(f"`old` stands {count} times in {path}. Add lines around it, so that it stands once.")
-    span = [start, start + len(old)]
-    for pair in re.finditer("\r\n", text):
-        if pair.start() >= span[1]:
-            break
-        span = [at + (pair.start() < at) for at in span]
-    return span[0], span[1]
+    return _original_offset(text, start), _original_offset(text, start + len(old))
+
+
+def _original_offset(text: str, offset: int) -> int:
+    """Where an offset into `with_newlines(text)` lies in `text`, whose CRLFs are a character longer."""
+    crlf = text.find("\r\n")
+    while 0 <= crlf < offset:
+        offset += 1
+        crlf = text.find("\r\n", crlf + 2)
+    return offset
+
+
+def _line_end_near(text: str, offset: int) -> str:
+    """The next line end from `offset` on, or else the file's first."""
+    found = _LINE_END.search(text, offset) or _LINE_END.search(text)
+    return found.group() if found else "\n"
 
 
 def _browse(workspace: Workspace, path: str, pattern: str | None, page: int, size: int) -> str:
+    """One page of the paths under `path`, or with a `pattern`, of the lines that match it."""
     query = {"pattern": pattern, "skip": (page - 1) * size, "count": size, "caches": workspace.baseline.rules}
     with _as_tool_error(path):
-        result = workspace.sandbox.job("browse", b"", _SEARCH_SECONDS, 2 << 20, path=checked(path), **query)
+        result = workspace.sandbox.job(
+            "browse", b"", _SEARCH_SECONDS, 2 << 20, path=checked_path(path), **query
+        )
     lines, _, count = result.output.rpartition("\n")
     if result.exit_code or not count.isdigit():
         raise ToolError("That took too long or too much memory. Try a simpler pattern, or a smaller folder.")
-    pages = -(-int(count) // size)
-    if page > max(pages, 1):
-        raise ToolError(f"There is no page {page}: the last is {max(pages, 1)}.")
-    return lines if page >= pages else f"{lines}\n[Page {page} of {pages}. Go on with page={page + 1}.]"
+    pages = max(math.ceil(int(count) / size), 1)
+    if page > pages:
+        raise ToolError(f"There is no page {page}: the last is {pages}.")
+    if page == pages:
+        return lines
+    return f"{lines}\n[Page {page} of {pages}. Go on with page={page + 1}.]"

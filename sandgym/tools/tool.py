@@ -4,7 +4,7 @@ import dataclasses
 import inspect
 import re
 import typing
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from typing import Any, Literal, Protocol, overload, runtime_checkable
 
@@ -13,20 +13,28 @@ from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import to_json
 
 from sandgym.background import resolve
-from sandgym.records import Retrieved, SetupError, ToolError, ToolResult
+from sandgym.records import Passage, Retrieved, SetupError, ToolError, ToolResult
 from sandgym.records.decorated import Decorated
 from sandgym.records.text import well_formed
 
 Context = Literal["state", "workspace"]
 
+_MOST_PROBLEMS_SHOWN = 5
+
 
 @dataclasses.dataclass(frozen=True)
 class Tool(Decorated):
-    """A function that an agent may call.
+    """A function that an agent may call. `@tool` makes one from a typed function.
 
-    `context` says what its first argument is, if the agent does not supply it: the episode's state, or
-    its workspace. The terminal replaces workspace tools with `bash`, and offers the rest as commands.
-    `schema` describes the arguments of a function that has no typed signature, and then validates them.
+    Args:
+        name: What the agent calls it: up to 64 letters, digits, `_`, `.` or `-`.
+        description: What the agent reads about it.
+        function: Sync or async. It returns text, `Retrieved`, `ToolResult`, `None`, or data to show as JSON.
+        context: What the function's first argument is, if the agent does not supply it: the episode's
+            `"state"` or its `"workspace"`. The terminal replaces workspace tools with `bash`, and offers
+            the rest as commands.
+        schema: The JSON schema of the arguments, for a function that has no typed signature. Calls are
+            validated against it.
     """
 
     name: str
@@ -61,40 +69,42 @@ class Tool(Decorated):
         return {"type": "function", "function": function}
 
     def invoke(self, arguments: dict[str, Any], context: object = None) -> ToolResult:
-        """Validate and run a call. The agent's mistakes become an error result; other exceptions pass."""
+        """Validate and run a call.
+
+        Args:
+            arguments: What the agent passed, by parameter name.
+            context: The episode's state or workspace, for a tool that takes one.
+
+        Returns:
+            The result, whose output and evidence hold no lone surrogates. Bad arguments and a `ToolError`
+            give an error result. Any other exception is raised.
+        """
         try:
-            checked = self._validate(arguments)
+            keywords = self._validate(arguments)
             leading = (context,) if self.context else ()
-            value = resolve(self.function(*leading, **checked))
+            result = _as_result(self.name, resolve(self.function(*leading, **keywords)))
         except ToolError as error:
-            return ToolResult(name=self.name, output=well_formed(str(error)), is_error=True)
-        if isinstance(value, ToolResult):
-            return value
-        if isinstance(value, Retrieved):
-            return ToolResult(name=self.name, output=well_formed(value.text), evidence=value.passages)
-        return ToolResult(name=self.name, output=_as_text(value))
+            result = ToolResult(name=self.name, output=str(error), is_error=True)
+        return _well_formed_result(result)
 
     def _validate(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        """The function's keyword arguments. Raises `ToolError` if `arguments` do not fit."""
         if self.schema is not None:
-            import jsonschema
-            import referencing
+            problems = _schema_problems(self.schema, arguments)
+            if problems:
+                raise self._bad_arguments(problems)
+            return arguments
+        try:
+            given = self._model.model_validate(arguments)
+        except pydantic.ValidationError as error:
+            raise self._bad_arguments(
+                [_problem(each["loc"], each["msg"]) for each in error.errors()]
+            ) from None
+        return {str(field.alias): getattr(given, key) for key, field in self._model.model_fields.items()}
 
-            # The default registry would fetch any URL that a schema refers to.
-            kind = jsonschema.validators.validator_for(self.schema)
-            validator = kind(self.schema, registry=referencing.Registry())
-            problems = [(error.path, error.message) for error in validator.iter_errors(arguments)]
-            if not problems:
-                return arguments
-        else:
-            try:
-                given = self._model.model_validate(arguments)
-                return {
-                    str(field.alias): getattr(given, key) for key, field in self._model.model_fields.items()
-                }
-            except pydantic.ValidationError as error:
-                problems = [(problem["loc"], problem["msg"]) for problem in error.errors()]  # type: ignore[misc]
-        listed = "; ".join(f"{'.'.join(map(str, at)) or 'arguments'}: {why}" for at, why in problems[:5])
-        raise ToolError(f"Bad arguments for {self.signature()}. {listed}")
+    def _bad_arguments(self, problems: list[str]) -> ToolError:
+        listed = "; ".join(problems[:_MOST_PROBLEMS_SHOWN])
+        return ToolError(f"Bad arguments for {self.signature()}. {listed}")
 
     def signature(self) -> str:
         """The name and parameters, with `?` on the optional ones: `search(query, k?)`."""
@@ -105,10 +115,12 @@ class Tool(Decorated):
     @cached_property
     def _model(self) -> type[pydantic.BaseModel]:
         parameters = list(inspect.signature(self.function).parameters.values())
-        if self.context and not parameters:
-            raise SetupError(f"The tool {self.name} needs a first parameter, for the {self.context}.")
+        if self.context:
+            if not parameters:
+                raise SetupError(f"The tool {self.name} needs a first parameter, for the {self.context}.")
+            del parameters[0]
         fields: dict[str, Any] = {}
-        for number, parameter in enumerate(parameters[bool(self.context) :]):
+        for number, parameter in enumerate(parameters):
             if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
                 raise SetupError(f"The tool {self.name} must take plain named parameters, not {parameter}.")
             default = ... if parameter.default is parameter.empty else parameter.default
@@ -120,6 +132,7 @@ class Tool(Decorated):
     def _type(self, parameter: inspect.Parameter) -> object:
         if parameter.annotation is parameter.empty:
             raise SetupError(f"Give the parameter {parameter.name!r} of the tool {self.name} a type.")
+        # Only this annotation is resolved: the others may name what only a type checker imports.
         holder = type("Holder", (), {"__annotations__": {"value": parameter.annotation}})
         names = getattr(inspect.unwrap(self.function), "__globals__", {})
         return typing.get_type_hints(holder, names, include_extras=True)["value"]
@@ -130,10 +143,46 @@ class _Untitled(GenerateJsonSchema):
         return False  # A title only repeats the name, and costs the model tokens.
 
 
-def _as_text(value: object) -> str:
+def _schema_problems(schema: dict[str, Any], arguments: dict[str, Any]) -> list[str]:
+    import jsonschema
+    import referencing
+
+    # The default registry would fetch any URL that a schema refers to.
+    validator_class = jsonschema.validators.validator_for(schema)
+    validator = validator_class(schema, registry=referencing.Registry())
+    return [_problem(error.path, error.message) for error in validator.iter_errors(arguments)]
+
+
+def _problem(location: Iterable[object], message: str) -> str:
+    where = ".".join(map(str, location)) or "arguments"
+    return f"{where}: {message}"
+
+
+def _as_result(name: str, value: object) -> ToolResult:
+    if isinstance(value, ToolResult):
+        return value
+    if isinstance(value, Retrieved):
+        return ToolResult(name=name, output=value.text, evidence=value.passages)
     if value is None:
-        return ""
-    return well_formed(value) if isinstance(value, str) else to_json(value, fallback=str).decode()
+        return ToolResult(name=name, output="")
+    if isinstance(value, str):
+        return ToolResult(name=name, output=value)
+    return ToolResult(name=name, output=to_json(value, fallback=str).decode())
+
+
+def _well_formed_result(result: ToolResult) -> ToolResult:
+    output = well_formed(result.output)
+    evidence = [_well_formed_passage(passage) for passage in result.evidence]
+    if output == result.output and evidence == result.evidence:
+        return result
+    return result.model_copy(update={"output": output, "evidence": evidence})
+
+
+def _well_formed_passage(passage: Passage) -> Passage:
+    title, text = well_formed(passage.title), well_formed(passage.text)
+    if title == passage.title and text == passage.text:
+        return passage
+    return Passage(title=title, text=text)
 
 
 @overload
@@ -150,18 +199,30 @@ def tool(
     stateful: bool = False,
     workspace: bool = False,
 ) -> Tool | Callable[[Callable[..., Any]], Tool]:
-    """Make a tool of a typed function, sync or async. Its docstring is what the agent reads.
+    """Make a tool of a typed function. Use it as `@tool`, or with settings, as `@tool(stateful=True)`.
 
-    With `stateful=True` the first argument is the episode's state; with `workspace=True`, its `Workspace`.
-    Raising `ToolError` blames the agent. Any other exception leaves the episode unscored.
+    In the function, raising `ToolError` blames the agent. Any other exception leaves the episode unscored.
+
+    Args:
+        function: Sync or async. The agent reads its docstring, and its type hints validate each call.
+        name: What the agent calls the tool. By default, the function's name.
+        stateful: Whether the first argument is the episode's state.
+        workspace: Whether the first argument is the episode's `Workspace`.
+
+    Returns:
+        The `Tool`, or without `function`, a decorator that makes one.
     """
     if stateful and workspace:
         raise SetupError("A tool takes either the state or the workspace, not both.")
-    context: Context | None = "state" if stateful else "workspace" if workspace else None
+    context: Context | None = None
+    if stateful:
+        context = "state"
+    elif workspace:
+        context = "workspace"
 
     def make(function: Callable[..., Any]) -> Tool:
-        called = name or getattr(function, "__name__", type(function).__name__)
-        return Tool(called, inspect.getdoc(function) or "", function, context)
+        tool_name = name or getattr(function, "__name__", type(function).__name__)
+        return Tool(tool_name, inspect.getdoc(function) or "", function, context)
 
     return make(function) if function else make
 

@@ -21,7 +21,11 @@ _SUGGESTIONS = 5
 
 
 def wikipedia_tools(retriever: Retriever) -> list[Tool]:
-    """`search` and `read_page` over `retriever`. Each shows a passage on one line, word for word."""
+    """The tools `search` and `read_page`. Each shows a passage on one line, word for word.
+
+    Args:
+        retriever: Where the tools look for pages, such as an index of a corpus.
+    """
     library = _Library(retriever)
     return [tool(library.search), tool(library.read_page)]
 
@@ -36,9 +40,11 @@ class _Library:
         k: Annotated[int, Field(ge=1, le=MAX_RESULTS, description="How many passages.")] = 5,
     ) -> Retrieved:
         """Search the encyclopedia. Gives the best passages, one a line, each after its page's [title]."""
-        if not (query := one_line(query)):
+        query = one_line(query)
+        if not query:
             raise ToolError("The query is empty.")
-        passages = list(dict.fromkeys(_showable(self.retriever.search(query, k))))[:k]
+        found = _showable(self.retriever.search(query, k))
+        passages = list(dict.fromkeys(found))[:k]
         lines = [f"[{passage.title}] {passage.text}" for passage in passages]
         return Retrieved("\n".join(lines) or "Nothing matches. Try other words.", passages)
 
@@ -48,7 +54,8 @@ class _Library:
         part: Annotated[int, Field(ge=1, description="Which part of a long page.")] = 1,
     ) -> Retrieved:
         """Read a page of the encyclopedia. A long page comes in parts."""
-        if not (title := one_line(title)):
+        title = one_line(title)
+        if not title:
             raise ToolError("The title is empty.")
         parts = _parts(self._read(title))
         if not parts:
@@ -62,17 +69,22 @@ class _Library:
 
     def _read(self, title: str) -> list[Passage]:
         passages = _showable(self.retriever.read(title))
-        if not passages and title[0] + title[-1] == "[]" and (bare := title[1:-1].strip()):
-            return _showable(self.retriever.read(bare))  # Copied from a result, brackets and all.
+        in_brackets = title.startswith("[") and title.endswith("]")
+        bare_title = title[1:-1].strip()
+        if not passages and in_brackets and bare_title:  # Copied from a result, brackets and all.
+            return _showable(self.retriever.read(bare_title))
         return passages
 
     def _not_found(self, title: str) -> str:
-        if similar_titles := getattr(self.retriever, "similar_titles", None):
+        similar_titles = getattr(self.retriever, "similar_titles", None)
+        if similar_titles:
             titles = similar_titles(title, _SUGGESTIONS)
         else:
             titles = [passage.title for passage in _showable(self.retriever.search(title, _SUGGESTIONS))]
         listed = "".join(f"\n[{one_line(near)}]" for near in dict.fromkeys(titles))
-        return "No page has that title. " + (f"Near titles:{listed}" if listed else "Try a search.")
+        if not listed:
+            return "No page has that title. Try a search."
+        return f"No page has that title. Near titles:{listed}"
 
 
 def _showable(passages: Iterable[Passage]) -> list[Passage]:

@@ -3,6 +3,8 @@ import json
 import random
 import socket
 import struct
+import subprocess
+import sys
 import threading
 from pathlib import Path
 
@@ -140,3 +142,10 @@ def test_the_guest_is_written_for_python_3_9():
     assert len(sources) > 10
     for source in sources:
         ast.parse(source.read_text(), feature_version=(3, 9))
+
+
+def test_the_host_imports_none_of_the_guests_linux_only_code():
+    script = "import sys, sandgym.sandboxes, sandgym.tools.files; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    of_guest = {name.rpartition(".")[2] for name in loaded if ".guest." in name}
+    assert of_guest == {"caches", "content", "frames"}

@@ -5,40 +5,20 @@ Each runs in a child, as the agent and with a time limit, since a pattern may ba
 
 from __future__ import annotations
 
-import codecs
 import contextlib
 import os
 import re
 
+from .caches import Caches
+from .content import decode as decode
+from .content import with_newlines
 from .files import read_regular, write_all
-from .tree import Caches
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
 _LONGEST_LINE = 300
-#: The little-endian mark of UTF-32 starts with that of UTF-16, so it comes first.
-_MARKS = {
-    codecs.BOM_UTF8: "utf-8",
-    codecs.BOM_UTF32_LE: "utf-32-le",
-    codecs.BOM_UTF32_BE: "utf-32-be",
-    codecs.BOM_UTF16_LE: "utf-16-le",
-    codecs.BOM_UTF16_BE: "utf-16-be",
-}
-
-
-def decode(data: bytes) -> tuple[str, bytes, str] | None:
-    """A file's text, with the byte order mark and encoding that give its bytes back. `None` if binary."""
-    mark = next((mark for mark in _MARKS if data.startswith(mark)), b"")
-    encoding = _MARKS.get(mark, "utf-8")
-    if not mark and not data.isascii() and data.decode(errors="ignore").isascii():
-        encoding = "cp1252"  # Not one of its other bytes is part of a UTF-8 character.
-    try:
-        text = data[len(mark) :].decode(encoding, "surrogateescape")
-    except UnicodeDecodeError:
-        return None
-    return None if "\0" in text else (text, mark, encoding)
 
 
 def browse(root: str, start: str, caches: Caches, pattern: str | None, skip: int, count: int) -> int:
@@ -54,16 +34,22 @@ def browse(root: str, start: str, caches: Caches, pattern: str | None, skip: int
 
 
 def _paths(root: str, start: str, caches: Caches) -> Iterator[str]:
+    """The files at or under `start` that are not caches, sorted, and relative to `root`."""
+    prefix = len(root) + 1
     pending = [(start.rstrip("/"), os.path.isdir(start))]
     while pending:
         path, is_folder = pending.pop()
         if not is_folder:
-            yield path[len(root) + 1 :]
+            yield path[prefix:]
             continue
         with contextlib.suppress(OSError), os.scandir(path) as entries:
-            found = [(entry.path, entry.is_dir(follow_symlinks=False)) for entry in entries]
-            kept = (pair for pair in found if not caches.match(pair[0][len(root) + 1 :] + "/" * pair[1]))
-            pending += sorted(kept, reverse=True)
+            children = []
+            for entry in entries:
+                is_folder = entry.is_dir(follow_symlinks=False)
+                slash = "/" if is_folder else ""
+                if not caches.match(entry.path[prefix:] + slash):
+                    children.append((entry.path, is_folder))
+            pending += sorted(children, reverse=True)
 
 
 def _matches(root: str, paths: Iterator[str], pattern: re.Pattern[str]) -> Iterator[str]:
@@ -75,7 +61,7 @@ def _matches(root: str, paths: Iterator[str], pattern: re.Pattern[str]) -> Itera
         decoded = decode(data)
         if not data or not decoded:
             continue
-        lines = decoded[0].replace("\r\n", "\n").replace("\r", "\n").removesuffix("\n").split("\n")
+        lines = with_newlines(decoded[0]).removesuffix("\n").split("\n")
         for number, line in enumerate(lines, 1):
             found = pattern.search(line)
             if found:

@@ -10,6 +10,7 @@ import sys
 import time
 
 from .browse import browse
+from .caches import Caches, Rules
 from .commands import HostCommands
 from .files import Files
 from .jobs import Jobs, which
@@ -18,7 +19,7 @@ from .loop import Loop
 from .processes import Agent
 from .shell import Shell
 from .transfer import Importer, export
-from .tree import COARSE_CLOCK, Caches, Tree
+from .tree import COARSE_CLOCK, Tree
 from .wipe import Wiper
 
 TYPE_CHECKING = False
@@ -26,8 +27,6 @@ if TYPE_CHECKING:
     from typing import Any
 
     from .frames import Frame, Header
-
-    Rules = list[tuple[str, bool]]
 
 _DONE: Frame = ({}, b"")
 

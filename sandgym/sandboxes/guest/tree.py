@@ -9,19 +9,15 @@ from __future__ import annotations
 import contextlib
 import errno
 import os
-import re
 import stat
 import time
 
+from .caches import Caches
+from .content import digest, new_hash
 from .files import FIXED_TIME, drop_bytecode
 from .frames import BATCH, MAX_BODY
 from .processes import Agent
 from .removal import drop_attributes, remove
-
-try:
-    from _blake2 import blake2b  # `hashlib` would load OpenSSL into every sandbox.
-except ImportError:
-    from hashlib import blake2b
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -32,26 +28,9 @@ if TYPE_CHECKING:
     Stamp = tuple[int, int, int, int]
 
 COARSE_CLOCK = 5  # The one that file times are taken from.
-_DIGEST_SIZE = 20
 #: A folder deeper than this counts as one odd file, which keeps the longest listing within a frame.
 _LONGEST_PATH = 1024
 _QUIETLY = os.O_RDONLY | os.O_NOFOLLOW | os.O_NOATIME | os.O_NONBLOCK
-
-
-def digest(data: bytes) -> str:
-    """What stands for a file's content in a comparison."""
-    return blake2b(data, digest_size=_DIGEST_SIZE).hexdigest()
-
-
-class Caches:
-    """Globs of by-products, as (regular expression, whether it ignores). The last match decides."""
-
-    def __init__(self, rules: list[tuple[str, bool]]) -> None:
-        self._rules = [(re.compile(pattern).search, ignores) for pattern, ignores in reversed(rules)]
-
-    def match(self, path: str) -> bool:
-        """Whether a file, or a folder written with a final slash, is a by-product."""
-        return next((ignores for search, ignores in self._rules if search(path)), False)
 
 
 class Tree:
@@ -159,7 +138,7 @@ class Tree:
         return mode, info.st_size, summed
 
     def _digest(self, path: str) -> str:
-        summed = blake2b(digest_size=_DIGEST_SIZE)
+        summed = new_hash()
         descriptor = os.open(self._root + path, _QUIETLY)
         try:
             for piece in iter(lambda: os.read(descriptor, 65536), b""):

@@ -10,7 +10,7 @@ import re
 import tempfile
 import threading
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, Any
 
 import anyio
 import httpx2
@@ -21,13 +21,11 @@ from mcp import types
 from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
 
-from sandgym.background import in_thread, submit
+from sandgym.background import await_thread, submit
 from sandgym.records import HarnessError, SetupError, ToolError, ToolResult
 from sandgym.records.text import well_formed
+from sandgym.tools.mcp.settings import ServerSettings
 from sandgym.tools.tool import Tool
-
-if TYPE_CHECKING:
-    from sandgym.tools.mcp.server import MCPServer
 
 MAX_TOOLS = 10_000
 MAX_EVENT = 64 * 2**20
@@ -41,13 +39,14 @@ class Connection:
     hold even if an in-process server blocks the loop.
     """
 
-    def __init__(self, server: "MCPServer") -> None:
+    def __init__(self, server: ServerSettings) -> None:
         self._server, self._pid = server, os.getpid()
         self._ready: Future[tuple[mcp.Client, list[types.Tool]]] = Future()
         self._closing: Future[None] = Future()
         self._stderr: IO[str] | None = None
-        self._last_words = ""
-        self._owner = submit(self._own())
+        #: The end of the server's stderr, or its last HTTP error.
+        self._server_message = ""
+        self._task = submit(self._hold_open())
         try:
             self._client, listed = self._wait_until_ready()
             self.tools = [self._tool(each) for each in _allowed(listed, server)]
@@ -59,30 +58,29 @@ class Connection:
         """End the connection, and the server's process if this started one. Closing twice is harmless."""
         if os.getpid() == self._pid:  # A forked child leaves its parent's connection alone.
             self._closing.cancel()
-            wait([self._owner], _CLOSING_SECONDS)
+            wait([self._task], _CLOSING_SECONDS)
 
-    async def _own(self) -> None:
+    async def _hold_open(self) -> None:
+        """Connect, list the tools, and keep the client open until `close` is called."""
         loop = asyncio.get_running_loop()
+        closing = asyncio.Event()
         with anyio.CancelScope() as connecting:
-            closing = asyncio.Event()
-            self._closing.add_done_callback(
-                lambda _: loop.call_soon_threadsafe(closing.set if self._ready.done() else connecting.cancel)
-            )
+
+            def on_close(_: object) -> None:
+                stop = closing.set if self._ready.done() else connecting.cancel
+                loop.call_soon_threadsafe(stop)
+
+            self._closing.add_done_callback(on_close)
             async with contextlib.AsyncExitStack() as held:
-                client = await held.enter_async_context(mcp.Client(await self._transport(held)))
+                transport = await self._transport(held)
+                client = await held.enter_async_context(mcp.Client(transport))
                 self._ready.set_result((client, await _list_tools(client)))
                 await closing.wait()
 
     async def _transport(self, held: contextlib.AsyncExitStack) -> Any:
         target = self._server.target
         if isinstance(target, str):
-            # No limit of httpx's own, which would cut a slow call short of its deadline.
-            http = httpx2.AsyncClient(headers=self._server.headers, timeout=None)
-            http.event_hooks["response"].append(self._note_refusal)
-            limit: dict[str, Any] = {"max_sse_event_size": MAX_EVENT}
-            if not limit.keys() <= inspect.signature(streamable_http_client).parameters.keys():
-                limit = {}  # Early 2.x releases of the SDK.
-            return streamable_http_client(target, http_client=await held.enter_async_context(http), **limit)
+            return await self._http_transport(target, held)
         if isinstance(target, list):
             target = mcp.StdioServerParameters(
                 command=target[0], args=target[1:], env=dict(self._server.env or {})
@@ -91,40 +89,53 @@ class Connection:
             self._stderr = stderr = held.enter_context(tempfile.TemporaryFile("w+"))  # noqa: SIM115
             held.callback(self._read_stderr)
             return stdio_client(target, errlog=stderr)
-        made = await asyncio.wrap_future(in_thread(target)) if callable(target) else target
+        made = await await_thread(target) if callable(target) else target
         if not isinstance(made, mcp.server.Server | mcp.server.MCPServer):
             raise SetupError(f"it returned {type(made).__name__}, not a server object of the MCP SDK")
         return made
 
-    async def _note_refusal(self, response: httpx2.Response) -> None:
+    async def _http_transport(self, url: str, held: contextlib.AsyncExitStack) -> Any:
+        # No limit of httpx's own, which would cut a slow call short of its deadline.
+        http = httpx2.AsyncClient(headers=self._server.headers, timeout=None)
+        http.event_hooks["response"].append(self._note_http_status)
+        limit: dict[str, Any] = {"max_sse_event_size": MAX_EVENT}
+        if not limit.keys() <= inspect.signature(streamable_http_client).parameters.keys():
+            limit = {}  # Early 2.x releases of the SDK.
+        return streamable_http_client(url, http_client=await held.enter_async_context(http), **limit)
+
+    async def _note_http_status(self, response: httpx2.Response) -> None:
         """The SDK's own errors leave the status out."""
         if response.request.method == "POST":
-            self._last_words = f"HTTP {response.status_code}" if response.is_error else ""
+            self._server_message = f"HTTP {response.status_code}" if response.is_error else ""
 
     def _read_stderr(self) -> None:
         with contextlib.suppress(ValueError, OSError):  # It has been closed, and was read before that.
             if self._stderr:
                 file = self._stderr.fileno()
                 tail = os.pread(file, 500, max(0, os.fstat(file).st_size - 500))
-                self._last_words = tail.decode(errors="replace").strip()
+                self._server_message = tail.decode(errors="replace").strip()
 
     def _failure(self, what: str, error: BaseException | None = None) -> str:
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
         self._read_stderr()
-        cause = f": {str(error).rstrip('.') or type(error).__name__}" if error else ""
-        said = f" It said: {self._last_words}" if self._last_words else ""
-        return f"The MCP server {self._server.name} {what}{cause}.{said}"
+        message = f"The MCP server {self._server.name} {what}"
+        if error:
+            cause = str(error).rstrip(".") or type(error).__name__
+            message += f": {cause}"
+        if self._server_message:
+            return f"{message}. It said: {self._server_message}"
+        return f"{message}."
 
     def _wait(self, work: Future[Any], seconds: float) -> None:
-        wait([work, self._owner], min(seconds, threading.TIMEOUT_MAX), FIRST_COMPLETED)
+        wait([work, self._task], min(seconds, threading.TIMEOUT_MAX), FIRST_COMPLETED)
 
     def _wait_until_ready(self) -> tuple[mcp.Client, list[types.Tool]]:
         self._wait(self._ready, self._server.connect_timeout)
         if self._ready.done():
             return self._ready.result()
-        if self._owner.done():
-            error = self._owner.exception()
+        if self._task.done():
+            error = self._task.exception()
             raise SetupError(self._failure("could not be connected to", error)) from error
         raise SetupError(self._failure(f"did not answer in {self._server.connect_timeout:g} seconds"))
 
@@ -134,7 +145,8 @@ class Connection:
         remedy = "Leave it out with allowed_tools="
         if name in ("submit", "bash"):
             raise SetupError(f"{problem}, as sandgym does. {remedy}, or rename it with prefix=.")
-        if fault := _schema_fault(json.dumps(schema)):
+        fault = _schema_problem(json.dumps(schema))
+        if fault:
             raise SetupError(f"{problem} whose schema is not valid: {fault:.200}. {remedy}.")
         call = functools.partial(self._call, listed.name)
         try:
@@ -148,20 +160,18 @@ class Connection:
             self._wait(call, self._server.timeout)
         finally:
             abandoned = call.cancel()  # This also tells the server to stop.
-        if abandoned and not self._owner.done():
+        if abandoned and not self._task.done():
             late = f"did not answer in {self._server.timeout:g} seconds"
             if self._server.on_timeout == "error":
                 raise ToolError(f"The tool {late}.")
             raise HarnessError(self._failure(late))
-        error = (self._owner if abandoned else call).exception()
+        error = self._task.exception() if abandoned else call.exception()
         if isinstance(error, mcp.MCPError) and error.code == types.INVALID_PARAMS:
             raise ToolError(error.message)
         if error or abandoned:
             raise HarnessError(self._failure("failed", error)) from error
         result = call.result()
-        return ToolResult(
-            name=self._server.prefix + name, output=well_formed(_text(result)), is_error=result.is_error
-        )
+        return ToolResult(name=self._server.prefix + name, output=_text(result), is_error=result.is_error)
 
 
 async def _list_tools(client: mcp.Client) -> list[types.Tool]:
@@ -175,11 +185,12 @@ async def _list_tools(client: mcp.Client) -> list[types.Tool]:
     return tools
 
 
-def _allowed(listed: list[types.Tool], server: "MCPServer") -> list[types.Tool]:
+def _allowed(listed: list[types.Tool], server: ServerSettings) -> list[types.Tool]:
     if server.allowed_tools is None:
         return listed
     names = [each.name for each in listed]
-    if unknown := sorted(set(server.allowed_tools) - set(names)):
+    unknown = sorted(set(server.allowed_tools) - set(names))
+    if unknown:
         raise SetupError(
             f"The MCP server {server.name} has no tool {unknown[0]!r}. It has: {', '.join(names[:100])}."
         )
@@ -187,7 +198,7 @@ def _allowed(listed: list[types.Tool], server: "MCPServer") -> list[types.Tool]:
 
 
 @functools.lru_cache(maxsize=1024)  # Every episode lists the same schemas, and checking one is slow.
-def _schema_fault(text: str) -> str | None:
+def _schema_problem(text: str) -> str | None:
     if re.search(r'"\$(dynamicRef|ref)": "[A-Za-z][\w+.-]*:', text):
         return "it refers to another document"  # The validator would fetch that.
     schema = json.loads(text)
