@@ -1,6 +1,5 @@
 """One function a row. Each yields its name, its unit, and the figure of each harness."""
 
-import copy
 import itertools
 import statistics
 import subprocess
@@ -117,7 +116,7 @@ def _our_episodes_a_second(on: Stage, commands: list[str], at_once: int) -> floa
     first = make(on, work.task()).unwrapped
 
     def play(_: int) -> None:
-        with copy.copy(first) as env:
+        with first.clone() as env:
             env.reset()
             for command in commands:
                 env.step(command)

@@ -1,13 +1,12 @@
 """`sandgym doctor`: what works on this machine, and the command that mends what does not."""
 
 import importlib.util
-from typing import Any
 
 import typer
 
 from sandgym import __version__
 from sandgym.cli.output import AsJson, console, new_app, print_json, printable
-from sandgym.sandboxes import diagnose
+from sandgym.sandboxes import Check, diagnose
 
 app = new_app()
 
@@ -22,27 +21,32 @@ _EXTRAS = {
 @app.command()
 def doctor(as_json: AsJson = False) -> None:
     """Check the sandbox back ends and the optional extras. Exits with 1 if no back end works."""
-    checks: list[dict[str, Any]] = [
-        {"name": check.name, "ok": check.ok, "detail": check.detail, "remedy": check.remedy}
-        for check in diagnose()
-    ]
-    usable = any(check["ok"] for check in checks if check["name"] in ("docker", "bubblewrap"))
-    for extra, (module, purpose) in _EXTRAS.items():
-        found = importlib.util.find_spec(module) is not None
-        remedy = "" if found else f"pip install 'sandgym[{extra}]'"
-        checks.append(
-            {"name": f"extra {extra}", "ok": found, "detail": f"optional, for {purpose}", "remedy": remedy}
-        )
+    backends = diagnose()
+    usable = any(check.ok for check in backends if check.name in ("docker", "bubblewrap"))
+    checks = [*backends, *map(_check_extra, _EXTRAS)]
     if as_json:
-        print_json({"version": __version__, "ok": usable, "checks": checks})
+        print_json({"version": __version__, "ok": usable, "checks": [check._asdict() for check in checks]})
     else:
         for check in checks:
-            _print(f"{'ok' if check['ok'] else 'no':<4}{check['name']}: {check['detail']}")
-            if check["remedy"]:
-                _print(f"    mend it with: {check['remedy']}")
+            _print_check(check)
         _print("Sandboxes work." if usable else "No sandbox works: only search under actions='mcp' can run.")
     if not usable:
         raise typer.Exit(1)
+
+
+def _check_extra(extra: str) -> Check:
+    module, purpose = _EXTRAS[extra]
+    name, detail = f"extra {extra}", f"optional, for {purpose}"
+    if importlib.util.find_spec(module):
+        return Check(name, True, detail)
+    return Check(name, False, detail, f"pip install 'sandgym[{extra}]'")
+
+
+def _print_check(check: Check) -> None:
+    status = "ok" if check.ok else "no"
+    _print(f"{status:<4}{check.name}: {check.detail}")
+    if check.remedy:
+        _print(f"    mend it with: {check.remedy}")
 
 
 def _print(line: str) -> None:

@@ -21,7 +21,14 @@ __all__ = [
 
 
 def open_sandbox(config: str | SandboxConfig = "auto") -> Box:
-    """A `Sandbox` with an empty workspace. Use it in a `with`, or close it."""
+    """A `Sandbox` with an empty workspace. Use it in a `with`, or close it.
+
+    Args:
+        config: The settings, or a back end's name: `"auto"`, `"docker"`, `"bubblewrap"` or `"module:name"`.
+
+    Raises:
+        SetupError: The back end does not work on this machine, or cannot follow the settings.
+    """
     return empty_sandbox(SandboxConfig.of(config))
 
 

@@ -37,10 +37,14 @@ _chosen: dict[tuple[object, ...], Backend] = {}
 def choose(name: str) -> Backend:
     """The back end of this name. A process keeps its choice, so that all its episodes are alike."""
     key = (name, os.getpid(), os.environ.get("DOCKER_HOST"), os.environ.get("DOCKER_CONTEXT"))
-    return _chosen.get(key) or _chosen.setdefault(key, _automatic() if name == "auto" else _named(name))
+    if key not in _chosen:
+        _chosen.setdefault(key, _load(name))  # If two threads get here, both go on with the first one's.
+    return _chosen[key]
 
 
-def _named(name: str) -> Backend:
+def _load(name: str) -> Backend:
+    if name == "auto":
+        return _automatic()
     if name == "docker":
         from sandgym.sandboxes.docker.containers import DockerBackend
         from sandgym.sandboxes.docker.engine import engine
@@ -71,14 +75,22 @@ def _automatic() -> Backend:
 
 
 def describe(config: str | SandboxConfig = "auto") -> dict[str, str]:
-    """The `backend` in use, its `image` and `image_id` if it has any, and the limits left `unenforced`."""
+    """What sandboxes with these settings run on. A missing image is pulled or built.
+
+    Args:
+        config: The settings, or a back end's name.
+
+    Returns:
+        The `backend` in use, its `image` and `image_id` if it has any, and the limits that it leaves
+        `unenforced`, with commas between them.
+    """
     config = SandboxConfig.of(config)
     return choose(config.backend).describe(config)
 
 
 def diagnose() -> list[Check]:
     """Try each back end. Nothing is built. Sandboxes work if `docker` or `bubblewrap` is ok."""
-    return [*_diagnose_docker(), _try("bubblewrap")]
+    return [*_diagnose_docker(), _try_backend("bubblewrap")]
 
 
 def _diagnose_docker() -> list[Check]:
@@ -90,28 +102,32 @@ def _diagnose_docker() -> list[Check]:
     except SetupError as error:
         return [_failed("docker", error)]
     if found:
-        return [_try("docker"), Check("image", True, f"{image.default_tag()}, {found['Size'] >> 20} MB")]
+        return [
+            _try_backend("docker"),
+            Check("image", True, f"{image.default_tag()}, {found['Size'] >> 20} MB"),
+        ]
     return [
         Check("docker", True, f"engine {engine().info.get('ServerVersion')} answers"),
         Check("image", False, "not built yet; it is built on first use", "sandgym image build"),
     ]
 
 
-def _try(name: str) -> Check:
+def _try_backend(name: str) -> Check:
     config = SandboxConfig(name)
     try:
         channel = choose(name).start(config)
         try:
-            output = channel.ask("execute", b"python -m pytest --version", timeout=60, limit=200)
+            reply, _ = channel.ask("execute", b"python -m pytest --version", timeout=60, limit=200)
         finally:
             channel.close()
     except SandgymError as error:
         return _failed(name, error)
-    if output[0]["exit_code"]:
+    if reply["exit_code"]:
         return Check(name, False, "starts, but has no pytest", "pip install pytest")
     return Check(name, True, f"starts; limits not enforced: {describe(config)['unenforced'] or 'none'}")
 
 
 def _failed(name: str, error: Exception) -> Check:
+    """A check made from a set-up error, whose message ends in its remedy: "... Run: COMMAND"."""
     detail, _, remedy = str(error).replace("run: ", "Run: ").partition("Run: ")
     return Check(name, False, detail.strip().removesuffix(" On Linux,"), remedy)

@@ -17,7 +17,12 @@ from sandgym.sandboxes.guest.frames import BATCH, MAX_BODY
 from sandgym.sandboxes.protocol import CommandResult, OnCommand
 
 MAX_COMMAND = 16 << 20
+#: About what a file's path and mode add to a frame.
+_ENTRY_BYTES = 200
 _TOO_LARGE = f"File is larger than {MAX_BODY >> 20} MB"
+
+#: A file's path, mode and size. With no mode, the file is to be deleted.
+_Entry = tuple[str, str | None, int]
 
 
 class Box:
@@ -27,7 +32,7 @@ class Box:
         self.workdir = channel.workdir
         self.channel = channel
         self._release: Callable[[Channel], None] | None = release
-        self._turn = threading.Lock()
+        self._lock = threading.Lock()
         self._offered: list[str] = []
 
     def __enter__(self) -> Self:
@@ -38,7 +43,7 @@ class Box:
 
     def ask(self, do: str, body: bytes = b"", /, **arguments: Any) -> Frame:
         """One request to the guest, as long as it is still this episode's."""
-        with self._turn:
+        with self._lock:
             if self._release is None:
                 raise HarnessError("The sandbox is closed.")
             return self.channel.ask(do, body, **arguments)
@@ -55,17 +60,25 @@ class Box:
 
         def answer(frame: Frame) -> Frame:
             name, *arguments = map(str, frame[0]["command"])
-            known = on_command if name in self._offered else None
-            output, code = known(name, arguments) if known else (f"{name}: command not found\n", 127)
-            return {"exit_code": code & 255}, well_formed(output).encode()[:MAX_BODY]
+            if on_command and name in self._offered:
+                output, code = on_command(name, arguments)
+            else:
+                output, code = f"{name}: command not found\n", 127
+            return {"exit_code": code & 255}, _utf8(output)[:MAX_BODY]
 
-        return _refusal(command) or self.job(
-            "run", command, timeout, max_output, interim=answer, answered=on_command is not None
+        refusal = _refusal(command)
+        if refusal:
+            return refusal
+        return self.job(
+            "run", _utf8(command), timeout, max_output, interim=answer, answered=on_command is not None
         )
 
     def execute(self, command: str, timeout: float = 60.0, *, max_output: int = MAX_OUTPUT) -> CommandResult:
         """Run `command` in a new shell in `workdir`, and end all that it started."""
-        return _refusal(command) or self.job("execute", command, timeout, max_output)
+        refusal = _refusal(command)
+        if refusal:
+            return refusal
+        return self.job("execute", _utf8(command), timeout, max_output)
 
     def run_python(
         self,
@@ -77,37 +90,42 @@ class Box:
         max_output: int = MAX_OUTPUT,
     ) -> CommandResult:
         """As `execute`, for a script in the image's own Python."""
-        script = well_formed(source).encode()
+        script = _utf8(source)
         if len(script) + len(stdin) > MAX_BODY:
             raise SetupError(f"A script and its input may hold {MAX_BODY >> 20} MB together.")
         return self.job(
             "python", script + stdin, timeout, max_output, split=len(script), preload=list(preload)
         )
 
-    def job(self, do: str, text: str | bytes, timeout: float, limit: int, **arguments: Any) -> CommandResult:
+    def job(self, do: str, body: bytes, timeout: float, limit: int, **arguments: Any) -> CommandResult:
         """A request that runs something, for at most `timeout` seconds."""
         if not (isinstance(timeout, numbers.Real) and 0 < timeout < math.inf) or limit < 1:
             raise SetupError(f"A timeout and an output limit must be above 0, not {timeout} and {limit}.")
-        body = well_formed(text).encode() if isinstance(text, str) else text
         try:
             header, output = self.ask(
                 do, body, timeout=float(timeout), limit=min(limit, MAX_BODY // 4), **arguments
             )
         except OSError as error:
             if "path" in arguments or self.channel.failure:
-                raise
+                raise  # The error is about that path, or the sandbox is lost.
             return CommandResult(f"sandbox: the command could not start: {error.strerror}\n", 126)
         if not isinstance(header.get("exit_code"), int):
             self.channel.fail("The sandbox sent a result with no exit code.")
-        flags = (bool(header.get(name)) for name in ("timed_out", "truncated", "shell_ended"))
-        return CommandResult(output.decode(errors="replace")[:limit], header["exit_code"], *flags)
+        return CommandResult(
+            output.decode(errors="replace")[:limit],
+            header["exit_code"],
+            timed_out=bool(header.get("timed_out")),
+            truncated=bool(header.get("truncated")),
+            shell_ended=bool(header.get("shell_ended")),
+        )
 
     def offer(self, names: Sequence[str]) -> None:
         """Put commands of these names on the terminal's path."""
         for name in names:
             if not re.fullmatch(r"\w[\w.-]{0,63}", name, re.ASCII):
                 raise SetupError(f"{name!r} cannot name a command.")
-        if new := [name for name in names if name not in self._offered]:
+        new = [name for name in names if name not in self._offered]
+        if new:
             self.ask("offer", names=new)
             self._offered += new
 
@@ -128,33 +146,33 @@ class Box:
 
     def apply(self, files: Mapping[str, File | None], *, fresh: bool = False) -> None:
         """Lay down or delete files, whatever is in the way. Their mtime is fixed, or if `fresh`, now."""
-        for batch in _batches(files):
-            entries = [(path, file.mode, len(file.data)) if file else (path, None, 0) for path, file in batch]
-            self.ask("apply", b"".join(file.data for _, file in batch if file), entries=entries, fresh=fresh)
+        for entries, contents in _batches(files):
+            self.ask("apply", b"".join(contents), entries=entries, fresh=fresh)
 
     def copy_into(self, other: "Box") -> None:
         """Give a new sandbox this one's files, folder, exported variables and commands."""
+        errors: list[Exception] = []
 
         def pass_on(frame: Frame) -> Frame:
-            if not problems:
+            header, body = frame
+            if not errors:
                 try:
-                    other.ask("import", frame[1], entries=frame[0]["entries"], more=frame[0].get("more"))
+                    other.ask("import", body, entries=header["entries"], more=header.get("more"))
                 except (OSError, HarnessError) as error:
-                    problems.append(error)  # Raising here would cost the original its life too.
+                    errors.append(error)  # Raising here would end the original sandbox too.
             return {}, b""
 
-        problems: list[Exception] = []
-        shell = self.ask("export", interim=pass_on)[1]
-        if problems:
-            raise HarnessError(f"The sandbox could not be copied: {problems[0]}") from problems[0]
-        other.ask("adopt", shell)
+        _, shell_state = self.ask("export", interim=pass_on)
+        if errors:
+            raise HarnessError(f"The sandbox could not be copied: {errors[0]}") from errors[0]
+        other.ask("adopt", shell_state)
         other.offer(self._offered)
 
     def close(self) -> None:
         """Give the sandbox up. A call that is under way on another thread ends with `HarnessError`."""
         if self.channel.inherited:
             return
-        if not self._turn.acquire(blocking=False):
+        if not self._lock.acquire(blocking=False):
             release, self._release = self._release, None
             if release:
                 self.channel.drop(HarnessError("The sandbox was closed in the middle of a request."))
@@ -164,7 +182,7 @@ class Box:
             if release:
                 release(self.channel)
         finally:
-            self._turn.release()
+            self._lock.release()
 
 
 def checked_path(path: str | os.PathLike[str]) -> str:
@@ -177,7 +195,12 @@ def checked_path(path: str | os.PathLike[str]) -> str:
     return path
 
 
+def _utf8(text: str) -> bytes:
+    return well_formed(text).encode()
+
+
 def _refusal(command: str) -> CommandResult | None:
+    """The result of a command that bash cannot be given, or `None` if it can."""
     if not isinstance(command, str):
         raise SetupError(f"A command is one string of shell text, not {command!r:.80}.")
     if "\0" in command:
@@ -187,20 +210,23 @@ def _refusal(command: str) -> CommandResult | None:
     return None
 
 
-def _batches(files: Mapping[str, File | None]) -> Iterator[list[tuple[str, File | None]]]:
-    batch: list[tuple[str, File | None]] = []
+def _batches(files: Mapping[str, File | None]) -> Iterator[tuple[list[_Entry], list[bytes]]]:
+    """The entries and contents of `files`, in groups that each fill about one frame."""
+    entries: list[_Entry] = []
+    contents: list[bytes] = []
     size = 0
     # Deletions go first, so that a file can take a folder's place, and a folder a file's.
     for path, file in sorted(files.items(), key=lambda item: item[1] is not None):
-        length = len(file.data) if file else 0
-        if length > MAX_BODY:
+        data, mode = file or (b"", None)
+        if len(data) > MAX_BODY:
             raise OSError(errno.EFBIG, _TOO_LARGE, path)
-        if "\0" in path or (file and file.mode == "symlink" and b"\0" in file.data):
+        if "\0" in path or (mode == "symlink" and b"\0" in data):
             raise OSError(errno.EINVAL, "Not a valid path", path)
-        if batch and size + length > BATCH:
-            yield batch
-            batch, size = [], 0
-        batch.append((path, file))
-        size += length + 200
-    if batch:
-        yield batch
+        if entries and size + len(data) > BATCH:
+            yield entries, contents
+            entries, contents, size = [], [], 0
+        entries.append((path, mode, len(data)))
+        contents.append(data)
+        size += len(data) + _ENTRY_BYTES
+    if entries:
+        yield entries, contents

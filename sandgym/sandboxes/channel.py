@@ -16,11 +16,11 @@ Header = dict[str, Any]
 Frame = tuple[Header, bytes]
 T = TypeVar("T")
 
-#: A busy guest sends a beat each second. After this much silence the back end is asked why.
+#: A busy guest sends a heartbeat each second. After this much silence the back end is asked why.
 _SECONDS_BEFORE_ASKING = 3.0
 _LONGEST_SILENCE = 30.0
 #: For a request with no time limit of its own, and on top of one that has.
-_PATIENCE = 300.0
+_REQUEST_SECONDS = 300.0
 
 #: In the order that they import each other.
 _MODULES = (
@@ -64,7 +64,7 @@ class Channel:
         self._frames = FrameReader()
         self._unanswered = 0
         try:
-            self._guarded(lambda: self._start(settings))
+            self._drop_on_error(lambda: self._start(settings))
         except (HarnessError, WreckedError) as error:
             raise SetupError(f"The sandbox did not start. {error}") from error
 
@@ -74,14 +74,15 @@ class Channel:
         return self._link.owner != os.getpid()
 
     def _start(self, settings: Header) -> None:
+        """Send the guest its own source and then its settings. It acknowledges each."""
         self._write(_sources())
-        self._read(time.monotonic() + _PATIENCE)
+        self._read(time.monotonic() + _REQUEST_SECONDS)
         self._write(encode(settings))
-        self._read(time.monotonic() + _PATIENCE)
+        self._read(time.monotonic() + _REQUEST_SECONDS)
 
     def post(self, do: str, body: bytes = b"", **arguments: object) -> None:
         """Send a small request without waiting. If it fails, the next `ask` raises `HarnessError`."""
-        self._guarded(lambda: self._write(encode({"do": do, **arguments}, body)))
+        self._drop_on_error(lambda: self._write(encode({"do": do, **arguments}, body)))
         self._unanswered += 1
 
     def ask(
@@ -94,29 +95,32 @@ class Channel:
         **arguments: Any,
     ) -> Frame:
         """Send a request and return its reply. `interim` answers the frames that the guest sends before."""
-
-        def exchange() -> Frame:
-            self._write(encode({"do": do, **arguments}, body))
-            deadline = time.monotonic() + _PATIENCE + arguments.get("timeout", 0)
-            while self._unanswered:
-                self._unanswered -= 1
-                earlier = self._read(deadline)[0]
-                if problem := earlier.get("error") or earlier.get("left"):
-                    self.fail(f"The sandbox is not fit for use: {problem}.")
-            while True:
-                frame = self._read(deadline)
-                if not (interim and ("command" in frame[0] or "entries" in frame[0])):
-                    return frame
-                started = time.monotonic()
-                self._write(encode(*interim(frame)))
-                deadline += time.monotonic() - started
-
-        header, reply = self._guarded(exchange)
+        header, reply = self._drop_on_error(lambda: self._exchange({"do": do, **arguments}, body, interim))
         if "error" in header:
-            raise OSError(
-                header.get("errno"), str(header["error"]), arguments.get("path", header.get("path"))
-            )
+            path = arguments.get("path", header.get("path"))
+            raise OSError(header.get("errno"), str(header["error"]), path)
         return header, reply
+
+    def _exchange(self, request: Header, body: bytes, interim: Callable[[Frame], Frame] | None) -> Frame:
+        self._write(encode(request, body))
+        deadline = time.monotonic() + _REQUEST_SECONDS + request.get("timeout", 0)
+        self._read_replies_to_posts(deadline)
+        while True:
+            frame = self._read(deadline)
+            wants_answer = "command" in frame[0] or "entries" in frame[0]
+            if not (interim and wants_answer):
+                return frame
+            started = time.monotonic()
+            self._write(encode(*interim(frame)))
+            deadline += time.monotonic() - started  # The host's time is not the guest's.
+
+    def _read_replies_to_posts(self, deadline: float) -> None:
+        while self._unanswered:
+            self._unanswered -= 1
+            reply, _ = self._read(deadline)
+            problem = reply.get("error") or reply.get("left")
+            if problem:
+                self.fail(f"The sandbox is not fit for use: {problem}.")
 
     def close(self) -> None:
         """End the guest."""
@@ -135,7 +139,7 @@ class Channel:
             self.failure = failure
             self._link.close(force=True)
 
-    def _guarded(self, work: Callable[[], T]) -> T:
+    def _drop_on_error(self, work: Callable[[], T]) -> T:
         if self.inherited:
             raise HarnessError(
                 "This sandbox belongs to the parent process. Reset the environment after a fork."
@@ -152,7 +156,8 @@ class Channel:
     def _write(self, data: bytes) -> None:
         left = memoryview(data)
         while left:
-            left = left[self._patiently(self._link.send, left) :]
+            sent = self._retry_while_alive(self._link.send, left)
+            left = left[sent:]
 
     def _read(self, deadline: float) -> Frame:
         while True:
@@ -161,18 +166,19 @@ class Channel:
             except FrameError as error:
                 self.fail(f"The sandbox broke the protocol: {error}.")
             if frame is None:
-                data = self._patiently(self._link.receive)
+                data = self._retry_while_alive(self._link.receive)
                 if data is None:
-                    self._ended()
+                    self._stream_ended()
                 self._frames.feed(data)
             elif "fault" in frame[0]:
                 self.fail(f"The sandbox's guest failed: {frame[0]['fault']}")
-            elif "beat" not in frame[0]:
+            elif "heartbeat" not in frame[0]:
                 return frame
             elif time.monotonic() > deadline:
                 self.fail("The sandbox never finished a request.")
 
-    def _patiently(self, step: Callable[..., T], *arguments: object) -> T:
+    def _retry_while_alive(self, step: Callable[..., T], *arguments: object) -> T:
+        """Send or receive. After each timeout, ask the back end whether the guest can still answer."""
         silence = 0.0
         while True:
             try:
@@ -180,9 +186,10 @@ class Channel:
             except TimeoutError:
                 silence += _SECONDS_BEFORE_ASKING
             except OSError:
-                self._ended()
-            if trouble := self._link.trouble():
-                self.fail(f"The sandbox was lost: {trouble}.")
+                self._stream_ended()
+            reason = self._link.why_lost()
+            if reason:
+                self.fail(f"The sandbox was lost: {reason}.")
             if silence >= _LONGEST_SILENCE:
                 if self._link.starved_of_memory(silence):
                     self.drop(
@@ -190,8 +197,8 @@ class Channel:
                     )
                 self.fail(f"The sandbox was silent for {silence:.0f} s.")
 
-    def _ended(self) -> NoReturn:
+    def _stream_ended(self) -> NoReturn:
         if not self.failure and self._link.died_of_memory():
             self.drop(WreckedError("The agent used up the sandbox's memory, and the sandbox died of it."))
-        words = "" if self.failure else self._link.last_words().strip()[-1000:]
-        self.fail(f"The sandbox was lost: {words or 'it was removed, or its stream was cut.'}")
+        stderr = "" if self.failure else self._link.stderr().strip()[-1000:]
+        self.fail(f"The sandbox was lost: {stderr or 'it was removed, or its stream was cut.'}")

@@ -19,18 +19,22 @@ from sandgym.sandboxes.locks import start_slot
 
 @dataclasses.dataclass(frozen=True)
 class Launch:
-    """How to start a sandbox."""
+    """How to start a sandbox.
+
+    Args:
+        command: A command line that ends in a Python, 3.9 or later, which will be PID 1 of a new sandbox
+            with the `Layout`'s places.
+        unenforced: The limits that it cannot enforce: any of memory_mb, pids, cpus, disk and inodes.
+        env: Variables for the agent, such as `PATH`.
+        mounts: Where it mounts things of its own. One inside a place rules out reuse.
+        count_processes: Whether the guest enforces `pids` itself, which it can in its own user namespace.
+    """
 
     command: Sequence[str]
-    """Ends in a Python, 3.9 or later, that will be PID 1 of a new sandbox with the `Layout`'s places."""
     unenforced: Sequence[str] = ()
-    """The limits that it cannot enforce: any of memory_mb, pids, cpus, disk and inodes."""
     env: Mapping[str, str] = dataclasses.field(default_factory=dict)
-    """Variables for the agent, such as `PATH`."""
     mounts: Sequence[str] = ()
-    """Where it mounts things of its own. One inside a place rules out reuse."""
     count_processes: bool = False
-    """Whether the guest enforces `pids` itself, which it can in a user namespace of its own."""
 
 
 Launcher = Callable[[Layout], Launch]
@@ -57,10 +61,11 @@ class CommandBackend:
                 "%s does not enforce: %s.", self._name, ", ".join(launch.unenforced)
             )
         reusable = layout.can_be_wiped(launch.mounts)
-        more = {"most_processes": config.pids if launch.count_processes else None, "filter_calls": True}
+        most_processes = config.pids if launch.count_processes else None
+        settings = layout.settings(launch.env, reusable, most_processes=most_processes, filter_calls=True)
         with start_slot():
             link = _ProcessLink([*launch.command, *GUEST_ARGUMENTS])
-            return Channel(link, layout.settings(launch.env, reusable, **more), reusable)
+            return Channel(link, settings, reusable)
 
 
 class _ProcessLink(Link):
@@ -80,7 +85,7 @@ class _ProcessLink(Link):
                 ours.close()
                 raise SetupError(f"The sandbox did not start: {error}") from error
 
-    def last_words(self) -> str:
+    def stderr(self) -> str:
         with contextlib.suppress(subprocess.TimeoutExpired):
             return self._process.communicate(timeout=2)[1].decode(errors="replace")
         return ""

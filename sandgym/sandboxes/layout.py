@@ -16,8 +16,8 @@ SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 #: To change user, end the agent's processes, and read, hand over and remove the agent's files.
 GUEST_CAPABILITIES = ("SETUID", "SETGID", "KILL", "DAC_OVERRIDE", "FOWNER", "CHOWN")
 
-#: Each folder's part of the memory limit, as a divisor. With the guest's folder they stay under a half.
-_PARTS = {WORKSPACE: 4, "/tmp": 8, HOME: 32, "/dev/shm": 16, "/var/tmp": 128}
+#: Each folder holds the memory limit divided by this. With the guest's folder they stay under a half.
+_MEMORY_DIVISORS = {WORKSPACE: 4, "/tmp": 8, HOME: 32, "/dev/shm": 16, "/var/tmp": 128}
 
 _ENVIRONMENT = {
     "LANG": "C.UTF-8",
@@ -49,7 +49,11 @@ class Place(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Layout:
-    """The folders and variables that a config asks for."""
+    """The folders and variables that a config asks for.
+
+    Args:
+        config: The sandbox's settings.
+    """
 
     config: SandboxConfig
 
@@ -69,35 +73,47 @@ class Layout:
         return "/root" if self.config.root and self.writable_image else HOME
 
     def places(self) -> list[Place]:
-        """Every tmpfs to mount. None hides what a writable image may have put in its place."""
-        wanted = set(_PARTS)
-        if self.writable_image:
-            wanted &= {"/dev/shm", self.home, "" if self.config.workdir else WORKSPACE}
+        """Every tmpfs to mount."""
         places = []
-        for path, part in _PARTS.items():
-            hides = self.config.workdir and f"{self.workdir}/".startswith(f"{path}/")
-            if path in wanted and not hides and path not in self.config.mounts.values():
-                size = (self.config.memory_mb << 20) // part
-                places.append(Place(path, size, size // 4096, 0o755 if path in (WORKSPACE, HOME) else 0o1777))
+        for path, divisor in _MEMORY_DIVISORS.items():
+            if self._needs_tmpfs(path):
+                size = (self.config.memory_mb << 20) // divisor
+                mode = 0o755 if path in (WORKSPACE, HOME) else 0o1777
+                places.append(Place(path, size, size // 4096, mode))
         return [*places, Place(GUEST_FOLDER, 1 << 20, 1024, 0o755)]
 
+    def _needs_tmpfs(self, path: str) -> bool:
+        """A tmpfs must not hide a mount, or what a writable image may have put in its place."""
+        if path in self.config.mounts.values():
+            return False
+        if self.config.workdir:
+            hides_workdir = f"{self.workdir}/".startswith(f"{path}/")
+            return path in ("/dev/shm", self.home) and not hides_workdir
+        if self.writable_image:
+            return path in ("/dev/shm", self.home, WORKSPACE)
+        return True
+
     def can_be_wiped(self, mounts: Sequence[str] = ()) -> bool:
-        """Whether emptying the places undoes all that an agent can do."""
-        inside = [*self.config.mounts.values(), *mounts]
-        nested = any(path.startswith(f"{place.path}/") for place in self.places() for path in inside)
-        return self.config.reuse and not (self.config.root or self.writable_image or nested)
+        """Whether emptying the places undoes all that an agent can do.
+
+        Args:
+            mounts: The paths in the sandbox where the back end mounts things of its own.
+        """
+        if not self.config.reuse or self.config.root or self.writable_image:
+            return False
+        inside_a_place = tuple(f"{place.path}/" for place in self.places())
+        return not any(path.startswith(inside_a_place) for path in [*self.config.mounts.values(), *mounts])
 
     def settings(self, image_env: Mapping[str, str], reusable: bool, **more: object) -> dict[str, Any]:
-        """What the guest is told when it starts."""
+        """What the guest is told when it starts.
+
+        Args:
+            image_env: The image's or the back end's variables. The config's own are laid over them.
+            reusable: Whether the sandbox will serve more than one episode.
+            **more: Settings that the back end overrides.
+        """
         env = {"PATH": SYSTEM_PATH, **_ENVIRONMENT, **image_env, "HOME": self.home, **self.config.env}
         places = [place.path for place in self.places() if place.path != GUEST_FOLDER]
-        # A warm Python outlives episodes, so nothing that an agent can write may have a say in its start.
-        steered = {"PYTHONPATH", "PYTHONHOME", "PYTHONUSERBASE", "PYTHONPYCACHEPREFIX"} & set(env) or any(
-            place in value
-            for place in places
-            for name, value in env.items()
-            if name.endswith(("PATH", "PRELOAD"))
-        )
         user = 0 if self.config.root else AGENT_ID
         return {
             "uid": user,
@@ -107,10 +123,20 @@ class Layout:
             "places": places,
             "folder": GUEST_FOLDER,
             "writable_image": self.writable_image,
-            "warm_python": reusable and not steered,
+            "warm_python": reusable and not _agent_can_affect_python(env, places),
             "python": None,
             "bash": None,
             "most_processes": None,
             "filter_calls": False,
             **more,
         }
+
+
+def _agent_can_affect_python(env: Mapping[str, str], writable: list[str]) -> bool:
+    """A warm Python outlives episodes, so nothing that an agent can write may have a say in its start."""
+    for name, value in env.items():
+        if name in ("PYTHONPATH", "PYTHONHOME", "PYTHONUSERBASE", "PYTHONPYCACHEPREFIX"):
+            return True
+        if name.endswith(("PATH", "PRELOAD")) and any(folder in value for folder in writable):
+            return True
+    return False

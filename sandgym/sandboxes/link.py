@@ -36,11 +36,11 @@ class Link:
         self._wait_at_most(seconds)
         return self._stream.recv(65536) or None
 
-    def trouble(self) -> str | None:
+    def why_lost(self) -> str | None:
         """Why a silent guest will never answer, if that is known."""
         return None
 
-    def last_words(self) -> str:
+    def stderr(self) -> str:
         """What the guest, or what started it, wrote to stderr."""
         return ""
 
@@ -60,7 +60,10 @@ class Link:
 
     def abandon(self) -> None:
         """Let go of the stream in a forked child, without ending it for the parent."""
-        if isinstance(self._stream, socket.socket) and (descriptor := self._stream.detach()) >= 0:
+        if not isinstance(self._stream, socket.socket):  # Such as a channel of SSH.
+            return
+        descriptor = self._stream.detach()
+        if descriptor >= 0:
             os.close(descriptor)
 
 

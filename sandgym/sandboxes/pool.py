@@ -59,12 +59,11 @@ class Pool:
         list(map_in_threads(_drop, stale, at_once=8))  # The engine takes a fifth of a second for each.
 
     def _take(self, kind: _Kind) -> Channel | None:
+        """An idle sandbox of this kind that still works, if there is one."""
         while True:
-            with self._lock:
-                channel = next((idle for idle, (its, _) in reversed(self._idle.items()) if its == kind), None)
-                if channel is None:
-                    return None
-                del self._idle[channel]
+            channel = self._pop_newest(kind)
+            if channel is None:
+                return None
             try:
                 channel.ask("ping")  # This also reads how the wipe went.
             except (HarnessError, WreckedError) as error:
@@ -72,8 +71,17 @@ class Pool:
             else:
                 return channel
 
+    def _pop_newest(self, kind: _Kind) -> Channel | None:
+        with self._lock:
+            for channel, (idle_kind, _) in reversed(self._idle.items()):
+                if idle_kind == kind:
+                    del self._idle[channel]
+                    return channel
+        return None
+
     def _release(self, kind: _Kind, channel: Channel) -> None:
-        if channel.failure or not (channel.reusable or (kind.role == "reads" and kind.config.reuse)):
+        untouched = kind.role == "reads" and kind.config.reuse
+        if channel.failure or not (channel.reusable or untouched):
             channel.close()
             return
         with contextlib.suppress(HarnessError, WreckedError):
@@ -125,14 +133,19 @@ def _start(kind: _Kind) -> Channel:
 
 
 def _make_room_for_descriptors() -> None:
+    """Raise the soft limit on open files well before it is reached."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     try:
         needed = len(os.listdir("/dev/fd")) + _SPARE_DESCRIPTORS
     except OSError:
         needed = soft + _SPARE_DESCRIPTORS
-    if 2 * needed > soft != hard:
-        resource.setrlimit(resource.RLIMIT_NOFILE, (min(4 * needed, hard % 2**63), hard))
-    elif needed > soft > 0:
+    if soft == resource.RLIM_INFINITY or soft >= 2 * needed:
+        return
+    if hard == resource.RLIM_INFINITY:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (4 * needed, hard))
+    elif soft < hard:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (min(4 * needed, hard), hard))
+    elif soft < needed:
         raise SetupError(
             f"This process may have only {soft} files open, and each sandbox needs one. Run: ulimit -n 65536"
         )
@@ -143,7 +156,10 @@ _pools: dict[int, Pool] = {}
 
 def own_pool() -> Pool:
     """This process's pool. A forked child starts with an empty one."""
-    return _pools.get(os.getpid()) or _pools.setdefault(os.getpid(), Pool())
+    pid = os.getpid()
+    if pid not in _pools:
+        _pools.setdefault(pid, Pool())  # If two threads get here, both go on with the first one's.
+    return _pools[pid]
 
 
 def empty_sandbox(config: SandboxConfig, role: Role = "plays") -> Box:

@@ -11,14 +11,22 @@ from sandgym.records.text import MAX_OUTPUT
 
 @dataclass(frozen=True)
 class CommandResult:
-    """What a command printed, stdout and stderr in order, and how it ended."""
+    """What a command printed, and how it ended.
+
+    Args:
+        output: Stdout and stderr, in the order that they were written.
+        exit_code: The command's status, which is 124 after a timeout.
+        timed_out: Whether it was ended at its timeout.
+        truncated: Whether the middle of the output was cut out.
+        shell_ended: Whether the next command gets a new shell, which keeps only the folder and the exported
+            variables.
+    """
 
     output: str
     exit_code: int
     timed_out: bool = False
     truncated: bool = False
     shell_ended: bool = False
-    """The next command gets a new shell, which keeps only the folder and the exported variables."""
 
 
 #: Answers a host command typed in the terminal: (name, arguments) -> (output, exit code).
@@ -43,10 +51,24 @@ class Sandbox(Protocol):
         max_output: int = MAX_OUTPUT,
         on_command: OnCommand | None = None,
     ) -> CommandResult:
-        """Run `command` in the one persistent bash. `on_command` is called on this thread."""
+        """Run a command in the one persistent bash.
+
+        Args:
+            command: Shell text, of any number of lines.
+            timeout: Seconds after which all that it started is ended.
+            max_output: How many characters of output to keep, from its head and its tail.
+            on_command: Answers the commands named in `offer`, on this thread. It takes a command's name and
+                arguments, and returns its output and exit code.
+        """
 
     def execute(self, command: str, timeout: float = 60.0, *, max_output: int = MAX_OUTPUT) -> CommandResult:
-        """Run `command` in a new shell in `workdir`, and end all that it started."""
+        """Run a command in a new shell in `workdir`, and end all that it started.
+
+        Args:
+            command: Shell text, of any number of lines.
+            timeout: Seconds after which all that it started is ended.
+            max_output: How many characters of output to keep, from its head and its tail.
+        """
 
     def run_python(
         self,
@@ -59,20 +81,44 @@ class Sandbox(Protocol):
     ) -> CommandResult:
         """As `execute`, for a script in the image's own Python, with `workdir` not on its import path.
 
-        The script may run in a fork of an interpreter that has imported `preload`, if those are installed.
+        Args:
+            source: The script.
+            timeout: Seconds after which all that it started is ended.
+            stdin: What the script reads as its input.
+            preload: Modules that are slow to import. The script may run in a fork of an interpreter that has
+                imported those that are installed.
+            max_output: How many characters of output to keep, from its head and its tail.
         """
 
     def offer(self, names: Sequence[str]) -> None:
-        """Put commands of these names on the terminal's path. Running one calls `on_command`."""
+        """Put commands on the terminal's path. Running one calls the `on_command` of `run`.
+
+        Args:
+            names: The commands' names.
+        """
 
     def read(self, path: str | os.PathLike[str]) -> bytes:
-        """The content of a file."""
+        """The content of a file.
+
+        Args:
+            path: Absolute, or relative to `workdir`.
+        """
 
     def write(self, path: str | os.PathLike[str], data: str | bytes) -> None:
-        """Write a file as the agent, making its folders."""
+        """Write a file as the agent, making its folders.
+
+        Args:
+            path: Absolute, or relative to `workdir`.
+            data: The content. Text is written as UTF-8.
+        """
 
     def apply(self, files: Mapping[str, File | None], *, fresh: bool = False) -> None:
-        """Lay down or delete (`None`) files, whatever is in the way. Their mtime is fixed unless `fresh`."""
+        """Lay down or delete files, whatever is in the way.
+
+        Args:
+            files: Each path's content and mode, or `None` to delete it.
+            fresh: Whether their mtime is now. Otherwise it is a fixed date.
+        """
 
     def close(self) -> None:
         """Give the sandbox up. Closing twice is harmless."""

@@ -1,7 +1,6 @@
 """A task laid down in a sandbox, and the baseline that its changes are measured against."""
 
 import contextlib
-import copy
 import dataclasses
 from collections.abc import Iterator, Sequence
 from typing import Self
@@ -19,14 +18,24 @@ _FILES_WORTH_KEEPING = 200
 
 
 class Workspace:
-    """A sandbox that holds a `CodingTask`'s files, after its set-up. Any other task gets an empty one."""
+    """A sandbox that holds a task's files, after its set-up. Use it in a `with`, or close it.
 
-    sandbox: Box
+    Args:
+        task: The task to lay down. Any but a `CodingTask` gets an empty workspace.
+        config: The sandbox's settings, or a back end's name. The task's own settings are laid over them.
+
+    Attributes:
+        task: The task.
+        sandbox: The `Sandbox` that holds it.
+        config: The settings in force: those given, and what the task adds.
+
+    Raises:
+        SetupError: The sandbox does not start, the files do not fit, or the task's set-up fails.
+    """
 
     def __init__(self, task: Task, config: str | SandboxConfig = "auto") -> None:
         coding = task if isinstance(task, CodingTask) else CodingTask(id=task.id)
         self.task = task
-        #: The settings in force: those given, and what the task adds.
         self.config = _for_task(SandboxConfig.of(config), coding)
         self.baseline = Baseline(self.config, coding.tree(), coding.caches)
         self._setup = coding.setup
@@ -34,9 +43,10 @@ class Workspace:
         #: In a fork: what had changed before this sandbox took its stamps.
         self._inherited: list[str] = []
         try:
-            self._open(first=True)
+            self.sandbox = self._open("plays")
         except HarnessError:
-            self._open(first=True)  # No agent has acted yet, so a lost sandbox costs only another start.
+            # No agent has acted yet, so a lost sandbox costs only another start.
+            self.sandbox = self._open("plays")
 
     def __enter__(self) -> Self:
         return self
@@ -56,84 +66,104 @@ class Workspace:
         """What these files held at the baseline. One that did not exist, or is too large, is left out."""
         return {path: file for path, file in self.baseline.originals(paths).items() if isinstance(file, File)}
 
-    def clean_copy(self) -> Self:
+    def clean_copy(self) -> "Workspace":
         """Another sandbox at the baseline, for grading. It never serves an agent, before or after."""
-        other = copy.copy(self)
-        other._role, other._inherited = "grades", []
         with _in_mid_episode():
-            other._open(first=False)
-        return other
+            return _Copy(self, self._open("grades"), "grades", inherited=[])
 
-    def fork(self) -> Self:
+    def fork(self) -> "Workspace":
         """An independent copy: files, the shell's folder and its exported variables, but no processes."""
-        other = copy.copy(self)
         with _in_mid_episode():
-            other.sandbox = empty_sandbox(self.config, self._role)
-        with other._closed_on_error():
-            self.sandbox.copy_into(other.sandbox)
-            other._inherited = self.baseline.changed_paths(self.sandbox, self._inherited)
-            other._mark()
-        return other
+            box = empty_sandbox(self.config, self._role)
+        with _closed_on_error(box):
+            self.sandbox.copy_into(box)
+            changed = self.baseline.changed_paths(self.sandbox, self._inherited)
+            self._stamp(box)
+        return _Copy(self, box, self._role, inherited=changed)
 
     def close(self) -> None:
         """Give the sandbox up. The baseline stays readable."""
         self.sandbox.close()
 
-    def _open(self, first: bool) -> None:
-        self.sandbox = own_pool().lease(self.config, self._role)
-        with self._closed_on_error():
+    def _open(self, role: Role) -> Box:
+        """A sandbox at the baseline. What set-up does in the agent's sandbox becomes part of the baseline."""
+        box = own_pool().lease(self.config, role)
+        with _closed_on_error(box):
             try:
-                self._lay()
-                self._mark()
+                self._lay(box)
+                self._stamp(box)
                 if self._setup:
-                    self._run_setup(self._setup, first)
+                    self._run_setup(box, self._setup)
+                    if role == "plays":
+                        self.baseline.absorb_setup(box)
+                    else:
+                        self._revert_to_baseline(box)
+                    self._stamp(box)
             except (OSError, WreckedError) as error:
                 raise SetupError(
                     f"The task {self.task.id} could not be laid down: {error}. "
                     f"A workspace holds a quarter of memory_mb, which is {self.config.memory_mb}."
                 ) from error
+        return box
 
-    def _lay(self) -> None:
-        tree, channel = self.baseline.laid, self.sandbox.channel
+    def _lay(self, box: Box) -> None:
+        """Write the task's files, but for those that an earlier episode left intact."""
+        tree, channel = self.baseline.laid, box.channel
         kept, channel.kept = channel.kept, None
         missing = dict(tree)
         if kept is not None:
             unwanted = [path for path, file in kept.items() if tree.get(path) != file]
-            for path in self.sandbox.ask("restore", unwanted=unwanted)[0]["paths"]:
+            intact, _ = box.ask("restore", unwanted=unwanted)
+            for path in intact["paths"]:
                 missing.pop(path, None)
-        self.sandbox.apply(missing)
+        box.apply(missing)
         if len(tree) >= _FILES_WORTH_KEEPING and channel.reusable and not self._setup:
             channel.kept = tree
 
-    def _mark(self) -> None:
-        channel = self.sandbox.channel
-        channel.post("mark", caches=self.baseline.rules, to_keep=channel.kept is not None)
+    def _stamp(self, box: Box) -> None:
+        """Have the guest note each file's inode and times, by which it finds later changes."""
+        box.channel.post("stamp", caches=self.baseline.rules, to_keep=box.channel.kept is not None)
 
-    def _run_setup(self, command: str, first: bool) -> None:
-        result = self.sandbox.execute(command, SETUP_SECONDS, max_output=2000)
+    def _run_setup(self, box: Box, command: str) -> None:
+        result = box.execute(command, SETUP_SECONDS, max_output=2000)
         if result.exit_code:
             how = f"ran past {SETUP_SECONDS:.0f} s" if result.timed_out else f"exited with {result.exit_code}"
             raise SetupError(f"The set-up of the task {self.task.id} {how}:\n{result.output}")
-        if first:
-            self.baseline.absorb_setup(self.sandbox)
-        else:
-            # Set-up runs again for what it does outside the workspace. Inside, it may not do the same twice.
-            edits = self.baseline.edits(self.sandbox, list(self.baseline.set_up)).listed
-            held = self.originals([edit.path for edit in edits])
-            self.sandbox.apply({e.path: e.before for e in edits if e.before is None or e.path in held})
-        self._mark()
 
-    @contextlib.contextmanager
-    def _closed_on_error(self) -> Iterator[None]:
-        try:
-            yield
-        except BaseException:
-            self.sandbox.close()
-            raise
+    def _revert_to_baseline(self, box: Box) -> None:
+        """Set-up runs again for what it does outside the workspace. Inside, it may not do the same twice."""
+        edits = self.baseline.edits(box, list(self.baseline.set_up)).listed
+        restorable = self.originals([edit.path for edit in edits])
+        box.apply(
+            {edit.path: edit.before for edit in edits if edit.before is None or edit.path in restorable}
+        )
+
+
+class _Copy(Workspace):
+    """A workspace that shares another's task and baseline, in a sandbox that is already filled."""
+
+    def __init__(self, original: Workspace, sandbox: Box, role: Role, inherited: list[str]) -> None:
+        self.task = original.task
+        self.config = original.config
+        self.baseline = original.baseline
+        self.sandbox = sandbox
+        self._setup = original._setup
+        self._role = role
+        self._inherited = inherited
+
+
+@contextlib.contextmanager
+def _closed_on_error(box: Box) -> Iterator[None]:
+    try:
+        yield
+    except BaseException:
+        box.close()
+        raise
 
 
 @contextlib.contextmanager
 def _in_mid_episode() -> Iterator[None]:
+    """The settings have worked once, so a failure now is ours and not the user's."""
     try:
         yield
     except SetupError as error:
@@ -143,9 +173,12 @@ def _in_mid_episode() -> Iterator[None]:
 def _for_task(config: SandboxConfig, task: CodingTask) -> SandboxConfig:
     if not (task.image or task.image_files or task.workdir or task.root or task.env or task.memory_mb):
         return config
+    image = task.image or config.image
+    if task.image_files:
+        image = _built_image(config, task)
     return dataclasses.replace(
         config,
-        image=_built_image(config, task) if task.image_files else task.image or config.image,
+        image=image,
         workdir=task.workdir or config.workdir,
         root=task.root or config.root,
         writable_image=task.root or config.writable_image,
@@ -161,6 +194,5 @@ def _built_image(config: SandboxConfig, task: CodingTask) -> str:
     backend = choose(config.backend)
     if not isinstance(backend, DockerBackend):
         raise SetupError(f"The task {task.id} has a Dockerfile, so it needs the Docker back end.")
-    return build_context(
-        backend.engine, {path: task.file(path, data) for path, data in task.image_files.items()}
-    )
+    files = {path: task.file(path, data) for path, data in task.image_files.items()}
+    return build_context(backend.engine, files)

@@ -59,12 +59,12 @@ def test_a_start_waits_for_other_processes_and_not_for_dead_ones():
 def test_locks_lie_in_the_cache_that_the_user_names(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("SANDGYM_CACHE", "mine")
-    with locks.only_builder("thing"):
+    with locks.build_lock("thing"):
         assert (tmp_path / "mine/thing.lock").exists()
-    assert locks.own_folder().is_absolute()
+    assert locks.writable_cache().is_absolute()
 
 
 def test_a_home_folder_that_cannot_be_written_is_no_obstacle(tmp_path, monkeypatch):
     monkeypatch.setenv("SANDGYM_CACHE", "/dev/null/cache")
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
-    assert locks.own_folder().parent == tmp_path
+    assert locks.writable_cache().parent == tmp_path

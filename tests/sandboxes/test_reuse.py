@@ -108,7 +108,8 @@ def test_a_large_workspace_is_mended_for_the_next_task(backend):
         wanted = new.sandbox.run(look).output
     with Workspace(CodingTask(id="a", files=files), backend) as earlier:
         earlier.sandbox.run("sleep 0.05")
-        earlier._mark()  # Files as young as the mark itself are not kept, and a quick machine has only those.
+        # Files as young as the stamps themselves are not kept, and a quick machine has only those.
+        earlier._stamp(earlier.sandbox)
     with Workspace(CodingTask(id="a", files={**files, "only/here": ""}), backend) as first:
         inode = first.sandbox.run("stat -c %i p4/f4.txt").output
         unseen = "import mmap, os; m = mmap.mmap(os.open('p0/f5.txt', 2 | os.O_NOATIME), 0); m[0]; m[0] = 65"

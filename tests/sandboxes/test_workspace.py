@@ -64,7 +64,7 @@ def test_every_kind_of_change_is_found_whatever_git_is_told(workspace):
 def test_a_change_that_keeps_size_and_mtime_is_found(workspace, command, settled):
     if settled:
         workspace.sandbox.run(f"sleep 0.05; {settled}")
-        workspace._mark()
+        workspace._stamp(workspace.sandbox)
     assert changes(workspace, command) == {"a/x.py": File(b"two")}
 
 

@@ -12,8 +12,9 @@ import sys
 import sysconfig
 from pathlib import Path
 
+from sandgym.atomic import replacing
 from sandgym.sandboxes.layout import AGENT_ID, HOME
-from sandgym.sandboxes.locks import only_builder, own_folder
+from sandgym.sandboxes.locks import build_lock, writable_cache
 
 FOLDER = "/opt/python"
 
@@ -45,28 +46,37 @@ def private_folders() -> list[str]:
     """Where the host's packages may be, outermost only."""
     found = [*site.getsitepackages([sys.base_prefix, sys.prefix]), str(Path(__file__).parents[2])]
     real = {os.path.realpath(folder) for folder in found if os.path.isdir(folder)}
-    return sorted(folder for folder in real if not any(folder.startswith(f"{other}/") for other in real))
+    inside_another = tuple(f"{folder}/" for folder in real)
+    return sorted(folder for folder in real if not folder.startswith(inside_another))
+
+
+def _package_origins() -> dict[str, Path]:
+    """The file that each of the installed `_PACKAGES` is imported from."""
+    origins = {}
+    for name in _PACKAGES:
+        spec = importlib.util.find_spec(name)
+        if spec and spec.origin:
+            origins[name] = Path(spec.origin)
+    return origins
 
 
 @functools.cache
 def _name() -> str:
-    origins = [spec.origin for spec in map(importlib.util.find_spec, _PACKAGES) if spec and spec.origin]
-    recipe = repr(
-        (executable(), sys.version, _FILES, _NAMED, [(path, os.path.getmtime(path)) for path in origins])
-    )
+    """A folder name that changes whenever the environment's content would."""
+    installed = [(str(origin), os.path.getmtime(origin)) for origin in _package_origins().values()]
+    recipe = repr((executable(), sys.version, _FILES, _NAMED, installed))
     return f"python-{hashlib.sha256(recipe.encode()).hexdigest()[:12]}"
 
 
 def environment() -> Path:
     """A virtual environment to mount at `FOLDER`, made on first use. Its `etc` holds files for /etc."""
-    folder = own_folder() / _name()
-    if not folder.exists():
-        with only_builder(folder.name):
-            if not folder.exists():
-                draft = folder.with_suffix(".draft")
-                shutil.rmtree(draft, ignore_errors=True)
+    folder = writable_cache() / _name()
+    if folder.exists():
+        return folder
+    with build_lock(folder.name):
+        if not folder.exists():  # Another process may have made it meanwhile.
+            with replacing(folder, locked=True) as draft:
                 _fill(draft)
-                draft.rename(folder)
     return folder
 
 
@@ -78,19 +88,23 @@ def _fill(folder: Path) -> None:
     for name in ("python", "python3"):
         (folder / "bin" / name).symlink_to(executable())
     packages = Path(sysconfig.get_path("purelib", "posix_venv", {"base": str(folder)}))
-    packages.mkdir(parents=True)
-    for spec in map(importlib.util.find_spec, _PACKAGES):
-        if spec and spec.origin and spec.submodule_search_locations:
-            skipped = shutil.ignore_patterns("__pycache__")
-            shutil.copytree(Path(spec.origin).parent, packages / spec.name, ignore=skipped)
-        elif spec and spec.origin:
-            shutil.copy(spec.origin, packages)
-    for name in _NAMED:
-        version = importlib.metadata.version(name)
-        (packages / f"{name}-{version}.dist-info").mkdir()
-        (packages / f"{name}-{version}.dist-info/METADATA").write_text(f"Name: {name}\nVersion: {version}\n")
+    _copy_packages(packages)
     # The mount is read-only, so without this every test run would compile pytest.
     compileall.compile_dir(packages, quiet=2, stripdir=str(folder), prependdir=FOLDER, optimize=0)
     for entry in (folder, *folder.rglob("*")):
         if not entry.is_symlink():
             entry.chmod(0o755 if entry.is_dir() or entry.parent.name == "bin" else 0o644)
+
+
+def _copy_packages(site_packages: Path) -> None:
+    site_packages.mkdir(parents=True)
+    for name, origin in _package_origins().items():
+        if origin.stem == "__init__":
+            shutil.copytree(origin.parent, site_packages / name, ignore=shutil.ignore_patterns("__pycache__"))
+        else:
+            shutil.copy(origin, site_packages)
+    for name in _NAMED:
+        version = importlib.metadata.version(name)
+        dist_info = site_packages / f"{name}-{version}.dist-info"
+        dist_info.mkdir()
+        (dist_info / "METADATA").write_text(f"Name: {name}\nVersion: {version}\n")

@@ -19,7 +19,8 @@ _DOCKER_ONLY = ("image", "root", "writable_image", "workdir", "runtime")
 
 
 @functools.cache
-def _options(program: str) -> str:
+def _help_text(program: str) -> str:
+    """It shows which options this version has."""
     return subprocess.run([program, "--help"], capture_output=True, text=True, check=False).stdout
 
 
@@ -28,88 +29,123 @@ def launch(layout: Layout) -> Launch:
     program = shutil.which("bwrap")
     if sys.platform != "linux" or not program:
         raise SetupError("bubblewrap is not installed. On Linux, run: sudo apt-get install -y bubblewrap")
-    if needs := [name for name in _DOCKER_ONLY if getattr(layout.config, name)]:
+    needs = [name for name in _DOCKER_ONLY if getattr(layout.config, name)]
+    if needs:
         raise SetupError(
             f"Only the Docker back end offers {', '.join(needs)}, which the task or config asks for."
         )
-    options = _options(program)
+    options = _help_text(program)
     if "--clearenv" not in options:
         raise SetupError("bubblewrap 0.5 or later is needed. Run: sudo apt-get install -y bubblewrap")
+    caps_size, counts_processes = "--size" in options, _can_count_processes()
 
-    command = [program, "--as-pid-1", "--clearenv", "--chdir", "/", "--cap-drop", "ALL", *_user(options)]
-    command += [
-        "--unshare-pid",
-        "--unshare-ipc",
-        "--unshare-uts",
-        "--unshare-cgroup-try",
-        "--hostname",
-        "sandbox",
-    ]
-    command += [] if layout.config.network else ["--unshare-net"]
-    command += ["--proc", "/proc", "--dev", "/dev", "--mqueue", "/dev/mqueue"]
-    for place in layout.places():
-        size = ["--size", str(place.size)] if "--size" in options else []
-        command += [
-            "--dir",
-            os.path.dirname(place.path),
-            "--perms",
-            f"{place.mode:o}",
-            *size,
-            "--tmpfs",
-            place.path,
-        ]
-    command += [*_image(layout), "--remount-ro", "/dev", "--remount-ro", "/", hostpython.executable()]
+    command = [program, "--as-pid-1", "--clearenv", "--chdir", "/", "--cap-drop", "ALL"]
+    command += _user(options)
+    command += _namespaces(layout)
+    command += _writable_folders(layout, caps_size)
+    command += _host_system(layout)
+    command += _host_python()
+    command += _mounts(layout)
+    command += ["--remount-ro", "/dev", "--remount-ro", "/", hostpython.executable()]
 
-    # Since Linux 5.14 the limit on a user's processes counts each user namespace apart.
-    kernel = tuple(map(int, re.findall(r"\d+", os.uname().release)[:2]))
-    counted = os.getuid() != 0 and kernel >= (5, 14)
-    unenforced = [
-        "memory_mb",
-        *["pids"] * (not counted),
-        "cpus",
-        *["disk"] * ("--size" not in options),
-        "inodes",
-    ]
+    enforced = {
+        "memory_mb": False,
+        "pids": counts_processes,
+        "cpus": False,
+        "disk": caps_size,
+        "inodes": False,
+    }
+    unenforced = [limit for limit in enforced if not enforced[limit]]
     env = {"PATH": f"{hostpython.FOLDER}/bin:{SYSTEM_PATH}", "GIT_CONFIG_SYSTEM": "/etc/gitconfig"}
-    return Launch(command, unenforced, env, mounts=hostpython.folders(), count_processes=counted)
+    return Launch(command, unenforced, env, mounts=hostpython.folders(), count_processes=counts_processes)
+
+
+def _can_count_processes() -> bool:
+    """Since Linux 5.14 the limit on processes counts each user namespace apart. Root has no limit."""
+    major, minor = map(int, re.findall(r"\d+", os.uname().release)[:2])
+    return os.getuid() != 0 and (major, minor) >= (5, 14)
 
 
 def _user(options: str) -> list[str]:
+    words = []
     if os.getuid() == 0:  # As in Docker: the guest is root, and the agent is not.
-        return [word for name in GUEST_CAPABILITIES for word in ("--cap-add", f"CAP_{name}")]
+        for name in GUEST_CAPABILITIES:
+            words += ["--cap-add", f"CAP_{name}"]
+        return words
     # There is only one user. The guest is out of the agent's reach because it is PID 1, is sealed, and
     # holds a capability, which here counts only for that user's own files.
-    user = ["--unshare-user", "--uid", str(AGENT_ID), "--gid", str(AGENT_ID), "--cap-add", "CAP_DAC_OVERRIDE"]
-    return user + ["--disable-userns"] * ("--disable-userns" in options)
+    words = [
+        "--unshare-user",
+        "--uid",
+        str(AGENT_ID),
+        "--gid",
+        str(AGENT_ID),
+        "--cap-add",
+        "CAP_DAC_OVERRIDE",
+    ]
+    if "--disable-userns" in options:
+        words.append("--disable-userns")
+    return words
 
 
-def _image(layout: Layout) -> list[str]:
-    words: list[str] = []
+def _namespaces(layout: Layout) -> list[str]:
+    words = ["--unshare-pid", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup-try"]
+    words += ["--hostname", "sandbox"]
+    if not layout.config.network:
+        words.append("--unshare-net")
+    return [*words, "--proc", "/proc", "--dev", "/dev", "--mqueue", "/dev/mqueue"]
 
-    def bind(source: str, inside: str) -> None:
-        words.extend(["--dir", os.path.dirname(inside), "--ro-bind", source, inside])
 
+def _writable_folders(layout: Layout, caps_size: bool) -> list[str]:
+    words = []
+    for place in layout.places():
+        words += ["--dir", os.path.dirname(place.path), "--perms", f"{place.mode:o}"]
+        if caps_size:
+            words += ["--size", str(place.size)]
+        words += ["--tmpfs", place.path]
+    return words
+
+
+def _host_system(layout: Layout) -> list[str]:
+    words = []
     for path in _SYSTEM:
         if os.path.islink(path):
             words += ["--symlink", os.readlink(path), path]
         elif os.path.isdir(path):
-            bind(path, path)
-    for name in (*_SETTINGS, *["resolv.conf"] * layout.config.network):
+            words += _bind(path, path)
+    names = list(_SETTINGS)
+    if layout.config.network:
+        names.append("resolv.conf")
+    for name in names:
         if os.path.exists(f"/etc/{name}"):
-            bind(f"/etc/{name}", f"/etc/{name}")
-    shown = [*_SYSTEM, *hostpython.folders()]
+            words += _bind(f"/etc/{name}", f"/etc/{name}")
+    return words
+
+
+def _host_python() -> list[str]:
+    words = []
     for folder in hostpython.folders():
-        bind(folder, folder)
+        words += _bind(folder, folder)
     # The host's packages stay hidden: among them is sandgym, with its starter tasks' solutions.
+    shown = [*_SYSTEM, *hostpython.folders()]
     for folder in hostpython.private_folders():
         if any(Path(folder).is_relative_to(outer) for outer in shown):
             words += ["--tmpfs", folder, "--remount-ro", folder]
-    built = hostpython.environment()
-    bind(str(built), hostpython.FOLDER)
-    for file in sorted((built / "etc").iterdir()):
-        bind(str(file), f"/etc/{file.name}")
+    environment = hostpython.environment()
+    words += _bind(str(environment), hostpython.FOLDER)
+    for file in sorted((environment / "etc").iterdir()):
+        words += _bind(str(file), f"/etc/{file.name}")
+    return words
+
+
+def _mounts(layout: Layout) -> list[str]:
+    words = []
     for source, inside in layout.config.mounts.items():
         if not os.path.exists(source):
             raise SetupError(f"There is no {source} to mount.")
-        bind(source, inside)
+        words += _bind(source, inside)
     return words
+
+
+def _bind(source: str, inside: str) -> list[str]:
+    return ["--dir", os.path.dirname(inside), "--ro-bind", source, inside]

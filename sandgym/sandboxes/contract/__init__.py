@@ -20,12 +20,23 @@ def checks(unenforced: Collection[str] = ()) -> dict[str, Callable[[Sandbox], No
 
 
 def check_sandbox(open_one: Callable[[], Sandbox], unenforced: Collection[str] = (), at_once: int = 6) -> int:
-    """Run every check, each in a sandbox of its own, and say how many there were.
+    """Run every check of the contract, each in a sandbox of its own.
 
-    Raises `AssertionError` with all that failed.
+    Args:
+        open_one: Opens a new sandbox of 512 MB and up to 256 processes.
+        unenforced: The limits that the back end lacks, of memory_mb, pids, disk and inodes. Their checks
+            are left out, since they would push against the host.
+        at_once: How many checks run at the same time. Those that push against a limit run alone.
+
+    Returns:
+        How many checks ran.
+
+    Raises:
+        AssertionError: Some checks failed. The message lists them all.
     """
+    wanted = checks(unenforced)
 
-    def attempt(name: str) -> str:
+    def failure_of(name: str) -> str:
         try:
             with closing(open_one()) as sandbox:
                 wanted[name](sandbox)
@@ -33,11 +44,10 @@ def check_sandbox(open_one: Callable[[], Sandbox], unenforced: Collection[str] =
             return f"{name}: {type(error).__name__}: {error}\n"
         return ""
 
-    wanted = checks(unenforced)
     heavy = [name for name in wanted if name.startswith("limit-")]
-    failures = "".join(
-        map_in_threads(attempt, [name for name in wanted if name not in heavy], max(at_once, 1))
-    )
-    if failures := failures + "".join(map(attempt, heavy)):
+    light = [name for name in wanted if name not in heavy]
+    failures = "".join(map_in_threads(failure_of, light, max(at_once, 1)))
+    failures += "".join(map(failure_of, heavy))
+    if failures:
         raise AssertionError(f"The sandbox breaks the contract:\n{failures}")
     return len(wanted)

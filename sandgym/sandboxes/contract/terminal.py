@@ -14,8 +14,10 @@ _SLACK = 6
 
 def cases() -> list[dict[str, Any]]:
     """Every case of the files beside this one."""
-    files = sorted(Path(__file__).parent.glob("*.jsonl"))
-    return [json.loads(line) for file in files for line in file.read_text("utf-8").splitlines()]
+    found: list[dict[str, Any]] = []
+    for file in sorted(Path(__file__).parent.glob("*.jsonl")):
+        found += map(json.loads, file.read_text("utf-8").splitlines())
+    return found
 
 
 def play(case: dict[str, Any], sandbox: Sandbox, *, timed: bool = False) -> None:
@@ -30,7 +32,8 @@ def play(case: dict[str, Any], sandbox: Sandbox, *, timed: bool = False) -> None
         result = sandbox.run(step["run"], step.get("timeout", 10) * slack)
         if timed and time.monotonic() > deadline:
             raise AssertionError(f"{step['run'][:200]!r} took over {step['expect']['max_seconds']} s")
-        if broken := [rule for rule, value in expected.items() if not _holds(result, rule, value)]:
+        broken = [rule for rule, value in expected.items() if not _holds(result, rule, value)]
+        if broken:
             raise AssertionError(f"{step['run'][:200]!r} got {broken} wrong: {str(result)[:500]}")
 
 

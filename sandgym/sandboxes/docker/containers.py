@@ -12,12 +12,13 @@ from sandgym.records import SetupError
 from sandgym.sandboxes.channel import GUEST_ARGUMENTS, Channel
 from sandgym.sandboxes.config import SandboxConfig
 from sandgym.sandboxes.docker import image, runtime
-from sandgym.sandboxes.docker.engine import ENGINE_ERRORS, Engine
+from sandgym.sandboxes.docker.engine import ENGINE_ERRORS, Engine, explain
 from sandgym.sandboxes.layout import GUEST_CAPABILITIES, Layout
 from sandgym.sandboxes.link import Link
 from sandgym.sandboxes.locks import start_slot
 
-_PIECE = struct.Struct(">BxxxI")  # The engine's own framing: stdout or stderr, and a length.
+_CHUNK_HEADER = struct.Struct(">BxxxI")  # The engine's own framing: stdout or stderr, and a length.
+_STDOUT = 1
 _LIMITS = {"memory_mb": "MemoryLimit", "pids": "PidsLimit", "cpus": "CpuCfsQuota"}
 _log = logging.getLogger("sandgym")
 
@@ -37,7 +38,7 @@ class DockerBackend:
         """See `backends.describe`."""
         found = image.ensure(self.engine, config.image)
         unenforced = list(self._lacking)
-        if Layout(config).writable_image or (found.get("Config") or {}).get("Volumes"):
+        if Layout(config).writable_image or _has_volumes(found):
             unenforced += ["disk", "inodes"]
         name = config.image or image.default_tag()
         return {
@@ -62,10 +63,11 @@ class DockerBackend:
         return channel
 
     def _start(self, config: SandboxConfig, found: dict[str, Any], volume: str | None) -> Channel:
-        layout, built = Layout(config), found.get("Config") or {}
-        reusable = layout.can_be_wiped() and not built.get("Volumes")
-        image_env = dict(entry.partition("=")[::2] for entry in built.get("Env") or ())
-        own = {"python": runtime.PYTHON, "bash": runtime.BASH} if volume else {}
+        layout = Layout(config)
+        reusable = layout.can_be_wiped() and not _has_volumes(found)
+        settings = layout.settings(_variables(found), reusable)
+        if volume:
+            settings.update(python=runtime.PYTHON, bash=runtime.BASH)
         with start_slot():
             container = self._create(layout, found["Id"], volume)
             try:
@@ -75,9 +77,9 @@ class DockerBackend:
                 self.engine.forget(container)
                 self.engine.remove(container)
                 if isinstance(error, ENGINE_ERRORS):
-                    raise SetupError(f"The container did not start: {_reason(error)}") from error
+                    raise SetupError(f"The container did not start: {explain(error)}") from error
                 raise
-            return Channel(link, layout.settings(image_env, reusable, **own), reusable)
+            return Channel(link, settings, reusable)
 
     def _create(self, layout: Layout, image_id: str, volume: str | None) -> str:
         try:
@@ -95,7 +97,7 @@ class DockerBackend:
                 host_config=self._host_config(layout, volume),
             )
         except ENGINE_ERRORS as error:
-            raise _Refused(f"The Docker engine did not make a container: {_reason(error)}") from error
+            raise _Refused(f"The Docker engine did not make a container: {explain(error)}") from error
         return str(created["Id"])
 
     def _host_config(self, layout: Layout, volume: str | None) -> Any:
@@ -132,8 +134,20 @@ class _Refused(SetupError):
     """The engine would not take the settings, so another Python cannot help."""
 
 
-def _reason(error: BaseException) -> object:
-    return getattr(error, "explanation", None) or error
+def _has_volumes(found: dict[str, Any]) -> bool:
+    """Whether an image declares a `VOLUME`, which is writable, uncapped and not wiped."""
+    image_config = found.get("Config") or {}
+    return bool(image_config.get("Volumes"))
+
+
+def _variables(found: dict[str, Any]) -> dict[str, str]:
+    """An image's `ENV`."""
+    image_config = found.get("Config") or {}
+    variables = {}
+    for entry in image_config.get("Env") or ():
+        name, _, value = entry.partition("=")
+        variables[name] = value
+    return variables
 
 
 class _ContainerLink(Link):
@@ -152,19 +166,19 @@ class _ContainerLink(Link):
             return None
         self._buffer += data
         pieces = []
-        while len(self._buffer) >= _PIECE.size:
-            stream, length = _PIECE.unpack_from(self._buffer)
-            end = _PIECE.size + length
+        while len(self._buffer) >= _CHUNK_HEADER.size:
+            stream, length = _CHUNK_HEADER.unpack_from(self._buffer)
+            end = _CHUNK_HEADER.size + length
             if len(self._buffer) < end:
                 break
-            if stream == 1:
-                pieces.append(self._buffer[_PIECE.size : end])
+            if stream == _STDOUT:
+                pieces.append(self._buffer[_CHUNK_HEADER.size : end])
             else:
-                self._stderr = (self._stderr + self._buffer[_PIECE.size : end])[-4000:]
+                self._stderr = (self._stderr + self._buffer[_CHUNK_HEADER.size : end])[-4000:]
             del self._buffer[:end]
         return b"".join(pieces)
 
-    def trouble(self) -> str | None:
+    def why_lost(self) -> str | None:
         try:
             status = self._engine.impatient.inspect_container(self._container)["State"]["Status"]
         except NotFound:
@@ -173,7 +187,7 @@ class _ContainerLink(Link):
             return None  # A busy engine is no proof that the guest is lost.
         return "its container was paused" if status == "paused" else None
 
-    def last_words(self) -> str:
+    def stderr(self) -> str:
         return self._stderr.decode(errors="replace")
 
     def died_of_memory(self) -> bool:

@@ -21,6 +21,8 @@ OWNER_LABEL = "sandgym.owner"
 #: What a call to the engine can raise. The errors of `requests` are `OSError`s.
 ENGINE_ERRORS = (DockerException, OSError)
 
+#: A container that dies within this many seconds of hitting its memory limit died of that.
+_OOM_SECONDS = 5
 _ADDRESS_VARIABLES = ("DOCKER_HOST", "DOCKER_CONTEXT", "DOCKER_CONFIG")
 _log = logging.getLogger("sandgym")
 
@@ -42,10 +44,14 @@ def connect(timeout: int) -> docker.APIClient:
         ) from error
 
 
+def explain(error: BaseException) -> str:
+    """The engine's own words for an error, without the request that the client library quotes."""
+    return str(getattr(error, "explanation", None) or error)
+
+
 def _root_cause(error: BaseException) -> BaseException:
-    while cause := error.__cause__ or error.__context__:
-        error = cause
-    return error
+    cause = error.__cause__ or error.__context__
+    return _root_cause(cause) if cause else error
 
 
 class Engine:
@@ -93,7 +99,8 @@ class Engine:
         try:
             for event in events:
                 with self._lock:
-                    if (seen := self._events.get(event["Actor"]["ID"])) is not None:
+                    seen = self._events.get(event["Actor"]["ID"])
+                    if seen is not None:
                         seen.append((event["Action"], time.monotonic()))
                         del seen[:-16]
                         self._lock.notify_all()
@@ -118,12 +125,16 @@ class Engine:
             if times("kill") or not times("die"):
                 return False
             # An earlier kill of one of the agent's programs is no reason for a death now.
-            return self._lock.wait_for(lambda: any(t > times("die")[0] - 5 for t in times("oom")), timeout=1)
+            since = times("die")[0] - _OOM_SECONDS
+            return self._lock.wait_for(lambda: self._hit_memory_limit(container, since), timeout=1)
 
     def ran_out_of_memory(self, container: str, seconds: float) -> bool:
         """Whether a container hit its memory limit within the last so many seconds."""
         with self._lock:
-            return any(at > time.monotonic() - seconds for at in self._times(container, "oom"))
+            return self._hit_memory_limit(container, since=time.monotonic() - seconds)
+
+    def _hit_memory_limit(self, container: str, since: float) -> bool:
+        return any(at > since for at in self._times(container, "oom"))
 
     def _times(self, container: str, action: str) -> list[float]:
         return [at for name, at in self._events.get(container, ()) if name == action]

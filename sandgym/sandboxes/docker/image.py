@@ -18,8 +18,8 @@ from typing import Any
 from docker.errors import NotFound
 
 from sandgym.records import SetupError, Tree
-from sandgym.sandboxes.docker.engine import ENGINE_ERRORS, Engine
-from sandgym.sandboxes.locks import only_builder
+from sandgym.sandboxes.docker.engine import ENGINE_ERRORS, Engine, explain
+from sandgym.sandboxes.locks import build_lock
 
 Progress = Callable[[str], None]
 
@@ -51,48 +51,62 @@ def inspect(engine: Engine, name: str) -> dict[str, Any] | None:
     return found
 
 
-def _say(line: str) -> None:
+def _print_progress(line: str) -> None:
     print(f"sandgym: {line}", file=sys.stderr, flush=True)
 
 
 def ensure(
-    engine: Engine, name: str | None, progress: Progress = _say, *, again: bool = False
+    engine: Engine, name: str | None, progress: Progress = _print_progress, *, again: bool = False
 ) -> dict[str, Any]:
     """Inspect an image, after pulling it, or building the default one, if it is missing."""
     tag = name or default_tag()
-    if not again and (found := inspect(engine, tag)):
+    found = None if again else inspect(engine, tag)
+    if found:
         return found
-    with only_builder(f"image-{hashlib.sha256(tag.encode()).hexdigest()[:12]}"):
-        if again or not inspect(engine, tag):
-            (_build if tag == default_tag() else _pull)(engine, tag, progress)
-    if not (found := inspect(engine, tag)):
+    with build_lock(f"image-{hashlib.sha256(tag.encode()).hexdigest()[:12]}"):
+        if again or not inspect(engine, tag):  # Another process may have made it meanwhile.
+            if tag == default_tag():
+                _build(engine, tag, progress)
+            else:
+                _pull(engine, tag, progress)
+    found = inspect(engine, tag)
+    if not found:
         raise SetupError(f"The image {tag} was gone as soon as it was made. Try again.")
     return found
 
 
-def build_context(engine: Engine, files: Tree, progress: Progress = _say) -> str:
+def build_context(engine: Engine, files: Tree, progress: Progress = _print_progress) -> str:
     """The tag of the image that a task's own Dockerfile gives. It is built if the engine lacks it."""
-    context = io.BytesIO()
-    with tarfile.open(fileobj=context, mode="w") as archive:
-        for path, file in sorted(files.items()):
-            entry = tarfile.TarInfo(path)
-            entry.size, entry.mode = len(file.data), 0o755 if file.mode == "executable" else 0o644
-            archive.addfile(entry, io.BytesIO(file.data))
-    name = hashlib.sha256(context.getvalue()).hexdigest()[:16]
+    context = _as_tar(files)
+    name = hashlib.sha256(context).hexdigest()[:16]
     tag = f"sandgym-task:{name}"
-    with only_builder(f"image-{name}"):
+    with build_lock(f"image-{name}"):
         if not inspect(engine, tag):
             progress(f"Building the task's image {tag}.")
-            context.seek(0)
-            build = functools.partial(engine.api.build, fileobj=context, custom_context=True, tag=tag)
-            if problem := _follow(lambda: build(forcerm=True, rm=True, decode=True), progress):
+            build = functools.partial(
+                engine.api.build, fileobj=io.BytesIO(context), custom_context=True, tag=tag
+            )
+            problem = _follow(lambda: build(forcerm=True, rm=True, decode=True), progress)
+            if problem:
                 raise SetupError(f"The task's Dockerfile did not build: {problem}")
     return tag
 
 
+def _as_tar(files: Tree) -> bytes:
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w") as archive:
+        for path, file in sorted(files.items()):
+            entry = tarfile.TarInfo(path)
+            entry.size = len(file.data)
+            entry.mode = 0o755 if file.mode == "executable" else 0o644
+            archive.addfile(entry, io.BytesIO(file.data))
+    return buffer.getvalue()
+
+
 def _pull(engine: Engine, tag: str, progress: Progress) -> None:
     progress(f"Pulling the image {tag}.")
-    if problem := _follow(lambda: engine.api.pull(tag, stream=True, decode=True), progress):
+    problem = _follow(lambda: engine.api.pull(tag, stream=True, decode=True), progress)
+    if problem:
         raise SetupError(
             f"The engine has no image {tag!r} and cannot pull it: {problem}. Build or load it first."
         )
@@ -102,7 +116,8 @@ def _build(engine: Engine, tag: str, progress: Progress) -> None:
     progress(f"Building the sandbox image {tag}. This happens once, and takes about a minute.")
     started = time.monotonic()
     build = functools.partial(engine.api.build, str(recipe()), tag=tag, forcerm=True, rm=True, decode=True)
-    if problem := _follow(build, progress):
+    problem = _follow(build, progress)
+    if problem:
         progress(f"The Dockerfile did not build ({problem}). Bootstrapping from Debian's packages.")
         _bootstrap(engine, tag, progress, problem)
     progress(f"Built {tag} in {time.monotonic() - started:.0f} s.")
@@ -118,7 +133,7 @@ def _follow(start: Callable[[], Iterable[dict[str, Any]]], progress: Progress) -
             if line.startswith(("Step ", "Fetched ", "Pull complete")):
                 progress(line[:100])
     except ENGINE_ERRORS as error:
-        return str(getattr(error, "explanation", None) or error)
+        return explain(error)
     return None
 
 
@@ -128,19 +143,10 @@ def _bootstrap(engine: Engine, tag: str, progress: Progress, why: str) -> None:
             f"The sandbox image cannot be built from its Dockerfile ({why}), and the tool that builds it "
             "without a registry is missing. Run: sudo apt-get install -y mmdebstrap debian-archive-keyring"
         )
-    packages = ",".join((recipe() / "packages.txt").read_text().split())
-    command = ["mmdebstrap", "--variant=apt", f"--include={packages}"]
-    command += [
-        f"--dpkgopt=path-exclude=/usr/share/{folder}/*" for folder in ("doc", "info", "locale", "man")
-    ]
-    command += ["--dpkgopt=force-unsafe-io"]
-    command += [
-        f'--customize-hook=echo {shlex.quote((recipe() / "configure.sh").read_text())} | chroot "$1" sh'
-    ]
     with tempfile.TemporaryFile() as archive:
-        last: collections.deque[str] = collections.deque(maxlen=8)
+        last_lines: collections.deque[str] = collections.deque(maxlen=8)
         with subprocess.Popen(
-            [*command, _DEBIAN_RELEASE, "-"],
+            _bootstrap_command(),
             stdin=subprocess.DEVNULL,
             stdout=archive,
             stderr=subprocess.PIPE,
@@ -148,15 +154,27 @@ def _bootstrap(engine: Engine, tag: str, progress: Progress, why: str) -> None:
             errors="replace",
         ) as process:
             for line in process.stderr or ():
-                last.append(line)
+                last_lines.append(line)
                 if line.startswith("I: ") and line.endswith("...\n"):
                     progress(line[3:].strip())
         if process.returncode:
             raise SetupError(
                 f"The sandbox image could not be built from its Dockerfile ({why}), nor by mmdebstrap:\n"
-                f"{''.join(last)}Check that this machine reaches a Docker registry or Debian's packages."
+                f"{''.join(last_lines)}"
+                "Check that this machine reaches a Docker registry or Debian's packages."
             )
         archive.seek(0)
         progress("importing the image...")
         repository, _, version = tag.partition(":")
         engine.api.import_image_from_data(archive, repository=repository, tag=version)
+
+
+def _bootstrap_command() -> list[str]:
+    """The command that writes the default image's files to stdout, as a tar archive."""
+    packages = ",".join((recipe() / "packages.txt").read_text().split())
+    configure = shlex.quote((recipe() / "configure.sh").read_text())
+    command = ["mmdebstrap", "--variant=apt", f"--include={packages}"]
+    for folder in ("doc", "info", "locale", "man"):
+        command.append(f"--dpkgopt=path-exclude=/usr/share/{folder}/*")
+    command += ["--dpkgopt=force-unsafe-io", f'--customize-hook=echo {configure} | chroot "$1" sh']
+    return [*command, _DEBIAN_RELEASE, "-"]

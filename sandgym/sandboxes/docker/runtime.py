@@ -7,7 +7,7 @@ from docker.types import Mount
 from sandgym.records import SetupError
 from sandgym.sandboxes.docker import image
 from sandgym.sandboxes.docker.engine import ENGINE_ERRORS, Engine
-from sandgym.sandboxes.locks import only_builder
+from sandgym.sandboxes.locks import build_lock
 
 FOLDER = "/.sandgym"
 _LOADER = [f"{FOLDER}/lib/loader", "--library-path", f"{FOLDER}/lib"]
@@ -34,7 +34,7 @@ def ensure(engine: Engine) -> str:
     source = image.ensure(engine, None)["Id"]
     name = f"sandgym-runtime-{hashlib.sha256((image.default_tag() + _FILL).encode()).hexdigest()[:12]}"
     api = engine.api
-    with only_builder(name):
+    with build_lock(name):
         try:
             container = api.create_container(
                 source,

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from .frames import Frame
 
 _PIPE_SIZE = 65536
+_LARGEST_PIPE = 1 << 20
 #: How long the end of the output is awaited after the end of the command, as for `cmd > >(sort)`.
 _GRACE = 0.02
 
@@ -59,7 +60,7 @@ class Capture:
 
     def finish(self, exit_code: int, timed_out: bool) -> Frame:
         """The reply to the host. What background jobs write from now on is read and thrown away."""
-        for _ in range(17):  # The largest pipe, and its end.
+        for _ in range(_LARGEST_PIPE // _PIPE_SIZE + 1):  # One more read finds the end.
             if self.closed or not self._read():
                 break
         self._loop.until(lambda: self.closed, time.monotonic() + _GRACE)
@@ -78,4 +79,5 @@ class Capture:
         room = self._limit - len(note.format(self._total))
         if room < 2:
             return head[: self._limit]
-        return head[: room - room // 2] + note.format(self._total - room) + tail[-(room // 2) :]
+        tail_length = room // 2
+        return head[: room - tail_length] + note.format(self._total - room) + tail[-tail_length:]

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable
 
 _MAX_REQUEST = 4 << 20
+_MOST_CALLS = 256
 
 _CLIENT = """\
 import _signal, _socket, posix, sys
@@ -37,8 +38,8 @@ class HostCommands:
     def __init__(self, loop: Loop, folder: str, python: list[str], bash: list[str]) -> None:
         self.bin = f"{folder}/bin"
         self._loop, self._python, self._address = loop, python, f"{folder}/socket"
-        # Without this line a script still runs, from a shell.
-        self._first_line = "" if bash[1:] else f"#!{bash[0]} -p\n"
+        # A bash that starts through a loader cannot be named in a shebang. A shell runs the script anyway.
+        self._shebang = "" if len(bash) > 1 else f"#!{bash[0]} -p\n"
         self._listener: socket.socket | None = None
         self._calls: dict[socket.socket, bytes] = {}
         self._complete: list[socket.socket] = []
@@ -55,13 +56,15 @@ class HostCommands:
         for name in names:
             client = shlex.join([*self._python, "-c", _CLIENT, self._address, name])
             with open(f"{self.bin}/{name}", "w") as script:
-                script.write(f'{self._first_line}exec {client} "$@"\n')
+                script.write(f'{self._shebang}exec {client} "$@"\n')
                 os.fchmod(script.fileno(), 0o755)
 
     def withdraw(self) -> None:
         """Close every socket. The scripts go with their folder."""
-        for link in [*self._calls, *filter(None, [self._listener])]:
+        for link in list(self._calls):
             self._close(link)
+        if self._listener:
+            self._close(self._listener)
         self._listener, self._complete = None, []
 
     def serve_until(self, done: Callable[[], bool], timeout: float, answered: bool) -> bool:
@@ -85,7 +88,7 @@ class HostCommands:
             link.setblocking(False)
             self._calls[link] = b""
             self._loop.watch(link.fileno(), lambda: self._read(link))
-            if len(self._calls) > 256:
+            if len(self._calls) > _MOST_CALLS:
                 self._close(link)
 
     def _read(self, link: socket.socket) -> None:

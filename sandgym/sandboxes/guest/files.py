@@ -24,17 +24,18 @@ class Files:
 
     def resolve(self, path: str, confined: bool) -> str:
         """The absolute path. A confined one must lie in the workspace once every symlink is followed."""
-        root = self._agent.workdir
-        whole = os.path.join(root, path)
-        if confined:
-            try:
-                real, root = os.path.realpath(whole), os.path.realpath(root)
-            except RecursionError:
-                raise OSError(errno.ELOOP, os.strerror(errno.ELOOP)) from None
-            if real != root and not real.startswith(root + "/"):
-                raise OSError(errno.EACCES, "Outside the workspace")
-            return real + "/" * path.endswith("/")
-        return whole
+        absolute = os.path.join(self._agent.workdir, path)
+        if not confined:
+            return absolute
+        try:
+            real, root = os.path.realpath(absolute), os.path.realpath(self._agent.workdir)
+        except RecursionError:
+            raise OSError(errno.ELOOP, os.strerror(errno.ELOOP)) from None
+        if real != root and not real.startswith(root + "/"):
+            raise OSError(errno.EACCES, "Outside the workspace")
+        if path.endswith("/"):
+            return real + "/"
+        return real
 
     def read(self, path: str, confined: bool) -> bytes:
         """A file's content, read as the agent."""
@@ -68,7 +69,10 @@ class Files:
                 self.resolve(path, True)
                 raise OSError(errno.EISDIR, os.strerror(errno.EISDIR))
             path = os.path.join(self.resolve(folder, True), name)
-            (os.rmdir if stat.S_ISDIR(os.lstat(path).st_mode) else os.unlink)(path)
+            if stat.S_ISDIR(os.lstat(path).st_mode):
+                os.rmdir(path)
+            else:
+                os.unlink(path)
 
     def apply(self, entries: list[tuple[str, str | None, int]], body: bytes, fresh: bool) -> None:
         """Lay down or delete files, given as (path, mode, size), whatever is in the way."""
@@ -93,20 +97,20 @@ class Files:
     def _lay(
         self, path: str, mode: str, data: memoryview, folders: dict[str, bool], times: tuple[int, int]
     ) -> None:
-        whole, owner = os.path.join(self._agent.workdir, path), (self._agent.uid, self._agent.gid)
-        if not self._make_way(os.path.dirname(whole), folders, owner):
-            if os.path.isdir(whole):
+        absolute, owner = os.path.join(self._agent.workdir, path), (self._agent.uid, self._agent.gid)
+        in_new_folder = self._make_way(os.path.dirname(absolute), folders, owner)
+        if not in_new_folder:
+            if os.path.isdir(absolute):
                 folders.clear()
-            remove(whole)
-            drop_bytecode(whole)
+            remove(absolute)
+            drop_bytecode(absolute)
         if mode == "symlink":
-            os.symlink(bytes(data), whole)
-            os.lchown(whole, *owner)
-            os.utime(whole, ns=times, follow_symlinks=False)
+            os.symlink(bytes(data), absolute)
+            os.lchown(absolute, *owner)
+            os.utime(absolute, ns=times, follow_symlinks=False)
             return
-        descriptor = os.open(
-            whole, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o755 if mode == "executable" else 0o644
-        )
+        permissions = 0o755 if mode == "executable" else 0o644
+        descriptor = os.open(absolute, os.O_WRONLY | os.O_CREAT | os.O_EXCL, permissions)
         try:
             write_all(descriptor, data)
             os.fchown(descriptor, *owner)
@@ -133,15 +137,13 @@ class Files:
 
     def _discard(self, path: str) -> None:
         root = self._agent.workdir
-        whole = os.path.join(root, path)
-        folder = os.path.dirname(whole)
-        if (
-            not path.startswith("/")
-            and os.path.realpath(folder) != os.path.realpath(root) + folder[len(root) :]
-        ):
+        absolute = os.path.join(root, path)
+        folder = os.path.dirname(absolute)
+        in_workspace = not path.startswith("/")
+        if in_workspace and os.path.realpath(folder) != os.path.realpath(root) + folder[len(root) :]:
             return  # A symlink stands where its folder was, so the file is gone already.
-        remove(whole)
-        drop_bytecode(whole)
+        remove(absolute)
+        drop_bytecode(absolute)
         with contextlib.suppress(OSError):
             while folder.startswith(root + "/"):  # An empty folder would still import, as a package.
                 os.rmdir(folder)
@@ -207,10 +209,12 @@ def _is_real_folder(path: str) -> bool:
 
 def drop_bytecode(path: str) -> None:
     """Python trusts bytecode whose source has the same size and second, as ours with its fixed time has."""
-    if path.endswith(".py"):
-        folder, name = os.path.split(path)
-        with contextlib.suppress(OSError):
-            if _is_real_folder(f"{folder}/__pycache__"):
-                for cached in os.listdir(f"{folder}/__pycache__"):
-                    if cached.startswith(name[:-2]):
-                        os.unlink(f"{folder}/__pycache__/{cached}")
+    if not path.endswith(".py"):
+        return
+    folder, name = os.path.split(path)
+    pycache, prefix = f"{folder}/__pycache__", name.removesuffix("py")
+    with contextlib.suppress(OSError):
+        if _is_real_folder(pycache):
+            for cached in os.listdir(pycache):
+                if cached.startswith(prefix):
+                    os.unlink(f"{pycache}/{cached}")

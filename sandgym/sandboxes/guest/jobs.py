@@ -10,7 +10,7 @@ import socket
 import time
 
 from .capture import Capture
-from .processes import TIMED_OUT, Agent, memory_file, output_pipe, send
+from .processes import TIMED_OUT, Agent, memory_file, output_pipe, send_signal
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -64,9 +64,9 @@ class Jobs:
 
     def execute(self, command: bytes, timeout: float, limit: int) -> Frame:
         """Run a command in a new bash."""
-        bash = self._agent.bash
-        line = [*(bash if bash[1:] else ["bash"]), "-c", _RUN_COMMAND, "bash"]
-        return self.call(lambda: os.execve(bash[0], line, self._agent.env), timeout, limit, text=command)
+        bash = self._agent.bash[0]
+        line = [*self._agent.bash_command(), "-c", _RUN_COMMAND, "bash"]
+        return self.call(lambda: os.execve(bash, line, self._agent.env), timeout, limit, text=command)
 
     def python(self, source: bytes, stdin: bytes, preload: list[str], timeout: float, limit: int) -> Frame:
         """Run a script in the image's Python."""
@@ -119,7 +119,8 @@ class Jobs:
         if not self._loop.until(lambda: exit_code() is not None, time.monotonic() + 1):
             self.stop_server()  # It was slow to fork, so its child had no mark yet; or it is stopped.
             self._agent.end_command(mark)
-        reply = capture.finish(exit_code() or 0 if ended else TIMED_OUT, not ended)
+        status = exit_code() if ended else TIMED_OUT
+        reply = capture.finish(status or 0, timed_out=not ended)
         capture.close()
         return reply
 
@@ -139,7 +140,7 @@ class ForkServer:
         """Start the server if need be. False where a fork could behave unlike a new interpreter."""
         if self._broken or os.path.lexists(self._agent.env["HOME"] + "/.local/lib"):
             return False
-        self._loop.turn(0)
+        self._loop.poll(0)
         if self._link and set(self._loaded).issuperset(preload):
             return True
         self.stop()
@@ -159,7 +160,14 @@ class ForkServer:
         self._message = None
         if self._link:
             socket.send_fds(self._link, [json.dumps(job).encode()], descriptors)
-        return lambda: None if self._message is None else int(self._message or 128 + signal.SIGKILL)
+        return self._exit_code
+
+    def _exit_code(self) -> int | None:
+        if self._message is None:
+            return None
+        if not self._message:  # The server has ended without a word.
+            return 128 + signal.SIGKILL
+        return int(self._message)
 
     def stop(self) -> None:
         """End the server."""
@@ -168,26 +176,26 @@ class ForkServer:
             self._link.close()
             self._link, self._message = None, self._message or b""
             if self._loop.children[self._pid] is None:
-                send(self._pid, signal.SIGKILL)
+                send_signal(self._pid, signal.SIGKILL)
             self._loop.until(lambda: self._loop.children[self._pid] is not None, time.monotonic() + 5)
             del self._loop.children[self._pid]
-            self._agent.spared.discard(self._pid)
+            self._agent.guest_pids.discard(self._pid)
 
     def _start(self, python: str, preload: list[str]) -> None:
         ours, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         # Of the same kinds as a job's, since Python's own streams remember whether they can seek.
-        stdin, (unread, output) = memory_file(), os.pipe()
+        stdin = memory_file()
+        unread, output = os.pipe()
+        line = [python, "-c", self._source, ":".join(self._agent.places), *preload]
 
         def main() -> int:
             os.chdir("/")
-            os.execve(
-                python, [python, "-c", self._source, ":".join(self._agent.places), *preload], self._agent.env
-            )
+            os.execve(python, line, self._agent.env)
 
         self._pid = self._agent.spawn(main, {0: stdin, 1: output, 2: output, 3: theirs.fileno()}, None)
         for descriptor in (stdin, unread, output, theirs.detach()):
             os.close(descriptor)
-        self._agent.spared.add(self._pid)
+        self._agent.guest_pids.add(self._pid)
         self._link, self._loaded, self._message = ours, preload, None
         self._loop.watch(ours.fileno(), self._read)
 
@@ -202,8 +210,10 @@ class ForkServer:
 
 
 def which(names: tuple[str, ...], path: str) -> str | None:
-    """The first program on `path` that has one of these names."""
-    candidates = (
-        f"{folder}/{name}" for folder in path.split(":") if folder.startswith("/") for name in names
-    )
-    return next((file for file in candidates if os.access(file, os.X_OK) and os.path.isfile(file)), None)
+    """The first program on `path` that has one of these names. Relative folders are skipped."""
+    for folder in path.split(":"):
+        for name in names:
+            file = f"{folder}/{name}"
+            if folder.startswith("/") and os.access(file, os.X_OK) and os.path.isfile(file):
+                return file
+    return None

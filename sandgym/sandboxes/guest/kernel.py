@@ -16,6 +16,8 @@ _SET_SECCOMP, _NO_NEW_PRIVILEGES, _FILTER_MODE = 22, 38, 2
 _CALLS = {"x86_64": (248, 249, 250, 302), "aarch64": (217, 218, 219, 261)}
 _MEMFD_CREATE = {"x86_64": 319, "aarch64": 279}
 _CLOSE_ON_EXEC = 1
+#: Positions in the array of `capget`, which has three sets for the low 32 bits, then three for the high.
+_EFFECTIVE, _PERMITTED, _INHERITABLE, _INHERITABLE_HIGH = 0, 1, 2, 5
 
 
 class Kernel:
@@ -33,7 +35,8 @@ class Kernel:
     def seal(self, name: bytes) -> None:
         """Hide this process's memory and descriptors from its own user, and pass no capability on."""
         self._rename(name)
-        self._capabilities[2] = self._capabilities[5] = 0  # The inheritable set, and with it the ambient.
+        # Clearing the inheritable set also clears the ambient one.
+        self._capabilities[_INHERITABLE] = self._capabilities[_INHERITABLE_HIGH] = 0
         self.use_capabilities(True)
         if self._prctl(_SET_DUMPABLE, 0):
             raise OSError(ctypes.get_errno(), "prctl failed")
@@ -44,7 +47,7 @@ class Kernel:
 
     def use_capabilities(self, used: bool) -> None:
         """Take up or lay aside the capabilities that let the guest ignore a file's permissions."""
-        self._capabilities[0] = self._capabilities[1] if used else 0
+        self._capabilities[_EFFECTIVE] = self._capabilities[_PERMITTED] if used else 0
         self._libc.capset(self._header, self._capabilities)
 
     def filter_calls(self) -> None:
@@ -77,7 +80,8 @@ class Kernel:
         text = ctypes.create_string_buffer(name)
         self._prctl(_SET_NAME, ctypes.addressof(text))
         with contextlib.suppress(OSError, ValueError):
-            start, end = map(int, read("/proc/self/stat").rpartition(b")")[2].split()[45:47])
+            fields = read("/proc/self/stat").rpartition(b")")[2].split()
+            start, end = map(int, fields[45:47])  # Where the command line lies in memory.
             if end - start > len(name):
                 ctypes.memmove(start, name.ljust(end - start, b"\0"), end - start)
 

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
     from .frames import Frame, Header
 
-_SECONDS_BETWEEN_BEATS = 1.0
+_HEARTBEAT_SECONDS = 1.0
 
 
 class Loop:
@@ -28,11 +28,11 @@ class Loop:
         self._poller = select.poll()
         self._handlers: dict[int, Callable[[], object]] = {}
         self._frames = FrameReader()
-        self._beating = False
+        self._busy = False
         self.watch(0, self._read_stream)
         self._woken, wake = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         signal.signal(signal.SIGCHLD, lambda *_: None)
-        signal.signal(signal.SIGALRM, self._beat)
+        signal.signal(signal.SIGALRM, self._heartbeat)
         signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
         self.watch(self._woken, self.reap)
 
@@ -57,10 +57,10 @@ class Loop:
             left = deadline - time.monotonic()
             if left <= 0:
                 return False
-            self.turn(min(left, every))
+            self.poll(min(left, every))
         return True
 
-    def turn(self, seconds: float | None) -> None:
+    def poll(self, seconds: float | None) -> None:
         """Wait for events once."""
         for descriptor, _ in self._poller.poll(None if seconds is None else seconds * 1000):
             handler = self._handlers.get(descriptor)
@@ -68,31 +68,31 @@ class Loop:
                 handler()
 
     def receive(self) -> Frame:
-        """The host's next frame. From then until the next call, the host is sent a beat each second."""
+        """The host's next frame. From then until the next call, the host is sent a heartbeat each second."""
         signal.setitimer(signal.ITIMER_REAL, 0)
-        self._beating = False
+        self._busy = False
         while True:
             frame = self._frames.take()
             if frame:
-                self._beating = True
-                signal.setitimer(signal.ITIMER_REAL, _SECONDS_BETWEEN_BEATS, _SECONDS_BETWEEN_BEATS)
+                self._busy = True
+                signal.setitimer(signal.ITIMER_REAL, _HEARTBEAT_SECONDS, _HEARTBEAT_SECONDS)
                 return frame
-            self.turn(None)
+            self.poll(None)
 
     def send(self, header: Header, body: bytes = b"") -> None:
         """Send the host a frame."""
-        beating, self._beating = self._beating, False  # A beat must not land inside another frame.
+        busy, self._busy = self._busy, False  # A heartbeat must not land inside another frame.
         data = memoryview(encode(header, body))
         try:
             while data:
                 data = data[os.write(1, data) :]
         except OSError:
             os._exit(0)
-        self._beating = beating
+        self._busy = busy
 
-    def _beat(self, *_: object) -> None:
-        if self._beating:
-            self.send({"beat": True})
+    def _heartbeat(self, *_: object) -> None:
+        if self._busy:
+            self.send({"heartbeat": True})
 
     def reap(self) -> None:
         """Collect every child that has ended."""

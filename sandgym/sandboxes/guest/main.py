@@ -19,7 +19,7 @@ from .loop import Loop
 from .processes import Agent
 from .shell import Shell
 from .transfer import Importer, export
-from .tree import COARSE_CLOCK, Tree
+from .tree import COARSE_CLOCK, ChangeTracker
 from .wipe import Wiper
 
 TYPE_CHECKING = False
@@ -43,7 +43,7 @@ class Guest:
         self._shell = Shell(agent, self._commands, settings["folder"])
         self._jobs = Jobs(agent, sources["forkserver"] if settings["warm_python"] else None, self._shell.used)
         self._files = Files(agent)
-        self._tree = Tree(agent, agent.workdir in settings["places"])
+        self._tracker = ChangeTracker(agent, agent.workdir in settings["places"])
         self._wiper = Wiper(agent, [*settings["places"], settings["folder"], "/dev/mqueue"])
         self._importer = Importer()
 
@@ -89,28 +89,30 @@ class Guest:
         self._files.apply(entries, body, fresh)
         return _DONE
 
-    def do_mark(self, body: bytes, caches: Rules, to_keep: bool) -> Frame:
-        self._tree.mark(Caches(caches), to_keep)
+    def do_stamp(self, body: bytes, caches: Rules, to_keep: bool) -> Frame:
+        self._tracker.stamp(Caches(caches), to_keep)
         return _DONE
 
     def do_paths(self, body: bytes, caches: Rules) -> Frame:
-        return {"paths": self._tree.paths(Caches(caches))}, b""
+        return {"paths": self._tracker.paths(Caches(caches))}, b""
 
-    def do_suspects(self, body: bytes, also: list[str], most: int) -> Frame:
-        return self._tree.suspects(also, most), b""
+    def do_candidates(self, body: bytes, also: list[str], most: int) -> Frame:
+        return self._tracker.candidates(also, most), b""
 
     def do_describe(self, body: bytes, paths: list[str]) -> Frame:
-        return {"files": self._tree.describe(paths)}, b""
+        return {"files": self._tracker.describe(paths)}, b""
 
     def do_fetch(self, body: bytes, paths: list[str]) -> Frame:
-        return self._tree.fetch(paths)
+        return self._tracker.fetch(paths)
 
     def do_restore(self, body: bytes, unwanted: list[str]) -> Frame:
-        return {"paths": self._tree.restore(unwanted)}, b""
+        return {"paths": self._tracker.restore(unwanted)}, b""
 
     def do_export(self, body: bytes) -> Frame:
         """Send frames of files, each once the host has asked for it, and lastly the shell's state."""
-        roots = [*self._settings["places"], *["/"] * self._settings["writable_image"]]
+        roots = list(self._settings["places"])
+        if self._settings["writable_image"]:
+            roots.append("/")
         with self._agent.frozen():
             for frame in export(roots, self._started):
                 self._loop.send(*frame)
@@ -132,7 +134,7 @@ class Guest:
         self._shell.forget()
         self._commands.withdraw()
         if not keep_workspace:
-            self._tree.forget()
+            self._tracker.forget()
         left = self._wiper.wipe(self._agent.workdir if keep_workspace else None)
         if used_shell and not left:
             self._shell.start()  # It is likely to be wanted again, and can start while the files are laid.
@@ -151,7 +153,9 @@ def main(sources: dict[str, str]) -> None:
     loop = Loop()
     loop.send({"ready": True})
     settings = loop.receive()[0]
-    _settle(settings)
+    _set_inherited_limits(settings)
+    _prepare_folders(settings)
+    _find_bash(settings)
     if settings["filter_calls"]:
         kernel.filter_calls()
     guest = Guest(loop, kernel, settings, sources)
@@ -160,25 +164,25 @@ def main(sources: dict[str, str]) -> None:
     loop.send(*_DONE)
     while True:
         request, body = loop.receive()
-        try:
-            reply = getattr(guest, "do_" + request.pop("do"))(body, **request)
-        except OSError as error:
-            reply = (
-                {
-                    "errno": error.errno or 0,
-                    "error": error.strerror or str(error),
-                    "path": str(error.filename),
-                },
-                b"",
-            )
-        except Exception as error:
-            reply = {"fault": repr(error)}, b""
-        loop.send(*reply)
-        del request, body, reply
+        loop.send(*_answer(guest, request, body))
+        del request, body  # They count against the memory limit, also while the guest is idle.
 
 
-def _settle(settings: Header) -> None:
-    """Set what every process inherits, and fill in what only the inside knows."""
+def _answer(guest: Guest, request: Header, body: bytes) -> Frame:
+    """The reply to a request. An `OSError` is part of the answer; any other error is the guest's fault."""
+    try:
+        handler = getattr(guest, "do_" + request.pop("do"))
+        reply: Frame = handler(body, **request)
+    except OSError as error:
+        message = error.strerror or str(error)
+        return {"errno": error.errno or 0, "error": message, "path": str(error.filename)}, b""
+    except Exception as error:
+        return {"fault": repr(error)}, b""
+    return reply
+
+
+def _set_inherited_limits(settings: Header) -> None:
+    """Set the umask, groups and limits that every process inherits."""
     os.umask(0o022)
     with contextlib.suppress(OSError):
         os.setgroups([])
@@ -187,20 +191,30 @@ def _settle(settings: Header) -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     if settings["most_processes"]:
         resource.setrlimit(resource.RLIMIT_NPROC, (settings["most_processes"],) * 2)
+
+
+def _prepare_folders(settings: Header) -> None:
+    """Give the agent its folders. If the image holds the workspace, its owner goes into `settings`."""
     workdir = settings["workdir"]
     if workdir in settings["places"] or not os.path.isdir(workdir):
         os.makedirs(workdir, exist_ok=True)
         os.chown(workdir, settings["uid"], settings["gid"])
         os.chmod(workdir, 0o755)
     elif settings["uid"]:
-        settings["uid"], settings["gid"] = os.stat(workdir)[4:6]  # Changing its owner would copy every file.
+        info = os.stat(workdir)
+        settings.update(uid=info.st_uid, gid=info.st_gid)  # Changing its owner would copy every file.
     settings["env"].setdefault("USER", "agent" if settings["uid"] else "root")
     if not os.path.lexists("/tmp"):
         os.mkdir("/tmp")
         os.chmod("/tmp", 0o1777)
     if settings["env"]["HOME"] in settings["places"]:
         os.chown(settings["env"]["HOME"], settings["uid"], settings["gid"])
+
+
+def _find_bash(settings: Header) -> None:
+    """Put the image's bash into `settings`. The one that the host offers is for images that have none."""
     bash = which(("bash",), settings["env"]["PATH"] + ":/bin:/usr/bin")
-    settings["bash"] = [bash] if bash else settings["bash"]
-    if not settings["bash"]:
+    if bash:
+        settings["bash"] = [bash]
+    elif not settings["bash"]:
         sys.exit("The image has no bash.")

@@ -26,6 +26,8 @@ MARK_LIMIT = 10  # RLIMIT_LOCKS
 TIMED_OUT = 124
 _FIRST_MARK = 1_000_000
 _SPARE_DESCRIPTORS = 64
+#: With more than this, as in a fork bomb, processes are stopped before they are searched.
+_MANY_PROCESSES = 32
 
 
 class Agent:
@@ -40,7 +42,7 @@ class Agent:
         self.places: list[str] = settings["places"]
         self.bash: list[str] = settings["bash"]
         #: Processes that belong to the guest.
-        self.spared: set[int] = set()
+        self.guest_pids: set[int] = set()
         self._kernel = kernel
         self._other_user = self.uid != os.getuid()
         self._mark = _FIRST_MARK
@@ -58,6 +60,10 @@ class Agent:
             os.setegid(0)
         elif self.uid:
             self._kernel.use_capabilities(True)
+
+    def bash_command(self) -> list[str]:
+        """The first arguments of a bash. The image's own is called `bash`; ours starts through a loader."""
+        return self.bash if len(self.bash) > 1 else ["bash"]
 
     def new_mark(self) -> int:
         """The number of the next command."""
@@ -113,16 +119,16 @@ class Agent:
     def pids(self) -> list[int]:
         """The agent's processes."""
         found = (int(name) for name in os.listdir("/proc") if name.isdigit())
-        return [pid for pid in found if pid != 1 and pid not in self.spared]
+        return [pid for pid in found if pid != 1 and pid not in self.guest_pids]
 
     @contextlib.contextmanager
     def frozen(self) -> Iterator[None]:
         """Stop every process meanwhile, so that none can fork, write or take the processor."""
-        send(-1, signal.SIGSTOP)
+        send_signal(-1, signal.SIGSTOP)
         try:
             yield
         finally:
-            send(-1, signal.SIGCONT)
+            send_signal(-1, signal.SIGCONT)
 
     def end_command(self, mark: int) -> None:
         """End all that one command started, and nothing else."""
@@ -130,7 +136,7 @@ class Agent:
         def survivors() -> list[int]:
             return [pid for pid in self.pids() if _mark_of(pid) == mark and not _is_zombie(pid)]
 
-        if len(self.pids()) > 32 or survivors():
+        if len(self.pids()) > _MANY_PROCESSES or survivors():
             with self.frozen():
                 self._kill(survivors)
 
@@ -146,13 +152,13 @@ class Agent:
             self.loop.reap()
             pids = find()
             for pid in pids:
-                send(pid, signal.SIGKILL)
+                send_signal(pid, signal.SIGKILL)
             return not pids
 
         return self.loop.until(none_left, time.monotonic() + 10, every=0.005)
 
 
-def send(pid: int, number: int) -> None:
+def send_signal(pid: int, number: int) -> None:
     """Signal a process that may be gone."""
     with contextlib.suppress(OSError):
         os.kill(pid, number)
@@ -174,6 +180,7 @@ def output_pipe() -> tuple[int, int]:
 
 
 def _arrange(descriptors: dict[int, int]) -> None:
+    """Move each descriptor to its number, by way of a spare one so that none is lost, and close the rest."""
     copies = {to: fcntl.fcntl(ours, fcntl.F_DUPFD, _SPARE_DESCRIPTORS) for to, ours in descriptors.items()}
     for to, copy in copies.items():
         os.dup2(copy, to)
@@ -190,4 +197,7 @@ def _mark_of(pid: int) -> int | None:
 
 def _is_zombie(pid: int) -> bool:
     fields = read(f"/proc/{pid}/stat").rpartition(b")")[2].split()
-    return not fields or (fields[0] == b"Z" and fields[17] == b"1")  # A dead main thread may leave others.
+    if not fields:
+        return True
+    state, threads = fields[0], fields[17]
+    return state == b"Z" and threads == b"1"  # A dead main thread may leave others.

@@ -24,7 +24,7 @@ def empty(path: str) -> None:
     """Remove all that a folder holds, with one descriptor and no recursion."""
     here = os.open(path, _FOLDER)
     try:
-        pending = [_unlink_files(here)]
+        pending = [_unlink_files(here)]  # The subfolders that are left at each level, down to `here`.
         while pending[-1] or len(pending) > 1:
             descending = bool(pending[-1])
             there = os.open(pending[-1][-1] if descending else "..", _FOLDER, dir_fd=here)
@@ -39,7 +39,7 @@ def empty(path: str) -> None:
         os.close(here)
 
 
-def renew_folder(path: str) -> None:
+def repair_folder(path: str) -> None:
     """Make a folder of the guest's usable again, after an agent of the same user changed it."""
     os.chmod(path, 0o755)
     remove(f"{path}/output")
@@ -60,6 +60,7 @@ def drop_attributes(path: str) -> None:
 
 
 def _unlink_files(folder: int) -> list[str]:
+    """Remove all but the subfolders, and name those."""
     folders = []
     for name in os.listdir(folder):
         try:

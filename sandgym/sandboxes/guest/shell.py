@@ -15,8 +15,8 @@ import time
 
 from .capture import Capture
 from .commands import HostCommands
-from .processes import TIMED_OUT, Agent, memory_file, send
-from .removal import renew_folder
+from .processes import TIMED_OUT, Agent, memory_file, send_signal
+from .removal import repair_folder
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -64,8 +64,10 @@ class Shell:
         self._agent, self._loop, self._commands, self._folder = agent, agent.loop, commands, folder
         self._driver = _DRIVER.replace("FOLDER", folder).encode() + b"\n"
         self._pid = 0
-        self._ends: dict[int, int] = {}
+        #: Our end of each pipe or file, by the number that bash has for its own end.
+        self._descriptors: dict[int, int] = {}
         self._captures: list[Capture] = []
+        #: The last whole script that `_SAVE` wrote, and the start of the next one.
         self._saved = self._saving = b""
         self._status: int | None = None
         self._last_status = 0
@@ -76,8 +78,8 @@ class Shell:
         if not self._alive():
             self._restart()
         reply = self._run(command, timeout, limit, answered)
-        if command and not self._alive() and not os.lseek(self._ends[_COMMAND], 0, os.SEEK_CUR):
-            self._restart()  # A background job killed the shell just now. It never read the command.
+        if command and not self._alive() and not self._command_was_read():
+            self._restart()  # A background job killed the shell just now.
             reply = self._run(command, timeout, limit, answered)
         self._last_status = reply[0]["exit_code"]
         reply[0]["shell_ended"] = not self._alive()
@@ -85,20 +87,19 @@ class Shell:
 
     def start(self, env: dict[str, str] | None = None) -> None:
         """Start a bash, without waiting for it."""
-        self._close_ends()
+        self._close_descriptors()
         go, status, state = os.pipe(), os.pipe(), os.pipe()
-        self._ends = {_GO: go[1], _COMMAND: memory_file(), _STATUS: status[0], _STATE: state[0]}
+        self._descriptors = {_GO: go[1], _COMMAND: memory_file(), _STATUS: status[0], _STATE: state[0]}
         for ours in (status[0], state[0]):
             os.set_blocking(ours, False)
         script, null = memory_file(self._driver), os.open(os.devnull, os.O_WRONLY)
         theirs = {0: script, 1: null, _GO: go[0], _STATUS: status[1], _STATE: state[1]}
-        bash = self._agent.bash
         if env is None:
             env = {**self._agent.env, "PATH": f"{self._commands.bin}:{self._agent.env['PATH']}"}
         try:
             self._pid = self._agent.spawn(
-                lambda: os.execve(bash[0], bash if bash[1:] else ["bash"], env),
-                {**theirs, 2: null, _COMMAND: self._ends[_COMMAND]},
+                lambda: os.execve(self._agent.bash[0], self._agent.bash_command(), env),
+                {**theirs, 2: null, _COMMAND: self._descriptors[_COMMAND]},
                 self._agent.new_mark(),
             )
         finally:
@@ -124,7 +125,7 @@ class Shell:
 
     def forget(self) -> None:
         """Drop all that is known of the last episode, whose processes have ended."""
-        self._close_ends()
+        self._close_descriptors()
         for capture in self._captures:
             capture.close()
         self._captures, self._saved, self._last_status = [], b"", 0
@@ -132,37 +133,45 @@ class Shell:
     def _alive(self) -> bool:
         return self._loop.children.get(self._pid, 0) is None
 
-    def _close_ends(self) -> None:
-        for descriptor in self._ends.values():
+    def _command_was_read(self) -> bool:
+        return os.lseek(self._descriptors[_COMMAND], 0, os.SEEK_CUR) > 0
+
+    def _close_descriptors(self) -> None:
+        for descriptor in self._descriptors.values():
             self._loop.close(descriptor)
         self._loop.children.pop(self._pid, None)
-        self._ends, self._pid, self._saving = {}, 0, b""
+        self._descriptors, self._pid, self._saving = {}, 0, b""
 
     def _restart(self) -> None:
-        if self._ends:
+        if self._descriptors:
             self._read_state()
         if self._saved:
             saved = self._saved
             self.start({})
-            lost = f"[[ $PWD -ef . ]] || \\builtin cd -- {shlex.quote(self._agent.workdir)}"
-            self._run(saved + lost.encode(), 10, 1, False)
+            leave_deleted_folder = f"[[ $PWD -ef . ]] || \\builtin cd -- {shlex.quote(self._agent.workdir)}"
+            self._run(saved + leave_deleted_folder.encode(), 10, 1, False)
             if self._alive():
                 return
         self.start()
 
     def _run(self, command: bytes, timeout: float, limit: int, answered: bool) -> Frame:
         capture = Capture(self._loop, self._new_output(), limit)
-        self._captures = [*(earlier for earlier in self._captures if not earlier.closed), capture]
+        self._captures = [earlier for earlier in self._captures if not earlier.closed]
+        self._captures.append(capture)
         mark = self._agent.new_mark()
         self._send(command, mark)
         ended = self._commands.serve_until(self._ended, timeout, answered)
         if not ended:
             self._stop(mark)
         self._read_state()
-        if self._status is None and not self._saved and self._loop.children[self._pid] == 127:
-            capture.add("" if os.path.exists(self._agent.bash[0]) else "sandbox: bash is gone\n")
-        status = self._loop.children[self._pid] if self._status is None else self._status
-        return capture.finish(status or 0 if ended else TIMED_OUT, not ended)
+        status = self._status
+        if status is None:  # The shell ended before it could say.
+            status = self._loop.children[self._pid]
+            if status == 127 and not self._saved and not os.path.exists(self._agent.bash[0]):
+                capture.add("sandbox: bash is gone\n")
+        if not ended:
+            status = TIMED_OUT
+        return capture.finish(status or 0, timed_out=not ended)
 
     def _new_output(self) -> int:
         path = f"{self._folder}/output"
@@ -170,19 +179,19 @@ class Shell:
             os.unlink(path)
             os.mkfifo(path)
         except OSError:
-            renew_folder(self._folder)
+            repair_folder(self._folder)
             os.mkfifo(path)
         os.chmod(path, 0o666)
         return os.open(path, os.O_RDONLY | os.O_NONBLOCK)
 
     def _send(self, command: bytes, mark: int) -> None:
-        file = self._ends[_COMMAND]
+        file = self._descriptors[_COMMAND]
         os.pwrite(file, command, 0)
         os.ftruncate(file, len(command))
         os.lseek(file, 0, os.SEEK_SET)
         self._status = None
         with contextlib.suppress(BrokenPipeError):
-            os.write(self._ends[_GO], b"%d %d\n" % (mark, self._last_status))
+            os.write(self._descriptors[_GO], b"%d %d\n" % (mark, self._last_status))
 
     def _ended(self) -> bool:
         if self._status is not None or not self._alive():
@@ -191,25 +200,25 @@ class Shell:
         return False
 
     def _stop(self, mark: int) -> None:
-        send(self._pid, signal.SIGTERM)  # Its exit trap saves what the command changed before it hung.
+        send_signal(self._pid, signal.SIGTERM)  # Its exit trap saves what the command changed before it hung.
         self._status = None
         self._loop.until(self._ended, time.monotonic() + 0.5)
         if self._alive():
-            send(self._pid, signal.SIGKILL)
+            send_signal(self._pid, signal.SIGKILL)
         self._agent.end_command(mark)
         self._loop.until(lambda: not self._alive(), time.monotonic() + 10)
 
     def _read_status(self) -> None:
         with contextlib.suppress(BlockingIOError):
-            data = os.read(self._ends[_STATUS], 64)
+            data = os.read(self._descriptors[_STATUS], 64)
             if not data:
-                self._loop.ignore(self._ends[_STATUS])
+                self._loop.ignore(self._descriptors[_STATUS])
             elif data.isdigit():
                 self._status = int(data) & 255
 
     def _read_state(self) -> None:
         try:
-            data = os.read(self._ends[_STATE], 65536)
+            data = os.read(self._descriptors[_STATE], 65536)
         except BlockingIOError:
             return
         *whole, self._saving = (self._saving[:_MAX_STATE] + data).split(b"\0")

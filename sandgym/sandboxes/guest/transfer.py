@@ -48,8 +48,10 @@ def _pieces(roots: list[str], since: int) -> Iterator[Piece]:
             entry = [path, info.st_mode, info.st_uid, info.st_gid, info.st_mtime_ns]
             if stat.S_ISDIR(info.st_mode):
                 names = os.listdir(path)
-                inside = (os.path.join(path, name) for name in names)
-                pending += [child for child in inside if child not in mounts]
+                for name in names:
+                    child = os.path.join(path, name)
+                    if child not in mounts:
+                        pending.append(child)
                 if changed:
                     yield [*entry, names], b""
             elif changed:
@@ -65,10 +67,11 @@ def _file_pieces(
     elif stat.S_ISFIFO(info.st_mode):
         yield [*entry, None], b""
     elif stat.S_ISREG(info.st_mode):
-        first = links.setdefault((info.st_dev, info.st_ino), path) if info.st_nlink > 1 else path
-        if first != path:
-            yield [*entry, first], b""
-            return
+        if info.st_nlink > 1:
+            first_link = links.setdefault((info.st_dev, info.st_ino), path)
+            if first_link != path:
+                yield [*entry, first_link], b""
+                return
         with open(os.open(path, os.O_RDONLY | os.O_NOATIME), "rb", buffering=0) as file:
             offset = 0
             while True:
@@ -94,11 +97,12 @@ class Importer:
         start = 0
         for path, mode, uid, gid, mtime, extra in entries:
             if stat.S_ISDIR(mode):
-                _renew_folder(path, extra)
+                _sync_folder(path, extra)
                 self._folders.append((path, mtime))
             elif isinstance(extra, list):
-                _write_piece(path, body[start : start + extra[1]], extra[0], extra[2])
-                start += extra[1]
+                offset, length, size = extra
+                _write_piece(path, body[start : start + length], offset, size)
+                start += length
             else:
                 _make_special(path, mode, extra)
             os.lchown(path, uid, gid)
@@ -110,7 +114,7 @@ class Importer:
             os.utime(path, ns=(mtime, mtime))
 
 
-def _renew_folder(path: str, names: list[str]) -> None:
+def _sync_folder(path: str, names: list[str]) -> None:
     if os.path.islink(path) or not os.path.isdir(path):
         remove(path)
         os.mkdir(path)
@@ -131,5 +135,7 @@ def _make_special(path: str, mode: int, target: str) -> None:
     remove(path)
     if stat.S_ISFIFO(mode):
         os.mkfifo(path)
+    elif stat.S_ISLNK(mode):
+        os.symlink(target, path)
     else:
-        (os.symlink if stat.S_ISLNK(mode) else os.link)(target, path)
+        os.link(target, path)

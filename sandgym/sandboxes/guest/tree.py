@@ -30,19 +30,19 @@ if TYPE_CHECKING:
 COARSE_CLOCK = 5  # The one that file times are taken from.
 #: A folder deeper than this counts as one odd file, which keeps the longest listing within a frame.
 _LONGEST_PATH = 1024
-_QUIETLY = os.O_RDONLY | os.O_NOFOLLOW | os.O_NOATIME | os.O_NONBLOCK
+_READ_WITHOUT_ATIME = os.O_RDONLY | os.O_NOFOLLOW | os.O_NOATIME | os.O_NONBLOCK
 
 
-class Tree:
+class ChangeTracker:
     """The workspace, and the stamps that its files had at the baseline."""
 
     def __init__(self, agent: Agent, in_memory: bool) -> None:
         self._agent, self._root, self._in_memory = agent, agent.workdir + "/", in_memory
         self._caches = Caches([])
         self._stamps: dict[str, Stamp] = {}
-        self._sums: dict[str, int] = {}
+        self._checksums: dict[str, int] = {}
 
-    def _stamp(self, info: os.stat_result) -> Stamp:
+    def _stamp_of(self, info: os.stat_result) -> Stamp:
         # On a tmpfs, writing through `mmap` moves no time but atime.
         return (
             info.st_size,
@@ -71,32 +71,40 @@ class Tree:
             finally:
                 os.close(descriptor)
 
-    def mark(self, caches: Caches, to_keep: bool) -> None:
+    def stamp(self, caches: Caches, to_keep: bool) -> None:
         """Take the stamps. Files that are `to_keep` for a later episode are also read."""
         self._caches = caches
         now = time.clock_gettime_ns(COARSE_CLOCK)
         self._stamps = {}
         for path, info in self._walk([""], caches):
-            if to_keep and path not in self._sums:
-                self._sums[path] = hash(self._content(path, info))
+            if to_keep and path not in self._checksums:
+                self._checksums[path] = hash(self._content(path, info))
             if info.st_mtime_ns > now - 10**9:
                 drop_bytecode(self._root + path)  # Set-up made it, and it may be made again this second.
-            changed = info.st_ctime_ns
-            # A second change within the same tick of the clock, or of a coarser disk, would leave no trace.
-            settled = changed < now if changed % 10**9 else changed < now - 2 * 10**9
-            # Once atime is past ctime, Linux stops moving it.
-            settled = settled and not (self._in_memory and info.st_atime_ns > changed)
-            self._stamps[path] = self._stamp(info) if settled else (info.st_size, -1, -1, -1)
+            if self._shows_changes(info, now):
+                self._stamps[path] = self._stamp_of(info)
+            else:
+                self._stamps[path] = (info.st_size, -1, -1, -1)  # It matches no stamp, so the file is read.
+
+    def _shows_changes(self, info: os.stat_result, now: int) -> bool:
+        """Whether a later change to the file is sure to move its stamp."""
+        changed = info.st_ctime_ns
+        if self._in_memory and info.st_atime_ns > changed:
+            return False  # Once atime is past ctime, Linux stops moving it.
+        # A second change within the same tick of the clock, or of a coarser disk, would leave no trace.
+        if changed % 10**9 == 0:
+            return changed < now - 2 * 10**9
+        return changed < now
 
     def forget(self) -> None:
         """Drop the stamps."""
-        self._stamps, self._sums = {}, {}
+        self._stamps, self._checksums = {}, {}
 
     def paths(self, caches: Caches) -> list[str]:
-        """The files that are there now, but for by-products."""
+        """The files that are there now, but for caches."""
         return [path for path, _ in self._walk([""], caches) if not caches.match(path)]
 
-    def suspects(self, also: list[str], most: int) -> Header:
+    def candidates(self, also: list[str], most: int) -> Header:
         """Each path that may differ, and those in `also`, as `describe` gives it or `None` if it is gone."""
         stamps, named = dict(self._stamps), set(also)
         found: Header = {}
@@ -104,7 +112,7 @@ class Tree:
         with self._agent.frozen():
             for path, info in self._walk([""], self._caches):
                 stamp = stamps.pop(path, None)
-                if (stamp == self._stamp(info) and path not in named) or self._caches.match(path):
+                if (stamp == self._stamp_of(info) and path not in named) or self._caches.match(path):
                     continue
                 if stamp or path in named:
                     # Reading only what kept its size bounds the work, even among huge sparse files.
@@ -112,8 +120,9 @@ class Tree:
                     found[path] = self._describe(path, info, same_size)
                 else:
                     new.append((path.count("/"), path, (_mode(info), info.st_size, None)))
-        found.update({path: description for _, path, description in sorted(new)[:most]})
-        gone = (path for path in [*stamps, *also] if path not in found and not self._caches.match(path))
+        for _, path, description in sorted(new)[:most]:
+            found[path] = description
+        gone = [path for path in [*stamps, *also] if path not in found and not self._caches.match(path)]
         return {"files": {**dict.fromkeys(gone), **found}, "unlisted": max(0, len(new) - most)}
 
     def describe(self, paths: list[str]) -> Header:
@@ -139,7 +148,7 @@ class Tree:
 
     def _digest(self, path: str) -> str:
         summed = new_hash()
-        descriptor = os.open(self._root + path, _QUIETLY)
+        descriptor = os.open(self._root + path, _READ_WITHOUT_ATIME)
         try:
             for piece in iter(lambda: os.read(descriptor, 65536), b""):
                 summed.update(piece)
@@ -169,7 +178,7 @@ class Tree:
             return os.readlink(os.fsencode(self._root + path))
         if not stat.S_ISREG(info.st_mode) or info.st_size > MAX_BODY:
             raise OSError(errno.EINVAL, "Not a file that can be fetched")
-        descriptor = os.open(self._root + path, _QUIETLY)
+        descriptor = os.open(self._root + path, _READ_WITHOUT_ATIME)
         try:
             return os.read(descriptor, info.st_size)
         finally:
@@ -184,9 +193,9 @@ class Tree:
             self._stamps.pop(path, None)
         folders, intact = [""], {}
         for path, info in self._walk(folders, Caches([])):
-            untouched = self._stamps.get(path) == self._stamp(info)
-            if untouched and self._sums.get(path) == hash(self._content(path, info)):
-                intact[path] = self._sums[path]
+            untouched = self._stamps.get(path) == self._stamp_of(info)
+            if untouched and self._checksums.get(path) == hash(self._content(path, info)):
+                intact[path] = self._checksums[path]
             else:
                 remove(self._root + path)
         for folder in reversed(folders[1:]):
@@ -196,7 +205,7 @@ class Tree:
                 drop_attributes(self._root + folder)
                 os.chmod(self._root + folder, 0o755)
                 os.utime(self._root + folder, ns=FIXED_TIME)
-        self._sums = intact
+        self._checksums = intact
         return list(intact)
 
 

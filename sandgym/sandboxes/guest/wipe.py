@@ -24,7 +24,7 @@ class Wiper:
         self._modes = {place: os.stat(place).st_mode & 0o7777 for place in places if os.path.isdir(place)}
         for place in self._modes:
             os.utime(place, ns=FIXED_TIME)
-        self._new = self._look()
+        self._when_new = self._inspect()
 
     def wipe(self, keep: str | None) -> str | None:
         """Empty every writable place but `keep`. Returns what is left over that cannot be removed."""
@@ -34,15 +34,19 @@ class Wiper:
             if place != keep:
                 empty(place)
             os.utime(place, ns=FIXED_TIME)
-        now = self._look()
-        for pid in self._agent.spared:
-            if _traits(pid) != now["the guest's limits"]:
+        now = self._inspect()
+        for pid in self._agent.guest_pids:
+            if _limits(pid) != now["the guest's limits"]:
                 return "the limits of the warm Python"
-        return next((what for what, look in self._new.items() if now[what] != look), None)
+        for what, when_new in self._when_new.items():
+            if now[what] != when_new:
+                return what
+        return None
 
-    def _look(self) -> dict[str, object]:
+    def _inspect(self) -> dict[str, object]:
+        """The state of each thing that an agent can change and a wipe cannot put back."""
         return {
-            "the guest's limits": _traits(1),
+            "the guest's limits": _limits(1),
             "shared memory or queues": [read(f"/proc/sysvipc/{name}") for name in _SHARED],
             # A connection that has just closed would keep the next agent from binding its port.
             "connections": re.findall(rb"(?:TCP: inuse| tw) (\d+)", read("/proc/net/sockstat")),
@@ -50,7 +54,7 @@ class Wiper:
         }
 
 
-def _traits(pid: int) -> object:
+def _limits(pid: int) -> object:
     return (
         read(f"/proc/{pid}/limits"),
         os.getpriority(os.PRIO_PROCESS, pid),

@@ -78,7 +78,7 @@ def _read_target(target: object) -> object:
             target = shlex.split(target)
         except ValueError as error:
             raise SetupError(f"The MCP server's command line cannot be read: {error}.") from None
-    words = target if isinstance(target, list | tuple) else [target]
+    words: Sequence[Any] = target if isinstance(target, list | tuple) else [target]
     if not (words and all(isinstance(word, str | os.PathLike) for word in words)):
         raise SetupError(
             "An MCP server is given as a URL, a command line, StdioServerParameters, a server object, "
