@@ -1,6 +1,5 @@
 """A file's text, whatever encoding and line ends it was saved with."""
 
-import codecs
 import io
 import logging
 import re
@@ -8,21 +7,28 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from sandgym.reading.streams import PathLike, Progress, open_binary
+from sandgym.reading.streams import HEAD, PathLike, Progress, open_binary
 from sandgym.records import SetupError
 
 logger = logging.getLogger(__name__)
 
-# UTF-32 comes first, since its little-endian mark starts with that of UTF-16.
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-    codecs.BOM_UTF8: "utf-8-sig",
-}
-# What Western text does not hold, but other text does when it is read in a Western code page.
-_GARBLED = re.compile(r"[^\x00-\x7f]{4}|[a-z][À-ÞŽŠŒŸ]|[A-Za-z][‚„†‡ˆ‰‹›˜ƒ¡-¬¯-³µ¶¸-¿÷žšœ][a-z]|[ƒˆ˜¤¦¨¯¸]")
+#: What chardet chooses from. cp1252 is the only Latin code page, since a few accents cannot tell one from
+#: another: with Mac Roman or cp1250 allowed, some short cp1252 files are misread.
+_UNICODE = (
+    "ascii",
+    "utf-8",
+    "utf-8-sig",
+    "utf-16",
+    "utf-16-le",
+    "utf-16-be",
+    "utf-32",
+    "utf-32-le",
+    "utf-32-be",
+)
+_SINGLE_BYTE = ("cp1252", "cp1251", "koi8-r", "cp1253", "cp1255", "cp1256", "cp874")
+_EAST_ASIAN = ("cp932", "euc_jp", "gb18030", "big5", "cp949")
+_ENCODINGS = _UNICODE + _SINGLE_BYTE + _EAST_ASIAN
+_ESCAPED_BYTE = re.compile("[\udc80-\udcff]")
 
 
 @contextmanager
@@ -35,67 +41,50 @@ def open_text(path: PathLike, progress: Progress | None = None) -> Iterator[io.T
 @contextmanager
 def decoded(stream: io.BufferedReader, path: Path) -> Iterator[io.TextIOWrapper]:
     """The text in a stream from `open_binary`."""
-    encoding = _encoding(stream.peek(), path)
+    encoding = _detect_encoding(stream.peek())
+    if encoding is None:
+        raise SetupError(f"{path} is not a text file. If it should be one, save it as UTF-8.")
+    if encoding not in ("utf-8", "utf-8-sig"):
+        logger.warning(
+            "%s is not UTF-8, so it is read as %s. If that is wrong, save it as UTF-8.", path, encoding
+        )
     try:
         with io.TextIOWrapper(stream, encoding) as text:
             yield text
     except UnicodeDecodeError as error:
         raise SetupError(
-            f"{_first_bad_line(path, encoding)}: byte {error.object[error.start]:#04x} is not valid "
-            f"{error.encoding}, unlike the text before it. Save the whole file as UTF-8."
+            f"{_locate_bad_byte(path, encoding)}: byte {error.object[error.start]:#04x} is not valid "
+            f"{encoding}, unlike the text before it. Save the whole file as UTF-8."
         ) from error
 
 
-def _encoding(head: bytes, path: Path) -> str:
-    for mark, encoding in _MARKS.items():
-        if head.startswith(mark):
-            return encoding
-    # A stray zero is padding from a fixed-width export. Binary files have other control bytes too.
-    start = head[:4096]
-    if 0 in start and (start.count(0) > len(start) / 20 or re.search(rb"[\x01-\x06]", start)):
-        return _wide_encoding(start, path)
-    text = codecs.getincrementaldecoder("utf-8")("surrogateescape").decode(head)
-    invalid = len(re.findall("[\udc80-\udcff]", text))
-    # Text in an older encoding is seldom valid UTF-8 by chance, so this is UTF-8, perhaps damaged.
-    if len(text) - len(text.encode("ascii", "ignore")) >= 2 * invalid:
+def preview_text(head: bytes) -> str:
+    """The text in a file's first bytes, to tell its format by. Empty for a binary file."""
+    encoding = _detect_encoding(head)
+    if encoding is None:
+        return ""
+    return head.decode(encoding, "ignore")  # The last character may be cut.
+
+
+def _detect_encoding(head: bytes) -> str | None:
+    """The encoding of a file that starts with `head`. `None` for a binary file."""
+    import chardet
+
+    detected = chardet.detect(head, max_bytes=HEAD, include_encodings=_ENCODINGS, compat_names=False)
+    # ASCII is UTF-8, and only the wider name also reads the accents that come after the head.
+    if detected["encoding"] == "ascii":
         return "utf-8"
-    encoding = _older_encoding(head, path)
-    logger.warning(
-        "%s is not UTF-8, so it is read as %s. If that is wrong, save it as UTF-8.", path, encoding
-    )
-    return encoding
+    return detected["encoding"]
 
 
-def _wide_encoding(head: bytes, path: Path) -> str:
-    """UTF-16 with no mark has zeros in the high halves of its ASCII characters."""
-    encoding = "utf-16-le" if head[1::2].count(0) > head[::2].count(0) else "utf-16-be"
-    text = head.decode(encoding, "replace")[:-1]
-    if re.search("[\0-\x08\ufffd]", text) or len(text.encode("ascii", "ignore")) < len(text) / 10:
-        raise SetupError(f"{path} is not a text file.")
-    return encoding
+def _locate_bad_byte(path: Path, encoding: str) -> str:
+    """The decoder works on chunks and knows no line, so a second pass finds it.
 
-
-def _older_encoding(head: bytes, path: Path) -> str:
-    # A detector has too little to go on in a few accented letters, so the usual Western pages go first.
-    for encoding in ("cp1252", "mac_roman"):
-        text = head.decode(encoding, "replace")
-        if "\ufffd" not in text and not _GARBLED.search(text):
-            return encoding
-    from charset_normalizer import from_bytes
-
-    guess = from_bytes(head.rpartition(b"\n")[0] or head).best()
-    if guess is None:
-        raise SetupError(f"{path} is not text in any known encoding. Save it as UTF-8.")
-    return guess.encoding
-
-
-def _first_bad_line(path: Path, encoding: str) -> str:
-    """The decoder works on chunks and knows no line, so a second pass finds it. A pipe allows none."""
-    if path.is_file():
+    A pipe allows no second pass, and UTF-16 and UTF-32 cannot escape a bad byte. For those, only the path.
+    """
+    if path.is_file() and not encoding.startswith(("utf-16", "utf-32")):
         with open_binary(path) as stream:
-            errors = "replace" if encoding.startswith(("utf-16", "utf-32")) else "surrogateescape"
-            bad = re.compile("\ufffd" if errors == "replace" else "[\udc80-\udcff]")
-            for number, line in enumerate(io.TextIOWrapper(stream, encoding, errors), 1):
-                if bad.search(line):
+            for number, line in enumerate(io.TextIOWrapper(stream, encoding, "surrogateescape"), 1):
+                if _ESCAPED_BYTE.search(line):
                     return f"{path}, line {number}"
     return str(path)

@@ -111,11 +111,33 @@ def test_a_pipe_is_read(tmp_path):
 
 @pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
 @pytest.mark.parametrize(
-    "encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252", "mac_roman"]
+    "encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
 )
-def test_encodings_and_line_ends_give_the_same_text(saved, encoding, end):
+def test_encodings_and_line_ends_give_the_same_text(saved, caplog, encoding, end):
     text = "Where is the Café Müller?\nIt’s in São Paulo.\n"
     assert text_of(saved(text.replace("\n", end).encode(encoding))) == text
+    if encoding.startswith("utf-8"):
+        assert not caplog.text
+    else:
+        assert f"is not UTF-8, so it is read as {encoding}." in caplog.text
+
+
+@pytest.mark.parametrize("answer", ["Peña", "Ørsted", "Crème", "Ðór", "£5", "25°C", "“Help”"])
+def test_one_accent_is_enough_for_cp1252(saved, answer):
+    text = f"question,answer\nWho is it?,{answer}\n"
+    assert text_of(saved(text.encode("cp1252"))) == text
+
+
+@pytest.mark.parametrize(("encoding", "plain_lines"), [("utf-8", 200_000), ("cp1252", 50_000)])
+def test_accents_may_come_long_after_the_start(saved, encoding, plain_lines):
+    text = "Who is it?,Ada\n" * plain_lines + "Who is it?,Señor Müller\n"
+    assert text_of(saved(text.encode(encoding))).endswith("Ada\nWho is it?,Señor Müller\n")
+
+
+@pytest.mark.parametrize("text", ["", "q,a\nWhat is +AOk-?,~{<:Ky2;S{#,NpJ)l6HK!#~}\n"])
+def test_ascii_is_read_as_it_stands(saved, caplog, text):
+    assert text_of(saved(text.encode())) == text
+    assert not caplog.text
 
 
 @pytest.mark.parametrize(
@@ -130,13 +152,17 @@ def test_an_older_encoding_is_read_with_a_warning(saved, caplog, encoding, line)
     assert "is not UTF-8" in caplog.text
 
 
-@pytest.mark.parametrize("good_lines", [3, 200_000])
-def test_a_bad_byte_in_utf8_is_named_by_line(saved, good_lines):
-    with pytest.raises(SetupError, match=f"line {good_lines + 1}: byte 0xe9"):
-        text_of(saved("Zürich\n".encode() * good_lines + b"caf\xe9\n"))
+def test_a_bad_byte_after_the_head_is_named_by_line(saved):
+    with pytest.raises(SetupError, match="line 200001: byte 0xe9"):
+        text_of(saved("Zürich\n".encode() * 200_000 + b"caf\xe9\n"))
+
+
+def test_a_bad_byte_in_the_head_makes_a_file_not_utf8(saved, caplog):
+    assert text_of(saved("Zürich\n".encode() * 300 + b"caf\xe9\n")).endswith("ZÃ¼rich\ncafé\n")
+    assert "read as cp1252" in caplog.text
 
 
 @pytest.mark.parametrize("stray", ["\0", "\x02"])
 def test_one_control_character_does_not_make_a_file_binary(saved, stray):
-    text = f"question,answer\nWho wrote it?{stray},Goethe\n"
+    text = f"question,answer\nWho wrote it?{stray},Goethe\n" + "Who else?,Schiller\n" * 10
     assert text_of(saved(text.encode())) == text

@@ -12,7 +12,6 @@ from typing import NamedTuple
 
 import tantivy
 
-from sandgym.reading.whole import read_text
 from sandgym.records import SetupError
 
 VERSION = 1
@@ -20,7 +19,7 @@ MANIFEST = "sandgym-index.json"
 _MAX_MANIFEST = 1_000_000
 _ANALYZER = "sandgym"
 _TITLE_REPEATS = 3
-_UNSPACED = "[\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uac00-\ud7af]+"
+_CJK_RUN = re.compile("[\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uac00-\ud7af]+")
 
 
 class IndexSize(NamedTuple):
@@ -42,8 +41,8 @@ def is_index(folder: Path) -> bool:
 def check_version(folder: Path) -> None:
     """Refuse a folder that this release cannot read as an index."""
     try:
-        version = int(json.loads(read_text(folder / MANIFEST, _MAX_MANIFEST))["version"])
-    except (OSError, ValueError, LookupError, TypeError, RecursionError, SetupError) as error:
+        version = int(json.loads(_manifest_bytes(folder))["version"])
+    except (OSError, ValueError, LookupError, TypeError, RecursionError) as error:
         raise SetupError(
             f"{folder} is not a readable index ({error}). Build one with `sandgym index CORPUS --out DIR`."
         ) from error
@@ -52,6 +51,15 @@ def check_version(folder: Path) -> None:
             f"The index {folder} has format version {version}, and this sandgym reads up to {VERSION}. "
             "Upgrade sandgym, or build the index again."
         )
+
+
+def _manifest_bytes(folder: Path) -> bytes:
+    """The manifest is our own JSON, so a process that opens an index need not load an encoding detector."""
+    with (folder / MANIFEST).open("rb") as file:
+        data = file.read(_MAX_MANIFEST + 1)
+    if len(data) > _MAX_MANIFEST:
+        raise ValueError(f"{MANIFEST} is over the limit of {_MAX_MANIFEST:,} bytes")
+    return data
 
 
 def new_index(folder: Path | None) -> tantivy.Index:
@@ -116,9 +124,11 @@ def _spaced(text: str) -> str:
     """`text` with accents composed, and Chinese, Japanese and Korean as overlapping pairs of characters."""
     if text.isascii():
         return text
-    return re.sub(_UNSPACED, _pairs, unicodedata.normalize("NFKC", text))
+    return _CJK_RUN.sub(_bigrams, unicodedata.normalize("NFKC", text))
 
 
-def _pairs(match: re.Match[str]) -> str:
+def _bigrams(match: re.Match[str]) -> str:
     run = match.group()
-    return f" {' '.join(run[at : at + 2] for at in range(max(1, len(run) - 1)))} "
+    starts = range(max(1, len(run) - 1))  # A lone character stands for itself.
+    bigrams = " ".join(run[start : start + 2] for start in starts)
+    return f" {bigrams} "
