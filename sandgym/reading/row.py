@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 
 #: Characters in one row. The largest rows that users bring hold a whole repository or data set.
 MAX_ROW = 256 * 2**20
+_CAMEL_CASE_BOUNDARY = re.compile(r"(?<=[a-z])(?=[A-Z])")
+_WORD = re.compile(r"[^\W_]+")
 
 
 class Row(NamedTuple):
@@ -28,11 +30,14 @@ def fold_names(data: Mapping[str, Any]) -> dict[str, Any]:
     """`data` with names such as `Question Text` and `questionText` spelled `question_text`."""
     folded = {fold_name(name): value for name, value in data.items()}
     if len(folded) < len(data):
-        folded |= {name: value for name, value in data.items() if name in folded}
+        # Where two names fold to one, the field that already has that spelling wins.
+        for name in folded.keys() & data.keys():
+            folded[name] = data[name]
     return folded
 
 
 @lru_cache(maxsize=1024)
 def fold_name(name: str) -> str:
     """A field's name in lower case, with `_` between its words."""
-    return "_".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))).lower()
+    spaced = _CAMEL_CASE_BOUNDARY.sub(" ", name)
+    return "_".join(_WORD.findall(spaced)).lower()

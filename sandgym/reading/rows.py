@@ -4,7 +4,7 @@ import io
 import shutil
 import tempfile
 from collections.abc import Collection, Iterator
-from contextlib import ExitStack
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
@@ -15,7 +15,7 @@ from sandgym.reading.table_rows import table_rows
 from sandgym.reading.text import decoded
 from sandgym.records import SetupError
 
-_PARQUET = b"PAR1"
+PARQUET_MAGIC = b"PAR1"
 
 
 def read_rows(
@@ -23,13 +23,20 @@ def read_rows(
 ) -> Iterator[Row]:
     """Each record of a JSON, JSON lines, CSV, TSV or Parquet file, in flat memory.
 
-    A row that cannot be read raises `SetupError` with its line; none is passed over. `columns` are
-    names (as `fold_names` spells them) that tell a table's header from a title above it. `progress`
-    is as in `open_binary`.
+    Args:
+        path: The file. It may be compressed, or be the one file in a tar or zip archive.
+        progress: Called with the size of each piece read from disk.
+        columns: Names, spelled like `question_text`, that tell a table's header from a title above it.
+
+    Yields:
+        Rows, whose `data` holds the fields and whose `where` names the file and line.
+
+    Raises:
+        SetupError: If the file or a row cannot be read. It names the line; no row is passed over.
     """
     path = Path(path)
     with open_binary(path, progress) as stream:
-        if stream.peek().startswith(_PARQUET):
+        if stream.peek().startswith(PARQUET_MAGIC):
             yield from _parquet_rows(stream, path)
             return
         with decoded(stream, path) as text:
@@ -47,16 +54,26 @@ def _parquet_rows(stream: io.BufferedReader, path: Path) -> Iterator[Row]:
     except ImportError as error:
         raise SetupError(f"{path} is a Parquet file, which needs: pip install 'sandgym[parquet]'") from error
 
-    with ExitStack() as stack:
-        # Parquet keeps its index at the end, so a pipe or a compressed file is first copied to disk.
-        file: IO[bytes] | None = stack.enter_context(path.open("rb")) if path.is_file() else None
-        if file is None or file.read(4) != _PARQUET:
-            file = stack.enter_context(tempfile.TemporaryFile())
-            shutil.copyfileobj(stream, file)
+    with _seekable_parquet(stream, path) as file:
         try:
-            batches = pyarrow.parquet.ParquetFile(file, buffer_size=HEAD, pre_buffer=False).iter_batches(1024)
-            records = (record for batch in batches for record in batch.to_pylist())
-            for number, record in enumerate(records, 1):
-                yield Row(record, path, number, "row")
+            table = pyarrow.parquet.ParquetFile(file, buffer_size=HEAD, pre_buffer=False)
+            number = 0
+            for batch in table.iter_batches(1024):
+                for record in batch.to_pylist():
+                    number += 1
+                    yield Row(record, path, number, "row")
         except (pyarrow.ArrowException, OSError) as error:
             raise SetupError(f"Cannot read {path}: it is damaged or cut short ({error}).") from error
+
+
+@contextmanager
+def _seekable_parquet(stream: io.BufferedReader, path: Path) -> Iterator[IO[bytes]]:
+    """Parquet keeps its index at the end, so a pipe or a compressed file is first copied to disk."""
+    if path.is_file():
+        with path.open("rb") as file:
+            if file.read(len(PARQUET_MAGIC)) == PARQUET_MAGIC:
+                yield file
+                return
+    with tempfile.TemporaryFile() as copy:
+        shutil.copyfileobj(stream, copy)
+        yield copy

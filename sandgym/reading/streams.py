@@ -5,7 +5,6 @@ import gzip
 import io
 import lzma
 import os
-import re
 import tarfile
 import zipfile
 import zlib
@@ -23,12 +22,10 @@ HEAD = 2**20
 _CHUNK = 2**18
 _MAX_LAYERS = 4
 _DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile)
-_COMPRESSIONS: dict[bytes, Callable[[IO[bytes]], Any]] = {
-    rb"\x1f\x8b": gzip.open,
-    rb"BZh[1-9](1AY&SY|\x17rE8P)": bz2.open,
-    rb"\xfd7zXZ\x00": lzma.open,
-}
-_UNREAD = {
+#: A text could begin with "BZh", so the mark of the first block, or of an empty file's end, must follow.
+_BZIP2_BLOCK_MARKS = (b"1AY&SY", b"\x17rE8P\x90")
+_TAR_MARKS = (b"ustar\x0000", b"ustar  \x00")
+_UNSUPPORTED = {
     b"\x28\xb5\x2f\xfd": "is compressed with Zstandard: unpack it with `zstd -d`",
     b"7z\xbc\xaf\x27\x1c": "is a 7-Zip archive: unpack it first",
     b"\xd0\xcf\x11\xe0": "is an Office document: save it as CSV",
@@ -36,7 +33,7 @@ _UNREAD = {
 }
 
 
-class _Chunks(io.RawIOBase):
+class _ChunkStream(io.RawIOBase):
     """A stream over chunks, so that looking at a file's head needs no seek and works on a pipe."""
 
     def __init__(self, head: bytes, rest: Iterator[bytes]) -> None:
@@ -49,7 +46,8 @@ class _Chunks(io.RawIOBase):
         if not self._pending:
             self._pending = memoryview(next(self._rest, b""))
         size = min(len(buffer), len(self._pending))
-        buffer[:size], self._pending = self._pending[:size], self._pending[size:]
+        buffer[:size] = self._pending[:size]
+        self._pending = self._pending[size:]
         return size
 
 
@@ -62,22 +60,23 @@ def open_binary(path: PathLike, progress: Progress | None = None) -> Iterator[io
     """
     path = Path(path)
     with ExitStack() as stack:
-        with _blaming(path):
+        with _as_setup_error(path):
             file = stack.enter_context(path.open("rb"))
             stream = _buffered(_chunks(file, progress), path)
             if stream.peek().startswith(b"PK\x03\x04"):
                 start = file.tell()
                 member = _zip_member(stack.enter_context(zipfile.ZipFile(file)), path)
-                stream = _buffered(_followed(member, file, start, progress), path)
+                stream = _buffered(_with_zip_progress(member, file, start, progress), path)
             for _ in range(_MAX_LAYERS):
-                if (inner := _unpacked(stream, path)) is None:
+                inner = _unpack_layer(stream, stream.peek(), path)
+                if inner is None:
                     break
                 stream = _buffered(inner, path)
         yield stream
 
 
 @contextmanager
-def _blaming(path: Path) -> Iterator[None]:
+def _as_setup_error(path: Path) -> Iterator[None]:
     try:
         yield
     except _DAMAGE as error:
@@ -86,24 +85,29 @@ def _blaming(path: Path) -> Iterator[None]:
 
 
 def _buffered(chunks: Iterator[bytes], path: Path) -> io.BufferedReader:
-    def blamed() -> Iterator[bytes]:
-        with _blaming(path):
+    """A stream over `chunks` whose first `peek()` shows `HEAD` bytes, however small the chunks are."""
+
+    def checked_chunks() -> Iterator[bytes]:
+        with _as_setup_error(path):
             yield from chunks
 
-    rest, head = blamed(), b""
-    while len(head) < HEAD and (chunk := next(rest, b"")):
+    rest = checked_chunks()
+    head = b""
+    for chunk in rest:
         head += chunk
-    return io.BufferedReader(_Chunks(head, rest), HEAD)
+        if len(head) >= HEAD:
+            break
+    return io.BufferedReader(_ChunkStream(head, rest), HEAD)
 
 
-def _chunks(file: IO[bytes], progress: Progress | None = None) -> Iterator[bytes]:
+def _chunks(file: IO[bytes] | io.BufferedIOBase, progress: Progress | None = None) -> Iterator[bytes]:
     while chunk := file.read(_CHUNK):
         if progress:
             progress(len(chunk))
         yield chunk
 
 
-def _followed(
+def _with_zip_progress(
     chunks: Iterator[bytes], file: IO[bytes], done: int, progress: Progress | None
 ) -> Iterator[bytes]:
     """`zipfile` reads the file by itself, so progress is told from the file's position."""
@@ -114,15 +118,20 @@ def _followed(
         yield chunk
 
 
-def _unpacked(stream: io.BufferedReader, path: Path) -> Iterator[bytes] | None:
-    head = stream.peek()
-    for magic, problem in _UNREAD.items():
+def _unpack_layer(stream: IO[bytes], head: bytes, path: Path) -> Iterator[bytes] | None:
+    """The content of a compressed stream or tar archive that starts with `head`. `None` for any other."""
+    for magic, problem in _UNSUPPORTED.items():
         if head.startswith(magic):
             raise SetupError(f"{path} {problem}.")
-    for magic, decompress in _COMPRESSIONS.items():
-        if re.match(magic, head):
-            return _chunks(decompress(stream))
-    return _tar_member(stream, path) if head[257:265] in (b"ustar\x0000", b"ustar  \x00") else None
+    if head.startswith(b"\x1f\x8b"):
+        return _chunks(gzip.open(stream))
+    if head.startswith(b"BZh") and head[4:10] in _BZIP2_BLOCK_MARKS:
+        return _chunks(bz2.open(stream))
+    if head.startswith(b"\xfd7zXZ\x00"):
+        return _chunks(lzma.open(stream))
+    if head[257:265] in _TAR_MARKS:
+        return _tar_member(stream, path)
+    return None
 
 
 def _is_content(name: str) -> bool:
@@ -134,7 +143,8 @@ def _tar_member(stream: IO[bytes], path: Path) -> Iterator[bytes]:
     with tarfile.open(fileobj=stream, mode="r|") as archive:
         members = (member for member in archive if member.isfile() and _is_content(member.name))
         first = next(members, None)
-        if first and (file := archive.extractfile(first)):
+        file = archive.extractfile(first) if first else None
+        if file:
             yield from _chunks(file)
         if next(members, None):
             raise SetupError(f"{path} is an archive of several files: unpack it first.")

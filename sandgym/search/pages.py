@@ -15,6 +15,10 @@ MAX_PASSAGE = 1_800
 """Ten passages this long, with their titles, fit in one observation of the default size."""
 _USUAL_PASSAGE = 800
 _SHORT_PARAGRAPH = 250
+_LONGEST_WRAPPED_LINE = 120
+_BLANK_LINES = re.compile(r"\n\s*\n")
+#: The stop after an initial ends no sentence.
+_SENTENCE_END = re.compile(r"(?<=[^\sA-Z]{3})[.!?][\"”)]? |[。！？]")
 
 
 class Page(NamedTuple):
@@ -34,7 +38,8 @@ def one_line(text: str) -> str:
 
 def title_key(title: str) -> str:
     """What spellings of one title have in common: no case, underscores or HTML entities."""
-    return one_line(unicodedata.normalize("NFKC", html.unescape(title)).replace("_", " ")).casefold()
+    normalized = unicodedata.normalize("NFKC", html.unescape(title))
+    return one_line(normalized.replace("_", " ")).casefold()
 
 
 def without_title(title: str, text: str) -> str:
@@ -46,38 +51,47 @@ def without_title(title: str, text: str) -> str:
 def split_passages(text: str) -> list[str]:
     """`text` as passages of one line each. Text that is already the size of a passage stays whole."""
     whole = one_line(text)
+    if not whole:
+        return []
     if len(whole) <= MAX_PASSAGE:
-        return [whole] if whole else []
+        return [whole]
     passages: list[str] = []
-    held = ""
-    for paragraph in filter(None, map(one_line, _paragraphs(text))):
+    pending = ""
+    for paragraph in map(one_line, _paragraphs(text)):
         # A heading or a list item means little alone, so it leads into what follows.
-        held = f"{held} {paragraph}" if held else paragraph
-        if len(paragraph) >= _SHORT_PARAGRAPH or len(held) >= _USUAL_PASSAGE:
-            passages.extend(_pieces(held))
-            held = ""
-    return [*passages, *_pieces(held)]
+        pending = f"{pending} {paragraph}".strip()
+        if len(paragraph) >= _SHORT_PARAGRAPH or len(pending) >= _USUAL_PASSAGE:
+            passages.extend(_split_paragraph(pending))
+            pending = ""
+    passages.extend(_split_paragraph(pending))
+    return passages
 
 
 def _paragraphs(text: str) -> list[str]:
+    """Blank lines part the paragraphs of wrapped text. In other text, each line is one."""
     lines = text.splitlines()
-    is_wrapped = max(map(len, lines)) <= 120
-    return re.split(r"\n\s*\n", "\n".join(lines)) if is_wrapped else lines
+    if max(map(len, lines)) <= _LONGEST_WRAPPED_LINE:
+        return _BLANK_LINES.split("\n".join(lines))
+    return lines
 
 
-def _pieces(line: str) -> Iterator[str]:
+def _split_paragraph(line: str) -> Iterator[str]:
     start = 0
     while len(line) - start > MAX_PASSAGE:
-        end = _break(line, start + _USUAL_PASSAGE, start + MAX_PASSAGE - _SHORT_PARAGRAPH)
+        end = _split_point(line, start + _USUAL_PASSAGE, start + MAX_PASSAGE - _SHORT_PARAGRAPH)
         yield line[start:end].strip()
         start = end
-    if rest := line[start:].strip():
+    rest = line[start:].strip()
+    if rest:
         yield rest
 
 
-def _break(line: str, earliest: int, latest: int) -> int:
-    """The first end of a sentence in the range (an initial's stop is none), or else of a word."""
-    for pattern in (r"(?<=[^\sA-Z]{3})[.!?][\"”)]? |[。！？]", " "):
-        if found := re.compile(pattern).search(line, earliest, latest):
-            return found.end()
+def _split_point(line: str, earliest: int, latest: int) -> int:
+    """The first end of a sentence in the range, or else of a word."""
+    sentence_end = _SENTENCE_END.search(line, earliest, latest)
+    if sentence_end:
+        return sentence_end.end()
+    space = line.find(" ", earliest, latest)
+    if space >= 0:
+        return space + 1
     return latest

@@ -16,13 +16,18 @@ _BATCH_LENGTH = 500_000
 
 def cleaned(pages: Iterable[Page], processes: int = 1) -> Iterator[Page]:
     """`pages` in order, as plain text. No process starts for a corpus that has no wikitext."""
-    for needs_work, run in itertools.groupby(pages, lambda page: page.is_wikitext or bool(page.redirect)):
-        if not needs_work:
+    for from_dump, run in itertools.groupby(pages, _is_from_dump):
+        if not from_dump:
             yield from run
         elif processes == 1:
             yield from map(_clean, run)
         else:
             yield from _in_parallel(run, processes)
+
+
+def _is_from_dump(page: Page) -> bool:
+    """Redirects need no cleaning, but they count, so that each does not end the pool of processes."""
+    return page.is_wikitext or bool(page.redirect)
 
 
 def _in_parallel(pages: Iterable[Page], processes: int) -> Iterator[Page]:
@@ -45,7 +50,8 @@ def _follow_parent() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
 
     def wait() -> None:
-        if parent := multiprocessing.parent_process():
+        parent = multiprocessing.parent_process()
+        if parent:
             parent.join()
             os._exit(1)
 
@@ -71,4 +77,6 @@ def _clean_all(pages: list[Page]) -> list[Page]:
 def _clean(page: Page) -> Page:
     from sandgym.search.corpus.wikitext import plain_text
 
-    return Page(page.title, plain_text(page.text)) if page.is_wikitext else page
+    if not page.is_wikitext:
+        return page
+    return Page(page.title, plain_text(page.text))

@@ -14,6 +14,9 @@ from sandgym.search.pages import MAX_PAGE, Page, without_title
 
 _CHUNK = 2**18
 _LINK_NAMESPACES = {"6": "File", "14": "Category"}
+_ARTICLE_NAMESPACE = "0"
+_REDIRECT = re.compile(r"\s*#REDIRECT[\s:]*\[\[([^\]|#]+)", re.IGNORECASE)
+_DOC_OPENING = re.compile(r'[\s\ufeff]*<doc [^\n]*?\btitle="([^\n]*?)"(?: \w+="[^"\n]*")*>')
 
 
 def mediawiki_pages(head: str, rest: TextIO, path: Path) -> Iterator[Page]:
@@ -49,7 +52,9 @@ class _Dump:
         return pages
 
     def start(self, tag: str, attributes: dict[str, str]) -> None:
-        self._attributes, self._text, self._length = attributes, [], 0
+        self._attributes = attributes
+        self._text = []
+        self._length = 0
 
     def data(self, text: str) -> None:
         self._text.append(text)
@@ -72,39 +77,50 @@ class _Dump:
 
     def _add_page(self, title: str = "", ns: str = "", text: str = "", redirect: str = "") -> None:
         # Dumps from before 2012 have no <ns>, and name a redirect's target only in its text.
-        prefix, colon, _ = title.partition(":")
-        if (ns.strip() or self._namespaces.get(prefix if colon else "", "0")) != "0":
+        namespace = ns.strip() or self._namespace_of(title)
+        if namespace != _ARTICLE_NAMESPACE:
             return
-        if not redirect and (link := re.match(r"\s*#REDIRECT[\s:]*\[\[([^\]|#]+)", text, re.IGNORECASE)):
-            redirect = link[1]
+        redirect = redirect or _redirect_target(text)
         if redirect:
             self._pages.append(Page(title, redirect=redirect))
             return
+        # The cleaner knows links to files and categories by their English prefixes.
         for local, key in self._namespaces.items():
             if key in _LINK_NAMESPACES:
                 text = text.replace(f"[[{local}:", f"[[{_LINK_NAMESPACES[key]}:")
         self._pages.append(Page(title, text, is_wikitext=True))
 
+    def _namespace_of(self, title: str) -> str:
+        prefix, colon, _ = title.partition(":")
+        if not colon:
+            return _ARTICLE_NAMESPACE
+        return self._namespaces.get(prefix, _ARTICLE_NAMESPACE)
+
+
+def _redirect_target(wikitext: str) -> str:
+    link = _REDIRECT.match(wikitext)
+    return link[1] if link else ""
+
 
 def extracted_pages(head: str, rest: TextIO, path: Path) -> Iterator[Page]:
     """The `<doc title="...">` elements of WikiExtractor, which are too loosely escaped to parse as XML."""
-    held = ""
+    unclosed = ""
     line = 1
     chunk = head
     while chunk:
-        *documents, held = (held + chunk).split("</doc>")
+        *documents, unclosed = (unclosed + chunk).split("</doc>")
         for document in documents:
             yield _extracted_page(document, f"{path}, line {line}")
             line += document.count("\n")
-        if len(held) > MAX_PAGE:
+        if len(unclosed) > MAX_PAGE:
             raise SetupError(f"{path}, line {line}: the <doc> is longer than {MAX_PAGE:,} characters.")
-        chunk = rest.read(max(_CHUNK, len(held)))
-    if held.strip(" \t\n\x1a"):
+        chunk = rest.read(max(_CHUNK, len(unclosed)))
+    if unclosed.strip(" \t\n\x1a"):
         raise SetupError(f"{path}, after line {line}: a <doc> is not closed, so the file may be cut short.")
 
 
 def _extracted_page(document: str, where: str) -> Page:
-    opening = re.match(r'[\s\ufeff]*<doc [^\n]*?\btitle="([^\n]*?)"(?: \w+="[^"\n]*")*>', document)
+    opening = _DOC_OPENING.match(document)
     if not opening or "\n<doc " in document[opening.end() :]:
         raise SetupError(f'{where}: expected one <doc title="..."> ... </doc>.')
     title = html.unescape(opening[1])

@@ -29,36 +29,47 @@ def page_of_row(row: Row) -> Page:
         page = page_of_fields(row.data)
     except ValueError as error:
         raise SetupError(f"{row.where}: {error}.") from error
-    return page if page.title else page._replace(title=f"{row.path.name.partition('.')[0]} {row.line}")
+    if page.title:
+        return page
+    file_name = row.path.name.partition(".")[0]
+    return page._replace(title=f"{file_name} {row.line}")
 
 
 def page_of_fields(data: Mapping[str, Any]) -> Page:
     """Raises `ValueError` if the fields hold no text."""
     fields = fold_names(data)
-    column = next((name for name in TEXT_COLUMNS if name in fields), None)
-    if column is None:
-        raise ValueError(_no_text(fields))
-    title, text = _first(fields, TITLE_COLUMNS), _text(fields[column], column)
+    column = _text_column(fields)
+    title = _first_filled(fields, TITLE_COLUMNS)
+    text = _text(fields[column], column)
     if column == "contents" and "\n" in text:
         line, _, body = text.partition("\n")
         if not title or _unquoted(line) == title:
             title, text = _unquoted(line), body
-    if not title and (number := _first(fields, ID_COLUMNS)):
-        title = f"Passage {number}"
+    if not title:
+        number = _first_filled(fields, ID_COLUMNS)
+        if number:
+            title = f"Passage {number}"
     return Page(title, without_title(title, text))
 
 
-def _no_text(fields: dict[str, Any]) -> str:
+def _text_column(fields: dict[str, Any]) -> str:
+    for name in TEXT_COLUMNS:
+        if name in fields:
+            return name
     if any("question" in name for name in fields):
-        return (
+        raise ValueError(
             "this is a question, not a passage. Give the file as the tasks: its passages are then the corpus"
         )
     found = ", ".join(name[:30] for name in itertools.islice(fields, 8)) or "none"
-    return f'a passage needs the fields "title" and "text", or "contents" (found: {found})'
+    raise ValueError(f'a passage needs the fields "title" and "text", or "contents" (found: {found})')
 
 
-def _first(fields: dict[str, Any], names: tuple[str, ...]) -> str:
-    return next((text for name in names if (text := _text(fields.get(name), name).strip())), "")
+def _first_filled(fields: dict[str, Any], names: tuple[str, ...]) -> str:
+    for name in names:
+        text = _text(fields.get(name), name).strip()
+        if text:
+            return text
+    return ""
 
 
 def _text(value: object, name: str) -> str:
@@ -66,14 +77,25 @@ def _text(value: object, name: str) -> str:
         return value
     if value is None or value != value:  # pandas writes a missing cell as NaN.
         return ""
-    if isinstance(value, list):  # Sentences, or paragraphs of them.
-        return "".join(_text(part, name) + ("\n" if isinstance(part, list) else " ") for part in value)
+    if isinstance(value, list):
+        return _joined(value, name)
     if isinstance(value, int | float):
         return str(value)
     raise ValueError(f"the field {name!r} must be text, not {type(value).__name__}")
 
 
+def _joined(parts: list[object], name: str) -> str:
+    """The text of a list of sentences, or of paragraphs that are lists of sentences."""
+    pieces = []
+    for part in parts:
+        separator = "\n" if isinstance(part, list) else " "
+        pieces.append(_text(part, name) + separator)
+    return "".join(pieces)
+
+
 def _unquoted(title: str) -> str:
     """Search-R1's titles keep the quoting of the TSV that they came from."""
     title = title.strip()
-    return title[1:-1].replace('""', '"') if len(title) > 1 and title[0] == title[-1] == '"' else title
+    if len(title) > 1 and title.startswith('"') and title.endswith('"'):
+        return title[1:-1].replace('""', '"')
+    return title
