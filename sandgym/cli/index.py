@@ -35,7 +35,7 @@ def index(
     """
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # Clean up as on Ctrl-C.
     started = time.monotonic()
-    total = sum(file.stat().st_size for file in corpus_files(corpus)) if not is_index(corpus) else 0
+    total = _bytes_to_read(corpus)
     columns = ("Indexing", BarColumn(), DownloadColumn(), TimeElapsedColumn(), TimeRemainingColumn())
     errors = console(stderr=True)
     with Progress(*columns, console=errors, transient=True, disable=not errors.is_terminal) as bar:
@@ -53,5 +53,13 @@ def index(
     print(printable(f"Search it with --corpus {out}"))
 
 
+def _bytes_to_read(corpus: Path) -> int:
+    if is_index(corpus):  # `build_index` refuses it, with the better message.
+        return 0
+    return sum(file.stat().st_size for file in corpus_files(corpus))
+
+
 def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1

@@ -15,14 +15,20 @@ Corpus = str | os.PathLike[str] | Retriever | None
 
 
 def open_corpus(corpus: Corpus, tasks: Sequence[Task] = ()) -> Retriever:
-    """The retriever for a corpus file or folder, a built index, `"live"`, or a Search-R1 server's URL.
+    """The retriever for a corpus.
 
-    With `None` it searches the passages that come with `tasks`. A `Retriever` is returned as it is.
+    Args:
+        corpus: A corpus file or folder, a built index, `"live"`, or a Search-R1 server's URL. A `Retriever`
+            is returned as it is.
+        tasks: Tasks whose own passages are searched if `corpus` is `None`.
+
+    Raises:
+        SetupError: If the corpus cannot be read or reached, or there is nothing to search.
     """
     if corpus is None:
         return index_of_tasks(tasks)
     if isinstance(corpus, str | os.PathLike):
-        return _named(corpus)
+        return _open_by_name(corpus)
     if isinstance(corpus, Retriever) and not isinstance(corpus, type):
         return corpus
     raise SetupError(
@@ -30,7 +36,7 @@ def open_corpus(corpus: Corpus, tasks: Sequence[Task] = ()) -> Retriever:
     )
 
 
-def _named(corpus: str | os.PathLike[str]) -> Retriever:
+def _open_by_name(corpus: str | os.PathLike[str]) -> Retriever:
     if corpus == "live":
         return LiveWikipedia()
     if isinstance(corpus, str) and corpus.startswith(("http://", "https://")):
@@ -40,4 +46,6 @@ def _named(corpus: str | os.PathLike[str]) -> Retriever:
     if not os.fspath(corpus):
         raise SetupError("The corpus's path is empty.")
     path = Path(corpus).expanduser()
-    return index_of_folder(path) if is_index(path) else index_of_files(path)
+    if is_index(path):
+        return index_of_folder(path)
+    return index_of_files(path)

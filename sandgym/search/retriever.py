@@ -13,7 +13,16 @@ class Retriever(Protocol):
     """
 
     def search(self, query: str, k: int) -> list[Passage]:
-        """The `k` best passages for any text at all, best first."""
+        """The `k` best passages for any text at all, best first.
+
+        Args:
+            query: What the agent wrote. No character in it is syntax.
+            k: The most passages to return.
+        """
 
     def read(self, title: str) -> list[Passage]:
-        """A page's passages in order, after redirects. Empty if there is no such page."""
+        """A page's passages in order, after redirects. Empty if there is no such page.
+
+        Args:
+            title: The title as the agent spelled it.
+        """

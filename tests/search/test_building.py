@@ -48,6 +48,13 @@ def test_a_second_build_of_the_same_folder_is_refused_and_harms_nothing(corpus, 
     assert build_index(corpus, tmp_path / "index", progress=build_again).passages == 4
 
 
+def test_files_put_in_the_folder_during_a_build_are_kept(corpus, tmp_path):
+    (out := tmp_path / "index").mkdir()
+    with pytest.raises(SetupError, match="is not an index"):
+        build_index(corpus, out, replace=True, progress=lambda _: (out / "notes").write_text("Mine."))
+    assert (out / "notes").read_text() == "Mine."
+
+
 def test_several_workers_keep_each_page_in_order(tmp_path, monkeypatch):
     monkeypatch.setattr("sandgym.search.corpus.cleaning._BATCH_LENGTH", 20_000)
     paragraphs = [f"Paragraph {number}. " + "More words here. " * 20 for number in range(30)]

@@ -2,12 +2,12 @@
 
 import contextlib
 import os
-import shutil
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 import tantivy
 
+from sandgym.atomic import replacing
 from sandgym.records import SetupError
 from sandgym.search.index.format import IndexSize, is_index, new_document, new_index, write_manifest
 from sandgym.search.pages import MAX_TITLE, Page, one_line, split_passages, title_key
@@ -27,15 +27,27 @@ def build_index(
 ) -> IndexSize:
     """Index a corpus file or folder into the folder `out`, which appears only when it is whole.
 
-    With more than one of `workers`, wikitext is cleaned in spawned processes, so a calling script needs
-    its `if __name__ == "__main__":`. `progress` is called with each count of bytes read.
+    Args:
+        corpus: A corpus file, or a folder of them.
+        out: A new or empty folder.
+        workers: How many cores to use. With more than one, wikitext is cleaned in spawned processes, so a
+            calling script needs its `if __name__ == "__main__":`.
+        replace: Whether an index that is already in `out` may be replaced. Other files never are.
+        progress: Called with each count of bytes read.
+
+    Returns:
+        The numbers of passages, of redirects, and of entries that had no text.
+
+    Raises:
+        SetupError: If the corpus cannot be read, `out` is taken, or another process is building it.
     """
     from sandgym.search.corpus.cleaning import cleaned
     from sandgym.search.corpus.reader import read_corpus
 
     if workers < 1:
         raise SetupError(f"workers must be 1 or more, not {workers}.")
-    if is_index(source := Path(corpus).expanduser()):
+    source = Path(corpus).expanduser()
+    if is_index(source):
         raise SetupError(f"{corpus} is already an index. Give it as the corpus of an environment.")
     pages = cleaned(read_corpus(source, progress), workers)
     return write_index(Path(out).expanduser(), pages, threads=workers, replace=replace)
@@ -45,7 +57,7 @@ def write_pages(index: tantivy.Index, pages: Iterable[Page], threads: int = 1) -
     """Add `pages` to an empty index, and commit."""
     writer = index.writer(_HEAP, min(threads, _MAX_THREADS))
     try:
-        size = _add(writer, pages)
+        size = _add_pages(writer, pages)
         writer.commit()
     finally:
         writer.wait_merging_threads()  # Also ends the threads, which must not write while we clean up.
@@ -54,7 +66,7 @@ def write_pages(index: tantivy.Index, pages: Iterable[Page], threads: int = 1) -
     return size
 
 
-def _add(writer: tantivy.IndexWriter, pages: Iterable[Page]) -> IndexSize:
+def _add_pages(writer: tantivy.IndexWriter, pages: Iterable[Page]) -> IndexSize:
     passages = redirects = empty = 0
     previous = None
     for page in pages:
@@ -67,7 +79,8 @@ def _add(writer: tantivy.IndexWriter, pages: Iterable[Page]) -> IndexSize:
             continue
         # A passage that only repeats its title would let a guessed title pass for evidence.
         texts = [text for text in split_passages(page.text) if text != title]
-        empty += not texts
+        if not texts:
+            empty += 1
         for text in texts:
             writer.add_document(new_document(passages, title, key, text=text, is_first=title != previous))
             passages += 1
@@ -79,35 +92,31 @@ def write_index(folder: Path, pages: Iterable[Page], *, threads: int = 1, replac
     """Build beside `folder` and rename, so that the folder is a whole index or as it was."""
     folder = folder.resolve()
     _check_free(folder, replace)
-    with _work_folder(folder) as work:
-        (new := work / "new").mkdir()
-        size = write_pages(new_index(new), pages, threads)
-        write_manifest(new, size)
-        _make_shareable(new)
-        if replace and is_index(folder):
-            folder.rename(work / "old")
-        new.rename(folder)
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with _build_lock(folder), replacing(folder, locked=True, replace_folder=replace) as draft:
+        draft.mkdir()
+        size = write_pages(new_index(draft), pages, threads)
+        write_manifest(draft, size)
+        _make_shareable(draft)
+        _check_free(folder, replace)  # A build may take hours, in which files may have been put there.
     return size
 
 
 @contextlib.contextmanager
-def _work_folder(folder: Path) -> Iterator[Path]:
-    """An empty folder beside `folder`. Its name is fixed, so the next build clears what a killed one left."""
+def _build_lock(folder: Path) -> Iterator[None]:
+    """Refuses a second build of `folder`. The lock file is removed afterwards."""
     import filelock
 
-    work = folder.with_name(f".{folder.name}.partial")
-    work.mkdir(parents=True, exist_ok=True)
+    lock_file = folder.with_name(f".{folder.name}.lock")
     try:
-        held = filelock.FileLock(work / "lock").acquire(timeout=0)
+        lock = filelock.FileLock(lock_file).acquire(timeout=0)
     except filelock.Timeout as error:
         raise SetupError(f"Another process is building {folder}. Wait for it, or stop it.") from error
-    with held:
+    with lock:
         try:
-            for left in ("new", "old"):
-                shutil.rmtree(work / left, ignore_errors=True)
-            yield work
+            yield
         finally:
-            shutil.rmtree(work, ignore_errors=True)
+            lock_file.unlink(missing_ok=True)
 
 
 def _check_free(folder: Path, replace: bool) -> None:

@@ -2,7 +2,6 @@
 
 import difflib
 import functools
-import re
 import shutil
 import tempfile
 from collections.abc import Iterable
@@ -18,7 +17,8 @@ from sandgym.search.pages import MAX_QUERY, MAX_TITLE, one_line, title_key
 
 MAX_TERMS = 128
 _CANDIDATES = 20
-_NAMED_BOOST = 1.5
+_TITLE_BOOST = 1.5
+_MAX_TITLE_TERMS = 8
 _MAX_REDIRECTS = 5
 _STOP_WORDS = (
     "a an and are as at be been but by did do does for from had has have he her his how if in into is it its "
@@ -26,19 +26,28 @@ _STOP_WORDS = (
     "whom whose why will with"
 )
 
+#: Documents, grouped by the exact spelling of their title.
+_Spellings = dict[str, list[tantivy.Document]]
+
 
 class Index:
     """A `Retriever` over a folder that `sandgym index` built.
 
     It never writes to the folder, and processes share its pages through the operating system. A pickle
     holds only the path.
+
+    Args:
+        folder: The index's folder.
+
+    Raises:
+        SetupError: If the folder is no index, is damaged, or has a newer format.
     """
 
     def __init__(self, folder: str | Path) -> None:
         self.folder = Path(folder).expanduser().resolve()
         check_version(self.folder)
         try:
-            self._attach(_open_untouched(self.folder))
+            self._attach(_open_read_only(self.folder))
         except (OSError, ValueError) as error:
             raise SetupError(
                 f"The index {folder} is damaged or unreadable ({error}). Build it again with `sandgym index`."
@@ -55,83 +64,100 @@ class Index:
         return self
 
     def search(self, query: str, k: int) -> list[Passage]:
-        """The `k` best passages by BM25. A query that is a page's title puts that page's start first."""
+        """The `k` best passages by BM25. A query that is a page's title puts that page's start first.
+
+        Args:
+            query: Any text. No character in it is syntax.
+            k: The most passages to return.
+        """
         if k < 1:
             return []
         query = one_line(query[:MAX_QUERY])
-        found = [*self._page(query, start_only=True)[:1], *self._ranked(query, k + _CANDIDATES // 2)]
+        page_start = self._page(query, start_only=True)[:1]
+        found = page_start + self._ranked(query, k + _CANDIDATES // 2)
         return list(dict.fromkeys(found))[:k]
 
     def read(self, title: str) -> list[Passage]:
-        """A page's passages in order. The exact title wins over one that differs in case."""
+        """A page's passages in order. The exact title wins over one that differs in case.
+
+        Args:
+            title: The title of a page or of a redirect. One that is not in the index gives no passages.
+        """
         return self._page(title)
 
     def similar_titles(self, title: str, k: int) -> list[str]:
-        """Titles near a misspelt, partial or ambiguous one, nearest first."""
+        """Titles near a misspelt, partial or ambiguous one, nearest first.
+
+        Args:
+            title: The title that was not found.
+            k: The most titles to return.
+        """
         key = title_key(title[:MAX_TITLE])
-        words = _telling(terms(key))[:8]
+        words = _keywords(terms(key))[:_MAX_TITLE_TERMS]
         exact = [self._term("name", word) for word in words]
-        near = [
-            Query.fuzzy_term_query(self._schema, "name", word, distance=1 if len(word) < 6 else 2)
-            for word in words
-            if len(word) > 2
-        ]
+        near = [self._fuzzy_term("name", word) for word in words if len(word) > 2]
         hits = self._searcher.search(_any_of(exact + near), 10 * _CANDIDATES, count=False).hits
         titles = sorted({stored(self._searcher.doc(address), "title") for _, address in hits})
-        return sorted(titles, key=lambda other: -_likeness(key, title_key(other)))[:k]
+        titles.sort(key=lambda other: _similarity(key, title_key(other)), reverse=True)
+        return titles[:k]
 
     def _ranked(self, query: str, count: int) -> list[Passage]:
         words = terms(query)
-        wanted = _any_of(self._term("words", word) for word in _telling(words)[:MAX_TERMS])
+        wanted = _any_of(self._term("words", word) for word in _keywords(words)[:MAX_TERMS])
         hits = self._searcher.search(wanted, self._at_most(max(count, _CANDIDATES)), count=False).hits
         phrase = f" {' '.join(words)} "
         scored = []
         for score, address in hits:
             document = self._searcher.doc(address)
             title = stored(document, "title")
-            boost = _NAMED_BOOST if _names(phrase, title) else 1
+            if _spells_out(phrase, title):
+                score *= _TITLE_BOOST
             # Rounding and the text settle ties alike however the index's threads shared out the passages.
-            scored.append((-round(score * boost, 4), title, stored(document, "text")))
+            scored.append((-round(score, 4), title, stored(document, "text")))
         return [Passage(title=title, text=text) for _, title, text in sorted(scored)]
 
     def _page(self, title: str, *, start_only: bool = False) -> list[Passage]:
         for _ in range(_MAX_REDIRECTS):
-            documents = self._titled(title, start_only)
-            texts = [document for document in documents if not stored(document, "redirect")]
-            if texts or not documents:
-                return [Passage(title=stored(at, "title"), text=stored(at, "text")) for at in texts]
+            documents = _choose_spelling(title, self._spellings(title, start_only))
+            if not documents:
+                return []
+            passages = [_passage(document) for document in documents if not stored(document, "redirect")]
+            if passages:
+                return passages
             title = stored(documents[0], "redirect")
         return []
 
-    def _titled(self, title: str, start_only: bool) -> list[tantivy.Document]:
-        """The documents of the one spelling that `title` means; none if it could mean several pages."""
-        key = title_key(title) if len(title) <= MAX_TITLE else ""
-        if not key or not (count := self._searcher.doc_freq("key", key)):
-            return []
+    def _spellings(self, title: str, start_only: bool) -> _Spellings:
+        """The documents whose title has the same key as `title`, in order."""
+        if len(title) > MAX_TITLE:
+            return {}
+        key = title_key(title)
+        count = self._searcher.doc_freq("key", key)
+        if not key or not count:
+            return {}
         wanted = Query.term_query(self._schema, "key", key, "basic")
         if start_only:
             wanted = wanted.and_must_match(Query.term_query(self._schema, "opens", True, "basic"))
         hits = self._searcher.search(wanted, count, False, "order", order=tantivy.Order.Asc).hits
-        spellings: dict[str, list[tantivy.Document]] = {}
+        spellings: _Spellings = {}
         for _, address in hits:
             document = self._searcher.doc(address)
             spellings.setdefault(stored(document, "title"), []).append(document)
-        spaced = one_line(title.replace("_", " "))
-        for meant in (one_line(title), spaced, spaced[:1].upper() + spaced[1:]):
-            if meant in spellings:
-                return spellings[meant]
-        leading_to = {stored(first, "redirect") or name for name, (first, *_) in spellings.items()}
-        return next(iter(spellings.values())) if len(leading_to) == 1 else []
+        return spellings
 
     def _term(self, field: str, word: str) -> Query:
         # Agents' text never meets a query parser, so no character in it is syntax.
         return Query.term_query(self._schema, field, word, "freq")
 
+    def _fuzzy_term(self, field: str, word: str) -> Query:
+        typos = 1 if len(word) < 6 else 2
+        return Query.fuzzy_term_query(self._schema, field, word, distance=typos)
+
     def _at_most(self, count: int) -> int:
         return max(1, min(count, self._searcher.num_docs))
 
 
-def _open_untouched(folder: Path) -> tantivy.Index:
+def _open_read_only(folder: Path) -> tantivy.Index:
     """Even a reader takes a lock file in tantivy's folder, so it is given a folder of links to ours."""
     scratch = Path(tempfile.mkdtemp(prefix="sandgym-index-"))
     try:
@@ -147,6 +173,27 @@ def _open_untouched(folder: Path) -> tantivy.Index:
             shutil.rmtree(scratch, ignore_errors=True)
 
 
+def _choose_spelling(title: str, spellings: _Spellings) -> list[tantivy.Document]:
+    """The documents of the one spelling that `title` means; none if it could mean several pages."""
+    if not spellings:
+        return []
+    spaced = one_line(title.replace("_", " "))
+    capitalized = spaced[:1].upper() + spaced[1:]
+    for spelling in (one_line(title), spaced, capitalized):
+        if spelling in spellings:
+            return spellings[spelling]
+    destinations = set()
+    for spelling, documents in spellings.items():
+        destinations.add(stored(documents[0], "redirect") or spelling)
+    if len(destinations) > 1:
+        return []
+    return next(iter(spellings.values()))
+
+
+def _passage(document: tantivy.Document) -> Passage:
+    return Passage(title=stored(document, "title"), text=stored(document, "text"))
+
+
 def _any_of(queries: Iterable[Query]) -> Query:
     return Query.boolean_query([(Occur.Should, query) for query in queries])
 
@@ -156,21 +203,28 @@ def _stop_terms() -> frozenset[str]:
     return frozenset(terms(_STOP_WORDS))
 
 
-def _telling(words: list[str]) -> list[str]:
+def _keywords(words: list[str]) -> list[str]:
     """Each word once, less the stop words unless there is nothing else ("The Who")."""
     distinct = list(dict.fromkeys(words))
-    return [word for word in distinct if word not in _stop_terms()] or distinct
+    keywords = [word for word in distinct if word not in _stop_terms()]
+    return keywords or distinct
 
 
 def _unqualified(title: str) -> str:
-    return re.sub(r" \([^()]*\)$", "", title)
+    """`title` without a last part in brackets, such as " (film)"."""
+    name, bracket, qualifier = title.rpartition(" (")
+    if bracket and qualifier.endswith(")") and "(" not in qualifier and qualifier.count(")") == 1:
+        return name
+    return title
 
 
-def _names(phrase: str, title: str) -> bool:
+def _spells_out(phrase: str, title: str) -> bool:
     """Whether the query's terms spell out the whole title: "Kiss and Tell" for "Kiss and Tell (film)"."""
     name = terms(_unqualified(title_key(title)))
     return f" {' '.join(name)} " in phrase and not _stop_terms().issuperset(name)
 
 
-def _likeness(key: str, other: str) -> float:
-    return max(difflib.SequenceMatcher(None, key, form).ratio() for form in (other, _unqualified(other)))
+def _similarity(key: str, other: str) -> float:
+    to_whole = difflib.SequenceMatcher(None, key, other).ratio()
+    to_unqualified = difflib.SequenceMatcher(None, key, _unqualified(other)).ratio()
+    return max(to_whole, to_unqualified)
