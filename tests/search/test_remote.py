@@ -30,6 +30,18 @@ def test_a_url_is_a_search_r1_server():
         assert server.read("Venus") == []
 
 
+def test_a_redirect_is_followed_with_the_password_from_the_url():
+    def answer(request):
+        if request.path == "/retrieve/":
+            return 307, {"Location": "/retrieve"}, ""
+        assert request.headers["Authorization"] == "Basic bWU6cHc="
+        return retrieve(request)
+
+    with serving(answer) as url:
+        server = RetrievalServer(url.replace("//", "//me:pw@") + "/retrieve/", retries=0)
+        assert server.search("red", 1) == [Passage(title="Mars", text="Two moons.")]
+
+
 def test_64_searches_are_in_flight_together():
     everyone = threading.Barrier(64)
 

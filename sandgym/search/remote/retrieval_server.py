@@ -2,23 +2,32 @@
 
 import dataclasses
 import json
-import time
-from typing import Any
+from typing import Any, NamedTuple
 
 from sandgym.records import HarnessError, Passage, SetupError
+from sandgym.records.redaction import redact_url
+from sandgym.search.corpus.passage_rows import page_of_fields
 from sandgym.search.pages import one_line, title_key
-from sandgym.search.remote.replies import CHUNK, bounded
+from sandgym.search.remote.http import RetryableError, read_body, tls_context
 
 _MAX_QUERY = 2_000
 _READ_DEPTH = 100
-_PASSING = (408, 429, 500, 502, 503, 504)
+_RETRYABLE_STATUSES = (408, 429, 500, 502, 503, 504)
+
+
+class _Hit(NamedTuple):
+    id: str
+    passage: Passage
 
 
 @dataclasses.dataclass(frozen=True)
 class RetrievalServer:
-    """A `Retriever` over the server at `url`, such as `http://127.0.0.1:8000/retrieve`.
+    """A `Retriever` over a Search-R1 retrieval server.
 
-    `timeout` is in seconds, for each of 1 + `retries` tries. After the last, the episode is unscored.
+    Args:
+        url: The server's route, such as `http://127.0.0.1:8000/retrieve`.
+        timeout: Seconds to wait for the server, on each try.
+        retries: How often a failed request is sent again. After the last try, the episode is unscored.
     """
 
     url: str
@@ -35,51 +44,94 @@ class RetrievalServer:
             ) from error
 
     def search(self, query: str, k: int) -> list[Passage]:
-        return [passage for _, passage in self._retrieve(query, k)]
+        """The server's best passages, best first.
+
+        Args:
+            query: Any text.
+            k: The most passages to return.
+        """
+        return [hit.passage for hit in self._retrieve(query, k)]
 
     def read(self, title: str) -> list[Passage]:
-        """The server cannot open a page, so this gathers the page's passages from a search for its title."""
-        found = self._retrieve(title, _READ_DEPTH)
-        exact = [hit for hit in found if hit[1].title == title]
-        page = exact or [hit for hit in found if title_key(hit[1].title) == title_key(title)]
-        ordered = sorted(page, key=lambda hit: (len(hit[0]), hit[0]))  # Ids count up through a page.
-        return [passage for _, passage in ordered if passage.title == page[0][1].title]
+        """The server cannot open a page, so this gathers the page's passages from a search for its title.
 
-    def _retrieve(self, query: str, k: int) -> list[tuple[str, Passage]]:
-        from sandgym.search.corpus.passage_rows import page_of_fields
+        Args:
+            title: The page's title. The exact one wins over one that differs in case.
+        """
+        hits = self._retrieve(title, _READ_DEPTH)
+        page = _hits_titled(title, hits)
+        if not page:
+            page = _hits_titled(_first_spelling(title, hits), hits)
+        page.sort(key=lambda hit: (len(hit.id), hit.id))  # Ids count up through a page.
+        return [hit.passage for hit in page]
 
-        if k < 1 or not (query := one_line(query[:_MAX_QUERY])):
+    def _retrieve(self, query: str, k: int) -> list[_Hit]:
+        query = one_line(query[:_MAX_QUERY])
+        if k < 1 or not query:
             return []
-        reply = self._post({"queries": [query], "topk": k, "return_scores": True})
+        reply = self._post_with_retries({"queries": [query], "topk": k, "return_scores": True})
         try:
-            (hits,) = reply["result"]
-            documents = [hit.get("document", hit) for hit in hits[:k]]
-            pages = [(str(document.get("id", "")), page_of_fields(document)) for document in documents]
+            (results,) = reply["result"]
+            return [_hit(result) for result in results[:k]]
         except (AttributeError, LookupError, TypeError, ValueError) as error:
             raise HarnessError(
-                f"{self._named} did not reply in Search-R1's format ({error!r:.200})."
+                f"{self._name} did not reply in Search-R1's format ({error!r:.200})."
             ) from error
-        return [(number, Passage(title=page.title, text=one_line(page.text))) for number, page in pages]
+
+    def _post_with_retries(self, request: dict[str, Any]) -> Any:
+        import tenacity
+
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception_type(RetryableError),
+            stop=tenacity.stop_after_attempt(self.retries + 1),
+            wait=tenacity.wait_exponential(multiplier=0.25, exp_base=3, max=60),
+            reraise=True,
+        )
+        try:
+            return retrying(self._post, request)
+        except RetryableError as error:
+            raise HarnessError(f"{self._name} failed: {error}.") from None
 
     def _post(self, request: dict[str, Any]) -> Any:
-        import requests
+        import httpx2
 
-        problem = ""
-        for attempt in range(self.retries + 1):
-            time.sleep(0.25 * (2**attempt - 1))
-            try:
-                with requests.post(self.url, json=request, timeout=self.timeout, stream=True) as response:
-                    if response.status_code == 200:
-                        return json.loads(bounded(response.iter_content(CHUNK), self._named))
-            except (requests.RequestException, ValueError, RecursionError) as error:
-                problem = type(error).__name__
-                continue
-            problem = f"HTTP {response.status_code}"
-            if response.status_code not in _PASSING:
-                break
-        raise HarnessError(f"{self._named} failed: {problem}.")
+        try:
+            with httpx2.stream(
+                "POST",
+                self.url,
+                json=request,
+                timeout=self.timeout,
+                verify=tls_context(),
+                follow_redirects=True,
+            ) as response:
+                if response.status_code == 200:
+                    return json.loads(read_body(response, self._name))
+        except (httpx2.RequestError, httpx2.InvalidURL, ValueError, RecursionError) as error:
+            raise RetryableError(type(error).__name__) from error
+        if response.status_code in _RETRYABLE_STATUSES:
+            raise RetryableError(f"HTTP {response.status_code}")
+        raise HarnessError(f"{self._name} failed: HTTP {response.status_code}.")
 
     @property
-    def _named(self) -> str:
+    def _name(self) -> str:
         """Errors are kept in run folders, so a password or key in the URL stays out of them."""
-        return f"The retrieval server at {self.url.partition('?')[0].rpartition('@')[2]}"
+        return f"The retrieval server at {redact_url(self.url)}"
+
+
+def _hit(result: dict[str, Any]) -> _Hit:
+    """One result, which is a document or holds one beside its score."""
+    document = result.get("document", result)
+    page = page_of_fields(document)
+    return _Hit(str(document.get("id", "")), Passage(title=page.title, text=one_line(page.text)))
+
+
+def _hits_titled(title: str, hits: list[_Hit]) -> list[_Hit]:
+    return [hit for hit in hits if hit.passage.title == title]
+
+
+def _first_spelling(title: str, hits: list[_Hit]) -> str:
+    """`title` as the best hit on that page spells it."""
+    for hit in hits:
+        if title_key(hit.passage.title) == title_key(title):
+            return hit.passage.title
+    return title
