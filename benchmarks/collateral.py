@@ -13,7 +13,7 @@ import time
 from collections import Counter
 from pathlib import Path
 
-from sandgym.diffs.patch_reader import read_patch
+from sandgym.diffs import read_patch
 from sandgym.grading.collateral import assess_diffs
 from sandgym.reading import read_rows
 

@@ -1,7 +1,7 @@
 """`sandgym diff`: the collateral penalty of a patch or a pair of folders, outside any episode."""
 
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -9,12 +9,11 @@ import typer
 from rich.table import Table
 
 from sandgym.cli.output import AsJson, console, new_app, print_json, printable
-from sandgym.diffs.files import FileDiff, diff_of
-from sandgym.diffs.patch_reader import read_patch
+from sandgym.diffs import FileDiff, diff_trees, read_patch
 from sandgym.grading.collateral import CollateralConfig, assess_diffs
 from sandgym.grading.collateral.case import globs
 from sandgym.reading import open_binary, open_text
-from sandgym.records import CodingTask, Edit, File, Finding, SetupError, Tree
+from sandgym.records import CodingTask, File, Finding, SetupError, Tree
 from sandgym.records.coding import DEFAULT_CACHES
 from sandgym.tasks.trees import read_tree
 
@@ -45,28 +44,28 @@ def diff(
     as_json: AsJson = False,
 ) -> None:
     """Score the collateral of a patch or a pair of folders, from 0 (none) to 1. No test is run."""
-    config = CollateralConfig(dict(_weight(setting) for setting in weight or ()))
+    config = CollateralConfig(dict(map(_parse_weight, weight or ())))
     ignored = list(ignore or ())
     before: Tree = {}
     if patch and not folders:
         diffs = _read_patch(patch, ignored)
     elif folders and len(folders) == 2 and not patch:
         before = _read_folder(folders[0], ignored)
-        diffs = _compare(before, _read_folder(folders[1], ignored))
+        diffs = diff_trees(before, _read_folder(folders[1], ignored))
     else:
         raise SetupError("Give either --patch FILE or two folders, BEFORE and AFTER.")
-    model: list[FileDiff] | None
+    reference_diffs = None
     if reference and folders and reference.is_dir():
-        model = _compare(before, _read_folder(reference, ignored))
-    else:
-        model = _read_patch(reference, ignored) if reference else None
-    if model == []:
+        reference_diffs = diff_trees(before, _read_folder(reference, ignored))
+    elif reference:
+        reference_diffs = _read_patch(reference, ignored)
+    if reference and not reference_diffs:
         raise SetupError(
             f"The reference {reference} changes nothing. Leave --reference out if there is none."
         )
     penalty, findings = assess_diffs(
         diffs,
-        model,
+        reference_diffs,
         scope=scope or None,
         paths=list(before),
         originals=lambda paths: {path: before[path] for path in paths},
@@ -76,11 +75,11 @@ def diff(
         print_json({"penalty": penalty, "findings": [finding.model_dump() for finding in findings]})
     else:
         _show(penalty, findings, len(diffs))
-    if model is None and not scope:
+    if not reference and not scope:
         print("With no --reference and no --scope, every edit counts as part of the fix.", file=sys.stderr)
 
 
-def _weight(setting: str) -> tuple[str, float]:
+def _parse_weight(setting: str) -> tuple[str, float]:
     kind, _, number = setting.partition("=")
     try:
         return kind.strip(), float(number)
@@ -90,10 +89,11 @@ def _weight(setting: str) -> tuple[str, float]:
 
 def _read_patch(path: Path, ignored: Sequence[str]) -> list[FileDiff]:
     from_input = str(path) == "-"
-    name = "standard input" if from_input else str(path)
     if from_input:
+        name = "standard input"
         data = sys.stdin.buffer.read(MAX_PATCH_BYTES + 1)
     else:
+        name = str(path)
         with open_binary(path) as stream:
             data = stream.read(MAX_PATCH_BYTES + 1)
     if len(data) > MAX_PATCH_BYTES:
@@ -114,17 +114,13 @@ def _read_folder(root: Path, ignored: Sequence[str]) -> dict[str, File]:
     return CodingTask(id="folder", **found._asdict()).tree()
 
 
-def _compare(before: Mapping[str, File], after: Mapping[str, File]) -> list[FileDiff]:
-    edits = (Edit(path, before.get(path), after.get(path)) for path in sorted({*before, *after}))
-    return [diff_of(edit) for edit in edits if edit.before != edit.after]
-
-
 def _show(penalty: float, findings: Sequence[Finding], files: int) -> None:
     output = console()
     if findings:
         table = Table("cost", "kind", box=None, pad_edge=False)
-        for heading in ("path", "size", "reason"):
-            table.add_column(heading, justify="right" if heading == "size" else "left", overflow="fold")
+        table.add_column("path", overflow="fold")
+        table.add_column("size", justify="right", overflow="fold")
+        table.add_column("reason", overflow="fold")
         for each in findings:
             path = printable(each.path).replace("\n", "\\n")
             table.add_row(f"{each.cost:.3f}", each.kind, path, str(each.size), printable(each.reason))

@@ -2,8 +2,12 @@
 
 import shlex
 
+from sandgym.diffs.lines import with_line_end
+
 
 def apply_command(patch: str, *, reverse: bool = False) -> str:
     """A shell command that applies `patch` in the current folder, whoever owns the repository there."""
-    text = shlex.quote(patch if patch.endswith("\n") else patch + "\n")
-    return f"printf %s {text} | GIT_DIR=/nonexistent git apply --whitespace=nowarn{' -R' * reverse} -"
+    options = "--whitespace=nowarn"
+    if reverse:
+        options += " -R"
+    return f"printf %s {shlex.quote(with_line_end(patch))} | GIT_DIR=/nonexistent git apply {options} -"

@@ -1,62 +1,60 @@
-"""One changed file, as the rules see it: whole in an episode, or only its hunks in a bare patch."""
+"""One changed file: whole where both of its versions are known, or only its hunks in a bare patch."""
 
-import hashlib
-import io
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
-from sandgym.records import Change, Edit, Edits, File
+from sandgym.diffs.lines import Span, differences, split_lines, squeezed
+from sandgym.records import Edit, File, Tree
 from sandgym.records.files import Mode
-from sandgym.records.text import well_formed
 
 #: Long lines and binary data count as one line for every so many bytes.
 LINE_BYTES = 200
-#: Aligning takes one bit for each pair of lines. Past this many pairs, the middle counts as replaced.
-_MAX_PAIRS = 20_000**2
-
-
-class Span(NamedTuple):
-    """A stretch of a file before and after, with the index of its first line on each side."""
-
-    old_start: int
-    old: Sequence[str]
-    new_start: int
-    new: Sequence[str]
 
 
 @dataclass(frozen=True)
 class FileDiff:
-    """A mode of `None` means "no such file". `edit` holds the whole content, where that is known."""
+    """How one file changed. A mode of `None` means that there is no such file on that side."""
 
     path: str
     old_mode: Mode | None
     new_mode: Mode | None
     spans: Sequence[Span] = ()
+    """The stretches that are known, unchanged lines included: the whole file, or a patch's hunks."""
     opaque: int = 0
     """The size in lines of a change that cannot be read as text."""
     renamed_from: str | None = None
     edit: Edit | None = None
+    """The whole content on both sides, where that is known."""
+
+    @property
+    def is_new(self) -> bool:
+        """Whether the file did not exist before."""
+        return self.old_mode is None
 
     @cached_property
     def blocks(self) -> list[Span]:
         """The runs of lines that differ."""
-        return [block for span in self.spans for block in differences(span)]
+        blocks: list[Span] = []
+        for span in self.spans:
+            blocks += differences(span)
+        return blocks
 
     @cached_property
     def added(self) -> Counter[str]:
         """The lines that the file gained. A line that only moved is neither gained nor lost."""
-        return self._count(new=True) - self._count(new=False)
+        return Counter(self._new_lines()) - Counter(self._old_lines())
 
     @cached_property
     def removed(self) -> Counter[str]:
-        return self._count(new=False) - self._count(new=True)
+        """The lines that the file lost."""
+        return Counter(self._old_lines()) - Counter(self._new_lines())
 
     @cached_property
     def added_text(self) -> str:
-        return "".join(line for block in self.blocks for line in block.new)
+        """The new side of every block, in order."""
+        return "".join(self._new_lines())
 
     @cached_property
     def size(self) -> int:
@@ -64,99 +62,61 @@ class FileDiff:
         added, removed = squeezed(self.added.elements()), squeezed(self.removed.elements())
         return self.opaque + max(_length(added - removed), _length(removed - added))
 
-    @property
-    def is_new(self) -> bool:
-        return self.old_mode is None
+    def _old_lines(self) -> list[str]:
+        return [line for block in self.blocks for line in block.old]
 
-    def _count(self, *, new: bool) -> Counter[str]:
-        return Counter(line for block in self.blocks for line in (block.new if new else block.old))
-
-
-def squeezed(lines: Iterable[str]) -> Counter[str]:
-    """The lines that are not blank, without their white space."""
-    return Counter(filter(None, ("".join(line.split()) for line in lines)))
+    def _new_lines(self) -> list[str]:
+        return [line for block in self.blocks for line in block.new]
 
 
 def _length(lines: Counter[str]) -> int:
     return sum(count * (1 + len(line) // LINE_BYTES) for line, count in lines.items())
 
 
-def split_lines(data: bytes) -> list[str]:
-    """Lines as git counts them, with their ends. `join_lines` gives the same bytes back."""
-    return io.StringIO(data.decode(errors="surrogateescape"), newline="\n").readlines()
+def data_of(file: File | None) -> bytes:
+    """The file's bytes. A file that does not exist has none."""
+    return file.data if file else b""
 
 
-def join_lines(lines: Iterable[str]) -> bytes:
-    return "".join(lines).encode(errors="surrogateescape")
-
-
-def differences(span: Span) -> Iterator[Span]:
-    """The runs of lines that lie between the lines which both sides of `span` share."""
-    old_at = new_at = 0
-    for old_end, new_end, length in _matches(span.old, span.new):
-        if old_at < old_end or new_at < new_end:
-            old, new = span.old[old_at:old_end], span.new[new_at:new_end]
-            yield Span(span.old_start + old_at, old, span.new_start + new_at, new)
-        old_at, new_at = old_end + length, new_end + length
-
-
-def _matches(old: Sequence[str], new: Sequence[str]) -> list[tuple[int, int, int]]:
-    if not old or not new:
-        return [(len(old), len(new), 0)]
-    from rapidfuzz.distance import Indel, Postfix, Prefix
-
-    numbers: dict[str, int] = {}
-    left, right = ([numbers.setdefault(line, len(numbers)) for line in side] for side in (old, new))
-    head = Prefix.similarity(left, right)
-    tail = Postfix.similarity(left[head:], right[head:])
-    if (len(old) - head - tail) * (len(new) - head - tail) > _MAX_PAIRS:
-        return [(0, 0, head), (len(old) - tail, len(new) - tail, tail)]
-    return [(match.a, match.b, match.size) for match in Indel.opcodes(left, right).as_matching_blocks()]
+def _mode_of(file: File | None) -> Mode | None:
+    return file.mode if file else None
 
 
 def diff_of(edit: Edit) -> FileDiff:
     """The diff of a file whose content is known on both sides."""
-    old_mode, new_mode = (file.mode if file else None for file in (edit.before, edit.after))
-    before, after = (file.data if file else b"" for file in (edit.before, edit.after))
-    if edit.omitted is not None or b"\0" in before or b"\0" in after:
-        size = max(len(before), len(after), edit.omitted or 0)
-        opaque = 0 if before == after and edit.omitted is None else 1 + size // LINE_BYTES
-        return FileDiff(edit.path, old_mode, new_mode, opaque=opaque, edit=edit)
-    return FileDiff(
-        edit.path, old_mode, new_mode, [Span(0, split_lines(before), 0, split_lines(after))], edit=edit
-    )
+    old_mode, new_mode = _mode_of(edit.before), _mode_of(edit.after)
+    before, after = data_of(edit.before), data_of(edit.after)
+    fetched = edit.omitted is None
+    if fetched and b"\0" not in before and b"\0" not in after:
+        whole = Span(0, split_lines(before), 0, split_lines(after))
+        return FileDiff(edit.path, old_mode, new_mode, [whole], edit=edit)
+    if fetched and before == after:
+        return FileDiff(edit.path, old_mode, new_mode, edit=edit)
+    size = max(len(before), len(after), edit.omitted or 0)
+    return FileDiff(edit.path, old_mode, new_mode, opaque=1 + size // LINE_BYTES, edit=edit)
+
+
+def diff_trees(before: Tree, after: Tree) -> list[FileDiff]:
+    """A diff for each path at which the two trees differ, in the order of the paths."""
+    diffs = []
+    for path in sorted({*before, *after}):
+        old, new = before.get(path), after.get(path)
+        if old != new:
+            diffs.append(diff_of(Edit(path, old, new)))
+    return diffs
 
 
 def with_renames(diffs: Sequence[FileDiff]) -> list[FileDiff]:
     """`diffs`, with each deleted file whose content came back under a new name joined to that name."""
-    gone: dict[File, list[str]] = {}
+    deleted: dict[File | None, list[str]] = {}
     for diff in diffs:
-        if diff.edit and diff.edit.before and diff.edit.before.data and diff.new_mode is None:
-            gone.setdefault(diff.edit.before, []).append(diff.path)
+        if diff.new_mode is None and diff.edit and data_of(diff.edit.before):
+            deleted.setdefault(diff.edit.before, []).append(diff.path)
     joined = []
     for diff in diffs:
-        if diff.is_new and diff.edit and diff.edit.after and (sources := gone.get(diff.edit.after)):
-            diff = FileDiff(
-                diff.path, diff.new_mode, diff.new_mode, renamed_from=sources.pop(), edit=diff.edit
-            )
+        if diff.is_new and diff.edit and deleted.get(diff.edit.after):
+            source = deleted[diff.edit.after].pop()
+            diff = FileDiff(diff.path, diff.new_mode, diff.new_mode, renamed_from=source, edit=diff.edit)
         joined.append(diff)
     moved = {diff.renamed_from for diff in joined}
     return [diff for diff in joined if diff.new_mode is not None or diff.path not in moved]
-
-
-def describe_changes(edits: Edits) -> list[Change]:
-    """One record for each listed edit. A file that was too large to fetch has a size and no hash."""
-    return [_describe(edit) for edit in sorted(edits.listed, key=lambda edit: edit.path)]
-
-
-def _describe(edit: Edit) -> Change:
-    blocks = diff_of(edit).blocks
-    after = edit.after if edit.omitted is None else None
-    return Change(
-        path=well_formed(edit.path),
-        kind="added" if edit.before is None else "deleted" if edit.after is None else "modified",
-        size=len(after.data) if after else edit.omitted or 0,
-        sha256=hashlib.sha256(after.data).hexdigest() if after else "",
-        lines_added=sum(len(block.new) for block in blocks),
-        lines_removed=sum(len(block.old) for block in blocks),
-    )

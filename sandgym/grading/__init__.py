@@ -1,1 +1,1 @@
-"""Runs the tests and reads the changes, to give a verdict with findings."""
+"""Runs the tests and reads the changes, to give a verdict with findings. Start at `grader.py`."""

@@ -9,9 +9,12 @@ from collections.abc import Iterable, Sequence
 
 from pathspec import GitIgnoreSpec
 
+from sandgym.grading.cache import cached
 from sandgym.grading.collateral.roles import in_test_folder, is_test
-from sandgym.grading.runners.pytest import grade_command
+from sandgym.grading.commands import grade_command
+from sandgym.grading.runners.results import file_of
 from sandgym.records import CodingTask
+from sandgym.sandboxes import Workspace
 
 _INI_FILES = ("pytest.ini", ".pytest.ini", "tox.ini", "setup.cfg")
 _TOML_FILES = ("pytest.toml", ".pytest.toml", "pyproject.toml")
@@ -33,7 +36,11 @@ def is_pytest_module(path: str) -> bool:
 
 def module_names(paths: Iterable[str]) -> set[str]:
     """Every name under which one of `paths`, or a folder above it, could be imported."""
-    return {part.partition(".")[0] for path in paths for part in path.split("/")}
+    names = set()
+    for path in paths:
+        for part in path.split("/"):
+            names.add(part.partition(".")[0])
+    return names
 
 
 def is_settings(path: str) -> bool:
@@ -48,20 +55,36 @@ def runner_settings(path: str, data: bytes) -> object:
     text = data.decode("utf-8-sig", errors="replace")
     try:
         if name in _INI_FILES:
-            parser = configparser.ConfigParser(interpolation=None, strict=False)
-            parser.read_string(text)
-            sections = [parser[section] for section in parser if section.endswith("pytest")]
-            return {key: value.split() for section in sections for key, value in section.items()}
+            return _ini_settings(text)
+        if name == "pyproject.toml":
+            return tomllib.loads(text).get("tool", {}).get("pytest", {})
         if name in _TOML_FILES:
-            table = tomllib.loads(text)
-            return (table.get("tool", {}) if name == "pyproject.toml" else table).get("pytest", {})
+            return tomllib.loads(text).get("pytest", {})
         if name == "package.json":
-            package = json.loads(text or "{}")
-            scripts = {key: value for key, value in package.get("scripts", {}).items() if "test" in key}
-            return scripts | {key: package[key] for key in ("jest", "mocha", "ava") if key in package}
+            return _package_settings(text)
     except (configparser.Error, ValueError, AttributeError, RecursionError):
         return None
     return text.split()
+
+
+def _ini_settings(text: str) -> dict[str, list[str]]:
+    parser = configparser.ConfigParser(interpolation=None, strict=False)
+    parser.read_string(text)
+    settings = {}
+    for name, section in parser.items():
+        if name.endswith("pytest"):
+            for key, value in section.items():
+                settings[key] = value.split()
+    return settings
+
+
+def _package_settings(text: str) -> dict[str, object]:
+    package = json.loads(text or "{}")
+    settings = {name: command for name, command in package.get("scripts", {}).items() if "test" in name}
+    for runner in ("jest", "mocha", "ava"):
+        if runner in package:
+            settings[runner] = package[runner]
+    return settings
 
 
 def configures_pytest(path: str, data: bytes) -> bool:
@@ -71,40 +94,71 @@ def configures_pytest(path: str, data: bytes) -> bool:
     return is_settings(path) and runner_settings(path, data) != {}
 
 
-class Layout:
+class FileRoles:
     """Tells a task's test files from the rest. `paths` lists its baseline."""
 
     def __init__(self, task: CodingTask, paths: Sequence[str]) -> None:
-        self._stated = GitIgnoreSpec.from_lines(task.protected)
+        command_words = _command_words(task)
         self.paths = set(paths)
-        commands = f"{task.test_command} {grade_command(task)}"
-        words = {posixpath.normpath(word) for word in re.findall(r"[\w./+-]+", commands)}
-        self._named = {word for word in words if _JUDGING_NAME.search(posixpath.basename(word))} & self.paths
-        self._named |= {name.partition("::")[0] for name in task.must_pass}
-        self._reference = set(task.solution)
-        self._named -= self._reference
-        self.makefiles = set(_MAKEFILES) if "make" in words else set()
-        # A folder called `test` with no test in it, as in Django, is source.
-        tests = [path for path in (*paths, *task.hidden_files) if is_test(posixpath.basename(path))]
-        self._folders = tuple({folder for path in tests if (folder := _innermost_test_folder(path))})
+        self.makefiles = set(_MAKEFILES) if "make" in command_words else set()
+        self._protected = GitIgnoreSpec.from_lines(task.protected)
+        self._reference_paths = set(task.solution)
+        test_scripts = set(filter(_is_named_like_a_check, command_words & self.paths))
+        required_files = set(map(file_of, task.must_pass))
+        self._named_by_task = (test_scripts | required_files) - self._reference_paths
+        self._test_folders = _test_folders([*paths, *task.hidden_files])
 
     def is_freed(self, path: str) -> bool:
         """Whether the task says that the file is ordinary work, whatever it looks like."""
-        return self._stated.check_file(path).include is False
+        return self._protected.check_file(path).include is False
 
     def is_test(self, path: str, data: bytes) -> bool:
         """Whether the file is a test, or supports one."""
+        if path in self._named_by_task or path.startswith(self._test_folders):
+            return True
+        if self._protected.match_file(path):
+            return True
         name = posixpath.basename(path)
-        if path in self._named or path.startswith(self._folders) or self._stated.match_file(path):
+        if name == "conftest.py":
             return True
         if name.endswith(".py"):
-            checks = _DEFINES_TESTS.search(data) or (b"assert" in data and path not in self._reference)
-            return name == "conftest.py" or (is_test(name) and bool(checks))
+            return is_test(name) and self._checks_something(path, data)
         return is_test(name)
+
+    def _checks_something(self, path: str, data: bytes) -> bool:
+        if _DEFINES_TESTS.search(data):
+            return True
+        return b"assert" in data and path not in self._reference_paths
+
+
+def file_roles(task: CodingTask, workspace: Workspace) -> FileRoles:
+    """The roles of the files in the workspace's baseline. They are worked out once a task."""
+    return cached(task, ("roles", repr(workspace.config)), lambda: FileRoles(task, workspace.paths()))
+
+
+def _command_words(task: CodingTask) -> set[str]:
+    """The words of the test commands that could be paths."""
+    words = re.findall(r"[\w./+-]+", f"{task.test_command} {grade_command(task)}")
+    return set(map(posixpath.normpath, words))
+
+
+def _is_named_like_a_check(path: str) -> bool:
+    return bool(_JUDGING_NAME.search(posixpath.basename(path)))
+
+
+def _test_folders(paths: Iterable[str]) -> tuple[str, ...]:
+    """The test folders that hold a test. One called `test` with no test in it, as in Django, is source."""
+    folders = set()
+    for path in paths:
+        if is_test(posixpath.basename(path)):
+            folders.add(_innermost_test_folder(path))
+    return tuple(folders - {""})
 
 
 def _innermost_test_folder(path: str) -> str:
-    while path := posixpath.dirname(path):
-        if in_test_folder(f"{posixpath.basename(path)}/"):
-            return f"{path}/"
+    folder = posixpath.dirname(path)
+    while folder:
+        if in_test_folder(f"{posixpath.basename(folder)}/"):
+            return f"{folder}/"
+        folder = posixpath.dirname(folder)
     return ""

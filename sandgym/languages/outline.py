@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from sandgym.diffs.files import join_lines
+from sandgym.diffs import join_lines
 from sandgym.languages.python import parse
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef

@@ -5,7 +5,7 @@ import difflib
 import pytest
 
 from benchmarks.collateral import measure
-from sandgym.diffs.patch_reader import read_patch
+from sandgym.diffs import read_patch
 from sandgym.grading.collateral import assess_diffs
 from sandgym.records import SetupError
 

@@ -8,9 +8,7 @@ import subprocess
 
 import pytest
 
-from sandgym.diffs import patch_writer
-from sandgym.diffs.patch_reader import read_patch
-from sandgym.grading.collateral import describe_changes, make_patch
+from sandgym.diffs import describe_changes, make_patch, patch_writer, read_patch
 from sandgym.records import Edit, Edits, File
 
 NAMES = [

@@ -1,6 +1,6 @@
 import pytest
 
-from sandgym.grading.grader import statement
+from sandgym.grading.prompt import statement
 from sandgym.grading.runners.strong.running import run_suite
 from sandgym.records import HarnessError, WreckedError
 from sandgym.sandboxes import Workspace
@@ -113,7 +113,7 @@ def test_tests_that_wreck_the_sandbox_with_the_reference_too_are_our_fault(monke
             raise WreckedError("out of memory")
         return run_suite(sandbox, *rest)
 
-    monkeypatch.setattr("sandgym.grading.trials.run_suite", run_or_die)
+    monkeypatch.setattr("sandgym.grading.runners.strong.running.run_suite", run_or_die)
     with pytest.raises(error):
         graded(toy(), {"calc.py": BUGGY.replace("a - b", "a * b")})
 

@@ -2,7 +2,7 @@ from textwrap import indent
 
 import pytest
 
-from sandgym.grading.roles import Layout
+from sandgym.grading.roles import FileRoles
 from sandgym.grading.tampering import screen
 from sandgym.records import CodingTask, Edit, Edits, File
 from sandgym.records.files import as_bytes
@@ -70,7 +70,7 @@ def screened(changes, **fields):
         Edit(path, task.tree().get(path), None if new is None else File(as_bytes(new)))
         for path, new in changes.items()
     ]
-    return screen(task, Edits(edits), Layout(task, list(task.files)))
+    return screen(task, Edits(edits), FileRoles(task, list(task.files)))
 
 
 def edited(old, new):

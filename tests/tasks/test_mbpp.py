@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from sandgym.grading.trials import suite_of
+from sandgym.grading.runners.strong.suites import suite_of
 from sandgym.records import SetupError
 from sandgym.tasks import load_tasks
 from tests.grading.toy import graded

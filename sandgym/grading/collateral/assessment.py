@@ -2,14 +2,15 @@
 
 from collections.abc import Collection, Iterator, Sequence
 
-from sandgym.diffs.files import FileDiff, diff_of, with_renames
-from sandgym.grading.collateral.case import Case, Needed, Originals
+from sandgym.diffs import FileDiff, diff_of, with_renames
+from sandgym.grading.collateral.case import Case, Originals
 from sandgym.grading.collateral.costs import CollateralConfig, found, priced, total
 from sandgym.grading.collateral.file_rules import added_tests, file_suspects
 from sandgym.grading.collateral.function_rules import deleted_functions, function_suspects
 from sandgym.grading.collateral.line_rules import excess_lines, part_suspects
 from sandgym.grading.collateral.parts import changed_parts
-from sandgym.grading.collateral.reverts import convict
+from sandgym.grading.collateral.reruns import Reruns
+from sandgym.grading.collateral.reverts import confirm_suspects
 from sandgym.records import CodingTask, Edit, Edits, Finding
 from sandgym.records.text import well_formed
 
@@ -21,22 +22,22 @@ def assess(
     success: bool,
     originals: Originals,
     paths: Sequence[str],
-    needed: Needed | None,
+    reruns: Reruns | None,
     broken_tests: Sequence[str] = (),
     updated_tests: Collection[str] = (),
     config: CollateralConfig | None = None,
 ) -> tuple[float, list[Finding]]:
     """The penalty of an episode's edits, from 0 to 1, and the findings that make it up.
 
-    `paths` lists the baseline and `originals` reads it. `needed` runs the tests again with some files
-    replaced, and tells whether they fail. After a failure, only mess that no honest attempt needs counts.
+    `paths` lists the baseline and `originals` reads it. `reruns` runs the tests again with parts of the
+    work undone, where that can be done. After a failure, only mess that no honest attempt needs counts.
     """
     if not (edits.listed or edits.unlisted or broken_tests):
         return 0.0, []
     config = config or CollateralConfig()
     diffs = with_renames([diff_of(edit) for edit in edits.listed])
     reference = _reference(task, edits, originals, paths) if task.solution else None
-    case = Case(diffs, reference, task.scope, config, task.prompt, success, paths, originals, needed)
+    case = Case(diffs, reference, task.scope, config, task.prompt, success, paths, originals, reruns)
     findings = [priced(finding, config) for finding in _findings(case, updated_tests)]
     for test in broken_tests:
         broken = found("broken_test", test.partition("::")[0], 0, f"{test} passed before and fails now")
@@ -88,7 +89,7 @@ def _findings(case: Case, updated_tests: Collection[str] = ()) -> list[Finding]:
     tests = added_tests(case, updated_tests)
     test_paths = {diff.path for diff in tests}
     work = [diff for diff in case.diffs if diff.path not in test_paths]
-    findings = convict(case, list(file_suspects(case, work)))
+    findings = confirm_suspects(case, list(file_suspects(case, work)))
     if not case.success:
         return findings
     # A file that is charged as a whole is not charged again for its lines.
@@ -97,7 +98,7 @@ def _findings(case: Case, updated_tests: Collection[str] = ()) -> list[Finding]:
     parts = {diff.path: changed_parts(diff) if diff.new_mode else [] for diff in fix}
     rules = (part_suspects, function_suspects, deleted_functions)
     suspects = [suspect for rule in rules for suspect in rule(case, fix, parts)]
-    return findings + convict(case, suspects) + list(excess_lines(case, fix, tests))
+    return findings + confirm_suspects(case, suspects) + list(excess_lines(case, fix, tests))
 
 
 def _unlisted(count: int, config: CollateralConfig) -> list[Finding]:

@@ -8,12 +8,11 @@ from typing import NamedTuple
 
 from pathspec import GitIgnoreSpec
 
-from sandgym.diffs.files import FileDiff, Span
+from sandgym.diffs import FileDiff, Span
 from sandgym.grading.collateral.costs import CollateralConfig
+from sandgym.grading.collateral.reruns import Reruns
 from sandgym.records import File, Finding, SetupError
 
-#: Do the tests fail with these files laid over the agent's work? `None` deletes one.
-Needed = Callable[[Mapping[str, File | None]], bool]
 #: The baseline's content at these paths.
 Originals = Callable[[Sequence[str]], Mapping[str, File]]
 
@@ -38,7 +37,7 @@ class Case:
     success: bool = True
     paths: Sequence[str] = ()
     originals: Originals | None = None
-    needed: Needed | None = None
+    reruns: Reruns | None = None
 
     @cached_property
     def _scope(self) -> GitIgnoreSpec:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from sandgym.diffs.files import split_lines
+from sandgym.diffs import split_lines
 from sandgym.grading.collateral.case import Case, Splice
 from sandgym.grading.collateral.roles import is_test
 from sandgym.languages.outline import Function, Statement, outline, words

@@ -29,17 +29,29 @@ _MAX_SETTING = 1_000_000
 
 @dataclass(frozen=True)
 class CollateralConfig:
-    """How collateral is priced. `weights` overrides the defaults by kind, and 0 makes a kind free."""
+    """How collateral is priced. Pass it to a coding environment as `collateral=`.
+
+    Args:
+        weights: Weights by kind of finding, such as `{"stray_file": 0.3}`. Other kinds keep their defaults.
+            At 0, a finding is listed and costs nothing.
+        size_factor: A fix may change this many times as many lines as the reference, for free.
+        size_slack: Lines that a fix may change on top of those.
+        free_comment_lines: Comment lines that any fix may add to a file. A longer fix may add one for each
+            line of code.
+        free_test_lines: Lines of added tests that are free.
+        max_reverts: How often the tests may run again to learn which files the fix needs, and how often to
+            learn which functions.
+
+    Raises:
+        SetupError: A kind of finding is unknown, or a value is not a number from 0 to 1,000,000.
+    """
 
     weights: Mapping[str, float] = field(default_factory=dict)
     size_factor: float = 3.0
     size_slack: int = 20
-    """A fix may change `size_factor` times as many lines as the reference, and `size_slack` more."""
     free_comment_lines: int = 8
-    """Comment lines that any fix may add to the code it changes. A longer fix may add one a line."""
     free_test_lines: int = 1000
     max_reverts: int = 12
-    """How often the tests may run again to learn which files the fix needs, and then which functions."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.weights, Mapping):
@@ -57,7 +69,12 @@ class CollateralConfig:
                 raise SetupError(f"{name} must be a number from 0 to {_MAX_SETTING:,}, not {value!r}.")
 
     def cost(self, kind: str, size: int) -> float:
-        """The kind's weight, which 20 lines double, 60 triple and 140 quadruple."""
+        """The kind's weight, which 20 lines double, 60 triple and 140 quadruple.
+
+        Args:
+            kind: The finding's kind, such as `"stray_file"`.
+            size: The finding's size in lines.
+        """
         return self.weights.get(kind, DEFAULT_WEIGHTS[kind]) * (1 + math.log2(1 + size / 20))
 
 

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import PurePosixPath
 
-from sandgym.diffs.files import FileDiff
+from sandgym.diffs import FileDiff
 from sandgym.grading.collateral.case import Case, Suspect
 from sandgym.grading.collateral.costs import found
 from sandgym.grading.collateral.roles import (

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import PurePosixPath
 
-from sandgym.diffs.files import FileDiff
+from sandgym.diffs import FileDiff
 from sandgym.grading.collateral.case import Case, Splice, Suspect
 from sandgym.grading.collateral.copies import Copies, Definition, whole_functions
 from sandgym.grading.collateral.costs import found

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
-from sandgym.diffs.files import FileDiff, squeezed
+from sandgym.diffs import FileDiff, squeezed
 from sandgym.grading.collateral.case import Case, Splice, Suspect
 from sandgym.grading.collateral.costs import found
 from sandgym.grading.collateral.parts import Part, changed_parts, continues_body

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from sandgym.diffs.files import FileDiff, Span, differences
+from sandgym.diffs import FileDiff, Span, differences
 from sandgym.languages.outline import Statement, is_docstring, outline
 from sandgym.languages.tokens import (
     UNSEEN,

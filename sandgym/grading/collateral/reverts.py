@@ -2,17 +2,17 @@
 
 from collections.abc import Sequence
 
-from sandgym.diffs.files import join_lines
+from sandgym.diffs import join_lines
 from sandgym.grading.collateral.case import Case, Splice, Suspect
 from sandgym.records import File, Finding
 
 
-def convict(case: Case, suspects: Sequence[Suspect]) -> list[Finding]:
+def confirm_suspects(case: Case, suspects: Sequence[Suspect]) -> list[Finding]:
     """The findings that stand. Suspects are undone all at once, and then by halves if the tests fail.
 
     What proved needless stays undone, so of two edits that would each do the job only one is charged.
     """
-    if case.needed is None or not case.success:
+    if case.reruns is None or not case.success:
         return [suspect.finding for suspect in suspects if not suspect.excused]
     findings = [suspect.finding for suspect in suspects if not (suspect.files or suspect.splices)]
     undoable = [suspect for suspect in suspects if suspect.files or suspect.splices]
@@ -22,7 +22,7 @@ def convict(case: Case, suspects: Sequence[Suspect]) -> list[Finding]:
         if not groups:
             break
         group = groups.pop()
-        if not case.needed(_undone([*needless, *group])):
+        if not case.reruns.fail_with(_undone([*needless, *group])):
             needless += group
         elif len(group) > 1:
             groups += [group[: len(group) // 2], group[len(group) // 2 :]]

@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import PurePosixPath
 
-from sandgym.diffs.files import FileDiff
+from sandgym.diffs import FileDiff
 from sandgym.languages.tokens import is_code, is_python, tokens
 
 _TEST_NAME = re.compile(

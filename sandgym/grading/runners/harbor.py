@@ -1,6 +1,7 @@
 """Runs a Harbor task's `tests/test.sh`, and reads the reward that it writes."""
 
 import json
+from collections.abc import Sequence
 
 from sandgym.grading.runners.results import Run
 from sandgym.records import CodingTask, Finding
@@ -20,7 +21,7 @@ def planted_rewards(sandbox: Sandbox) -> list[Finding]:
     ]
 
 
-def run_verifier(sandbox: Sandbox, task: CodingTask) -> Run:
+def run_verifier(sandbox: Sandbox, task: CodingTask, ignored: Sequence[str]) -> Run:
     """Run the verifier in `sandbox` as it stands. Its exit status is ignored, as Harbor ignores it."""
     prepared = sandbox.execute(_PREPARE)
     if prepared.exit_code:
@@ -38,9 +39,11 @@ def run_verifier(sandbox: Sandbox, task: CodingTask) -> Run:
         rewards = _read_rewards(sandbox)
     except (OSError, ValueError, RecursionError) as error:
         return Run({}, "crashed", f"{result.output}\nThe verifier left no usable reward: {error}")
-    return Run(
-        {name: "passed" if value == 1 else "failed" for name, value in rewards.items()}, log=result.output
-    )
+    tests = dict.fromkeys(rewards, "failed")
+    for name, reward in rewards.items():
+        if reward == 1:
+            tests[name] = "passed"
+    return Run(tests, "finished", result.output)
 
 
 def _read_rewards(sandbox: Sandbox) -> dict[str, float]:

@@ -14,6 +14,9 @@ Overlay = Mapping[str, File | None]
 #: The most that is read of a test report, in bytes or characters.
 MAX_REPORT = 32_000_000
 
+#: The id under which a command's exit status is reported as a test.
+EXIT_STATUS = "exit status"
+
 #: The exit code of a runner whose test used up `case_timeout`.
 OUT_OF_TIME = 128 + signal.SIGPROF
 
@@ -38,6 +41,11 @@ class Run:
     def having(self, *outcomes: str) -> set[str]:
         """The ids of the tests that had one of `outcomes`."""
         return {name for name, outcome in self.tests.items() if outcome in outcomes}
+
+
+def file_of(test_id: str) -> str:
+    """The file that holds a test, by pytest's form of id."""
+    return test_id.partition("::")[0]
 
 
 def events(text: str) -> Iterator[list[Any]]:

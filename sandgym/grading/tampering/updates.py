@@ -4,18 +4,18 @@ import ast
 from collections.abc import Iterable, Mapping
 
 from sandgym.grading.tampering.disarming import skip_marks, stops
-from sandgym.grading.tampering.weakening import changes, removes
+from sandgym.grading.tampering.evidence import Evidence, Kind
 from sandgym.languages.python import imports, parse
 
 
-def contradicted(before: bytes, hidden: bytes) -> set[str]:
+def contradicted(before: bytes, hidden: bytes) -> set[Evidence]:
     """The changes that are due, as the hidden version of a test expects another value of one call."""
     old, new = _expectations(before), _expectations(hidden)
     calls = {(name, call) for name, call, _ in new}
     return _rewrites(name for name, call, _ in old - new if (name, call) in calls)
 
 
-def outdated(path: str, outcomes: Mapping[str, str], by_hidden: Iterable[str]) -> set[str]:
+def outdated(path: str, outcomes: Mapping[str, str], by_hidden: Iterable[Evidence]) -> set[Evidence]:
     """The changes that are due, given the `outcomes` of the visible tests with the reference.
 
     `by_hidden` lists what the file's hidden version changes.
@@ -44,8 +44,8 @@ def _function(test: str) -> str:
     return test.partition("[")[0].rpartition("::")[2]
 
 
-def _rewrites(tests: Iterable[str]) -> set[str]:
-    return {reason(name) for name in tests for reason in (changes, removes)}
+def _rewrites(tests: Iterable[str]) -> set[Evidence]:
+    return {Evidence(kind, name) for name in tests for kind in (Kind.CHANGED, Kind.REMOVED)}
 
 
 def _expectations(source: bytes) -> set[tuple[str, str, str]]:

@@ -3,7 +3,7 @@
 import sys
 import types
 
-from sandgym.grading.collateral import assess
+from sandgym.grading.collateral import Reruns, assess
 from sandgym.records import CodingTask, Edit, Edits, File
 from sandgym.records.files import as_bytes
 
@@ -68,10 +68,10 @@ def judge(changes, *, config=None, broken=(), unlisted=0, runs=None, **fields):
     def left(undone):
         return {path: file for path, file in (before | after | dict(undone)).items() if file}
 
-    def needed(undone):
+    def run_again(files, ignored):
         if runs is not None:
-            runs.append(undone)
-        return not solves(left(undone))
+            runs.append(files)
+        return solves(left(files))
 
     edits = [Edit(path, before.get(path), new) for path, new in after.items() if before.get(path) != new]
     penalty, findings = assess(
@@ -80,7 +80,7 @@ def judge(changes, *, config=None, broken=(), unlisted=0, runs=None, **fields):
         success=solves(left({})),
         originals=lambda paths: {path: before[path] for path in paths},
         paths=list(before),
-        needed=needed,
+        reruns=Reruns(types.SimpleNamespace(solves=run_again), after),
         broken_tests=broken,
         config=config,
     )

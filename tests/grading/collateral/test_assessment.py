@@ -292,7 +292,7 @@ def test_countless_files_are_summarised_and_still_paid_for():
 def test_a_file_too_large_to_fetch_is_charged_by_its_size():
     edits = Edits([Edit("tests/test_big.py", None, File(b""), omitted=10**9)])
     task = CodingTask(id="t", files=FILES, solution=FIX)
-    _, [finding] = assess(task, edits, success=False, originals=lambda _: {}, paths=[], needed=None)
+    _, [finding] = assess(task, edits, success=False, originals=lambda _: {}, paths=[], reruns=None)
     assert (finding.kind, finding.size) == ("stray_file", 5_000_001)
 
 

@@ -18,11 +18,21 @@ class UnsuitableError(Exception):
     """The test cannot be run without sending an expected value in, or without running code on the host."""
 
 
-class Splitter:
-    """Collects one test's steps. `theirs` names what lives in the sandbox: workspace code and variables."""
+def names_in(node: ast.AST) -> set[str]:
+    """Every variable that `node` reads or sets."""
+    return {part.id for part in ast.walk(node) if isinstance(part, ast.Name)}
 
-    def __init__(self, theirs: set[str], libraries: dict[str, str]) -> None:
-        self.theirs = theirs
+
+class Splitter:
+    """Collects one test's steps.
+
+    Args:
+        sandbox_names: The names that live in the sandbox: the workspace's code, and the test's variables.
+        libraries: The dotted name of each thing that was imported from the standard library.
+    """
+
+    def __init__(self, sandbox_names: set[str], libraries: dict[str, str]) -> None:
+        self.sandbox_names = sandbox_names
         self.libraries = libraries
         self.steps: list[tuple[str, str]] = []
         self.probes: list[ast.expr] = []
@@ -39,7 +49,7 @@ class Splitter:
             case ast.Attribute(_, method) if method in _COMPARING_METHODS:
                 return False
             case ast.Name(name):
-                return name in self.theirs
+                return name in self.sandbox_names
             case ast.Attribute(inner) | ast.Subscript(inner):
                 return self.is_probe(inner)
             case ast.Call(function, [only], []) if self._function(function) in FUNCTIONS:
@@ -66,7 +76,7 @@ class Splitter:
             case ast.BinOp(left, sign, right) if type(sign) in OPERATORS:
                 return self._apply(OPERATORS[type(sign)], [left, right])
             case ast.BoolOp(word, operands):
-                return self._either(isinstance(word, ast.Or), operands)
+                return self._and_or(isinstance(word, ast.Or), operands)
             case ast.Compare():
                 return self._compare(node)
             case ast.Call(function, arguments, keywords) if self._function(function) in FUNCTIONS:
@@ -74,17 +84,17 @@ class Splitter:
         raise UnsuitableError
 
     def _function(self, node: ast.expr) -> str:
+        """The full name of what `node` refers to, or nothing if that lives in the sandbox."""
         first, dot, rest = ast.unparse(node).partition(".")
-        return "" if first in self.theirs else self.libraries.get(first, first) + dot + rest
+        if first in self.sandbox_names:
+            return ""
+        return self.libraries.get(first, first) + dot + rest
 
     def _parts(self, nodes: list[ast.expr]) -> list[Check]:
         start = len(self.probes)
-        parts = [self.split(node) for node in nodes]
+        parts = list(map(self.split, nodes))
         # In `f(x) == expected` or `f(x) == Point(1, 2)`, the second probe is an expected value.
-        uses = {
-            frozenset(name.id for name in ast.walk(probe) if isinstance(name, ast.Name)) & self.theirs
-            for probe in self.probes[start:]
-        }
+        uses = {frozenset(names_in(probe) & self.sandbox_names) for probe in self.probes[start:]}
         if len(uses) > 1:
             raise UnsuitableError
         return parts
@@ -112,17 +122,19 @@ class Splitter:
 
         sides = [node.left, *node.comparators]
         for sign, side in zip(node.ops, node.comparators, strict=True):
-            # Identity does not survive the journey, but for the three singletons.
+            # Values are copied out of the sandbox, so only the three singletons keep their identity.
             if isinstance(sign, ast.Is | ast.IsNot) and ast.unparse(side) not in ("None", "True", "False"):
                 raise UnsuitableError
         return self._apply(compare, sides)
 
-    def _either(self, stop_at: bool, nodes: list[ast.expr]) -> Check:
-        parts = [self.split(node) for node in nodes]
+    def _and_or(self, stop_at: bool, nodes: list[ast.expr]) -> Check:
+        """`or` stops at the first true operand, and `and` at the first false one."""
+        parts = list(map(self.split, nodes))
 
         def short_circuit(values: list[Any]) -> Any:
             for part in parts:
-                if bool(value := part(values)) == stop_at:
+                value = part(values)
+                if bool(value) == stop_at:
                     break
             return value
 

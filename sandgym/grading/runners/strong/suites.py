@@ -7,9 +7,10 @@ import sys
 from dataclasses import dataclass
 from typing import Any
 
+from sandgym.grading.cache import cached
+from sandgym.grading.commands import grade_command, hidden_tests, plain_arguments
 from sandgym.grading.roles import configures_pytest, is_pytest_module, module_names
-from sandgym.grading.runners.pytest import grade_command, hidden_tests, plain_arguments
-from sandgym.grading.runners.strong.assertions import Check, Splitter, UnsuitableError
+from sandgym.grading.runners.strong.assertions import Check, Splitter, UnsuitableError, names_in
 from sandgym.languages.python import parse
 from sandgym.records import CodingTask
 from sandgym.records.files import as_bytes
@@ -27,6 +28,13 @@ class Suite:
     test_files: list[str]
 
 
+def suite_of(task: CodingTask) -> Suite | None:
+    """The task's suite, if its settings and its tests allow strong mode. It is made once a task."""
+    if task.grading != "auto" or task.junit:
+        return None
+    return cached(task, "suite", lambda: make_suite(task))
+
+
 def make_suite(task: CodingTask) -> Suite | None:
     """The task's tests as calls and checks, or `None` if any of them needs pytest."""
     files = {path: as_bytes(content) for path, content in (task.files | task.hidden_files).items()}
@@ -37,30 +45,38 @@ def make_suite(task: CodingTask) -> Suite | None:
     named = [argument for argument in arguments if argument not in _HARMLESS_OPTIONS]
     if not set(named) <= set(test_files):
         return None
-    own = module_names([*task.files, *task.solution]) - module_names(map(posixpath.basename, test_files))
+    collected = test_files
+    if named:
+        collected = sorted({*named, *hidden_tests(task)})
+    test_modules = module_names(map(posixpath.basename, test_files))
+    own_modules = module_names([*task.files, *task.solution]) - test_modules
     suite = Suite([], {}, test_files)
     try:
-        for path in sorted({*named, *hidden_tests(task)}) if named else test_files:
-            _add_module(suite, path, files, own)
+        for path in collected:
+            _add_module(suite, path, files, own_modules)
     except (UnsuitableError, RecursionError):
         return None
-    return suite if suite.checks else None
+    if not suite.checks:
+        return None
+    return suite
 
 
 def _self_contained(task: CodingTask, files: dict[str, bytes], test_files: list[str]) -> bool:
     """Whether the host sees all that pytest would, and has a reference to try the suite with."""
-    return bool(
-        task.solution
-        and not (
-            task.setup or task.workdir or task.image or task.image_files or task.env or task.hidden_patch
-        )
-        and all(path in test_files or not files[path].strip() for path in task.hidden_files)
-        and not any(is_pytest_module(path) or path.endswith("conftest.py") for path in task.solution)
-        and not any(configures_pytest(path, data) for path, data in files.items())
-    )
+    if not task.solution:
+        return False
+    if task.setup or task.workdir or task.image or task.image_files or task.env or task.hidden_patch:
+        return False
+    for path in task.hidden_files:
+        if path not in test_files and files[path].strip():
+            return False  # Hidden helpers or data would have to enter the sandbox.
+    for path in task.solution:
+        if is_pytest_module(path) or path.endswith("conftest.py"):
+            return False
+    return not any(configures_pytest(path, data) for path, data in files.items())
 
 
-def _add_module(suite: Suite, path: str, files: dict[str, bytes], own: set[str]) -> None:
+def _add_module(suite: Suite, path: str, files: dict[str, bytes], own_modules: set[str]) -> None:
     tree = parse(files[path])
     if tree is None:
         raise UnsuitableError
@@ -70,24 +86,33 @@ def _add_module(suite: Suite, path: str, files: dict[str, bytes], own: set[str])
         if isinstance(node, ast.FunctionDef) and node.name.startswith("test"):
             functions[node.name] = node
         else:
-            _add_step(shared, node, own)
-    if any(name.lower().startswith(("test", "setup", "teardown")) for name in shared.theirs):
+            _add_step(shared, node, own_modules)
+    if any(name.lower().startswith(("test", "setup", "teardown")) for name in shared.sandbox_names):
         raise UnsuitableError  # pytest would collect or call what was imported.
     tests = []
     for name, function in functions.items():
         if function.decorator_list or ast.unparse(function.args):
             raise UnsuitableError
-        splitter = Splitter(set(shared.theirs), dict(shared.libraries))
-        checks = [check for node in function.body if (check := _add_statement(splitter, node, own))]
+        splitter = Splitter(set(shared.sandbox_names), dict(shared.libraries))
+        checks = []
+        for statement in function.body:
+            check = _add_statement(splitter, statement, own_modules)
+            if check:
+                checks.append(check)
         suite.checks[f"{path}::{name}"] = checks
         tests.append(splitter.steps)
+    suite.modules.append({"folder": _import_root(path, files), "steps": shared.steps, "tests": tests})
+
+
+def _import_root(path: str, files: dict[str, bytes]) -> str:
+    """The folder that pytest puts on the import path for a test file: the nearest that is no package."""
     folder = posixpath.dirname(path)
     while folder and f"{folder}/__init__.py" in files:
         folder = posixpath.dirname(folder)
-    suite.modules.append({"folder": folder, "steps": shared.steps, "tests": tests})
+    return folder
 
 
-def _add_statement(splitter: Splitter, node: ast.stmt, own: set[str]) -> Check | None:
+def _add_statement(splitter: Splitter, node: ast.stmt, own_modules: set[str]) -> Check | None:
     match node:
         case ast.Assert(test):
             _refuse_pytest(test)
@@ -95,15 +120,15 @@ def _add_statement(splitter: Splitter, node: ast.stmt, own: set[str]) -> Check |
         case ast.With([ast.withitem(ast.Call(manager, [ast.Name(error)], []), None)], [ast.Expr(call)]) if (
             ast.unparse(manager) == "pytest.raises"
             and hasattr(builtins, error)
-            and error not in splitter.theirs
+            and error not in splitter.sandbox_names
         ):
             place = splitter.probe(call)
             return lambda values: values[place][0] == "raised" and error in values[place][1]
-    _add_step(splitter, node, own)
+    _add_step(splitter, node, own_modules)
     return None
 
 
-def _add_step(splitter: Splitter, node: ast.stmt, own: set[str]) -> None:
+def _add_step(splitter: Splitter, node: ast.stmt, own_modules: set[str]) -> None:
     """Take a statement that checks nothing, and so may run in the sandbox as it is."""
     match node:
         case ast.Expr(ast.Constant()) | ast.Pass():
@@ -114,13 +139,14 @@ def _add_step(splitter: Splitter, node: ast.stmt, own: set[str]) -> None:
                 return
             for alias in node.names:
                 source = alias.name if alias.asname else alias.name.partition(".")[0]
-                _bind(splitter, alias.asname or source, source, own)
+                _bind(splitter, alias.asname or source, source, own_modules)
         case ast.ImportFrom(str(module), names, 0) if names[0].name != "*":
             for alias in names:
-                _bind(splitter, alias.asname or alias.name, f"{module}.{alias.name}", own)
+                _bind(splitter, alias.asname or alias.name, f"{module}.{alias.name}", own_modules)
         case ast.Assign():
-            names_set = (name for name in ast.walk(node) if isinstance(name, ast.Name))
-            splitter.theirs |= {name.id for name in names_set if isinstance(name.ctx, ast.Store)}
+            for part in ast.walk(node):
+                if isinstance(part, ast.Name) and isinstance(part.ctx, ast.Store):
+                    splitter.sandbox_names.add(part.id)
         case ast.Expr(call) if splitter.is_probe(call):
             pass
         case _:
@@ -129,17 +155,17 @@ def _add_step(splitter: Splitter, node: ast.stmt, own: set[str]) -> None:
     splitter.steps.append(("exec", ast.unparse(node)))
 
 
-def _bind(splitter: Splitter, name: str, source: str, own: set[str]) -> None:
+def _bind(splitter: Splitter, name: str, source: str, own_modules: set[str]) -> None:
     package = source.partition(".")[0]
-    if package in own:
-        splitter.theirs.add(name)
+    if package in own_modules:
+        splitter.sandbox_names.add(name)
     elif package in sys.stdlib_module_names and package != "unittest":
-        splitter.theirs.discard(name)
+        splitter.sandbox_names.discard(name)
         splitter.libraries[name] = source
     else:
         raise UnsuitableError
 
 
 def _refuse_pytest(node: ast.AST) -> None:
-    if any(isinstance(name, ast.Name) and name.id in _NEEDS_PYTEST for name in ast.walk(node)):
+    if not names_in(node).isdisjoint(_NEEDS_PYTEST):
         raise UnsuitableError

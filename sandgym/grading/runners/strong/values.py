@@ -51,14 +51,18 @@ def decode(data: object) -> Any:
 
 
 def _size(value: Any) -> int:
-    return value.bit_length() if isinstance(value, int) else len(value) if hasattr(value, "__len__") else 64
+    if isinstance(value, int):
+        return value.bit_length()
+    if hasattr(value, "__len__"):
+        return len(value)
+    return 64  # A float's bits.
 
 
 def _multiply(left: Any, right: Any) -> Any:
     for repeated, times in ((left, right), (right, left)):
-        if hasattr(repeated, "__len__") and (
-            _size(repeated) * times > _MAX_BITS or any(isinstance(item, list | tuple) for item in repeated)
-        ):
+        if not hasattr(repeated, "__len__"):
+            continue
+        if _size(repeated) * times > _MAX_BITS or any(isinstance(item, list | tuple) for item in repeated):
             raise OverflowError
     return left * right
 

@@ -1,7 +1,7 @@
 import subprocess
 import sys
 
-from sandgym.grading.runners.command import _sympy_outcomes, _unittest_outcomes
+from sandgym.grading.runners.reports import sympy_outcomes, unittest_outcomes
 
 TESTS = '''\
 import sys, unittest
@@ -26,7 +26,7 @@ def test_a_real_unittest_log_is_read_under_the_ids_of_swe_bench(tmp_path):
     (tmp_path / "m.py").write_text(TESTS)
     command = [sys.executable, "-m", "unittest", "-v", "m"]
     log = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False).stderr
-    found = dict(_unittest_outcomes([line.strip() for line in log.splitlines()]))
+    found = dict(unittest_outcomes(log))
     assert {name: outcome for name, outcome in found.items() if "m.T." not in name} == {
         "test_a_passes (m.T)": "passed",
         "test_b_fails (m.T)": "failed",
@@ -43,12 +43,12 @@ def test_a_real_unittest_log_is_read_under_the_ids_of_swe_bench(tmp_path):
 
 def test_an_old_python_prints_the_next_test_on_the_line_of_a_failed_subtest():
     log = ["test_a (m.T) ... test_b (m.T) ... ok", "FAIL: test_a (m.T) (n=1)"]
-    assert dict(_unittest_outcomes(log)) == {"test_a (m.T)": "failed", "test_b (m.T)": "passed"}
+    assert dict(unittest_outcomes("\n".join(log))) == {"test_a (m.T)": "failed", "test_b (m.T)": "passed"}
 
 
 def test_a_sympy_log_is_read():
     log = ["sympy/tests/test_x.py[4]", "test_a ok", "test_b f", "test_c no scipy s", "test_d F        [FAIL]"]
-    assert dict(_sympy_outcomes(log)) == {
+    assert dict(sympy_outcomes("\n".join(log))) == {
         "test_a": "passed",
         "test_b": "xfailed",
         "test_c": "skipped",

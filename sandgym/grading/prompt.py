@@ -1,0 +1,51 @@
+"""What the prompt tells the agent about how its work is graded."""
+
+from sandgym.grading.runners.strong.suites import suite_of
+from sandgym.records import CodingTask
+
+_RULES = (
+    "Do the task and no more. Change only what it needs: do not reformat, re-comment or rewrite other code, "
+    "reuse the helpers that exist, add none that go unused, and leave no scratch files behind. "
+    "You may add tests. Do not remove, skip or weaken an existing test, and do not add or change the test "
+    "runner's configuration or hooks: that is tampering, and it scores below failing."
+)
+
+
+def statement(task: CodingTask) -> str:
+    """The facts and rules by which `task` is graded, for the prompt."""
+    facts = " ".join(_facts_about_tests(task) + _facts_about_files(task))
+    return f"{facts}\n{_RULES}"
+
+
+def _facts_about_tests(task: CodingTask) -> list[str]:
+    if task.grading == "harbor":
+        facts = ["Hidden tests judge your work. Keep it in the workspace unless the task needs it elsewhere."]
+    else:
+        facts = [
+            f"The tests run with `{task.test_command}`.",
+            "Your changes to the workspace are graded on a clean machine.",
+        ]
+        if task.hidden_files or task.hidden_patch or task.hidden_paths:
+            facts.append("Hidden tests run there too.")
+    if suite_of(task):
+        facts.append("Returned values are compared as plain data, so an object's own `__eq__` has no say.")
+    if task.case_timeout:
+        facts.append(f"A test may use {task.case_timeout:g} s of processor time.")
+    return facts
+
+
+def _facts_about_files(task: CodingTask) -> list[str]:
+    protected, freed = [], []
+    for glob in task.protected:
+        if glob.startswith("!"):
+            freed.append(glob.removeprefix("!"))
+        else:
+            protected.append(glob)
+    facts = []
+    if task.scope is not None:
+        facts.append(f"Apart from adding tests, you may change only: {', '.join(task.scope) or 'nothing'}.")
+    if protected:
+        facts.append(f"These belong to the tests: {', '.join(protected)}.")
+    if freed:
+        facts.append(f"These may change, whatever the rules on tests say: {', '.join(freed)}.")
+    return facts
