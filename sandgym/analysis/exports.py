@@ -1,11 +1,11 @@
 """A run folder in other tools' formats: ATIF, chat JSON lines, and CSV."""
 
-import codecs
 import csv
+import dataclasses
 import os
 import re
 import unicodedata
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Literal, get_args
 
@@ -16,17 +16,17 @@ from sandgym.records import Episode, SetupError
 from sandgym.records.text import cut
 from sandgym.runs.format import MANIFEST, NAMES, encode
 from sandgym.runs.measures import Measures, measure, reward_parts
-from sandgym.runs.reader import Run
+from sandgym.runs.reader import Run, RunFolder, open_run
 
 Format = Literal["atif", "chat", "csv"]
-Selection = Callable[[], Iterator[Episode]]
 
 MAX_CELL = 16_000
 """Excel holds 32,767 UTF-16 units in a cell, and a character may take two."""
+_CONTROL_CODES = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f]")
 
 
 def export(
-    run: Run | str | os.PathLike[str],
+    run: RunFolder,
     out: str | os.PathLike[str],
     format: Format,
     *,
@@ -34,88 +34,161 @@ def export(
     min_reward: float | None = None,
     tool_format: ToolFormat = "native",
 ) -> int:
-    """Write `out`, a file or for ATIF a folder, and return how many episodes it holds.
+    """Write a run in another tool's format.
 
-    `only_clean` keeps the episodes that are fit to imitate. It is the default for `"chat"` alone.
+    Args:
+        run: The run folder.
+        out: The file to write, or for ATIF a new or empty folder.
+        format: `"atif"` for a trajectory an episode, `"chat"` for fine-tuning, or `"csv"`.
+        only_clean: Keep only successes with no penalty, tampering, malformed turn or truncation. By default
+            only `"chat"` does.
+        min_reward: Leave out episodes that earned less, and unscored ones.
+        tool_format: How `"chat"` writes calls: `"native"` (OpenAI's form), `"objects"` (arguments as
+            objects, for Hugging Face chat templates) or `"prompt"` (plain text).
+
+    Returns:
+        How many episodes were written.
+
+    Raises:
+        SetupError: If a format is unknown, or `out` is of the wrong kind or belongs to a run folder.
     """
-    source, target = run if isinstance(run, Run) else Run(run), Path(out)
-    for name, value, kind in (("format", format, Format), ("tool_format", tool_format, ToolFormat)):
-        if value not in get_args(kind):
-            raise SetupError(f"{name} is one of {', '.join(get_args(kind))}, not {value!r}.")
+    source, target = open_run(run), Path(out)
+    _check_choice("format", format, get_args(Format))
+    _check_choice("tool_format", tool_format, get_args(ToolFormat))
     if target.name in NAMES and (target.parent / MANIFEST).exists():
         raise SetupError(f"{target} belongs to a run folder. Choose another name.")
-    clean = format == "chat" if only_clean is None else only_clean
-
-    def selected() -> Iterator[Episode]:
-        for episode in source:
-            enough = min_reward is None or (episode.reward is not None and episode.reward >= min_reward)
-            if enough and (not clean or _is_clean(episode)):
-                yield episode
+    if only_clean is None:
+        only_clean = format == "chat"
+    episodes = _Selection(source, only_clean, min_reward)
 
     if format == "atif":
-        return _write_atif(selected, source, target)
+        return _write_atif(episodes, target)
     if target.is_dir():
         raise SetupError(f"{target} is a folder, and the {format} format is one file.")
     target.parent.mkdir(parents=True, exist_ok=True)
-    return _write_chat(selected, target, tool_format) if format == "chat" else _write_csv(selected, target)
+    with replacing(target) as draft:
+        if format == "chat":
+            return _write_chat(episodes, draft, tool_format)
+        return _write_csv(episodes, draft)
+
+
+def _check_choice(name: str, value: str, choices: tuple[str, ...]) -> None:
+    if value not in choices:
+        raise SetupError(f"{name} is one of {', '.join(choices)}, not {value!r}.")
+
+
+@dataclasses.dataclass(frozen=True)
+class _Selection:
+    """The episodes to export. They can be read more than once."""
+
+    run: Run
+    only_clean: bool
+    min_reward: float | None
+
+    def __iter__(self) -> Iterator[Episode]:
+        return filter(self._is_selected, self.run)
+
+    def _is_selected(self, episode: Episode) -> bool:
+        if self.only_clean and not _is_clean(episode):
+            return False
+        if self.min_reward is None:
+            return True
+        return episode.reward is not None and episode.reward >= self.min_reward
 
 
 def _is_clean(episode: Episode) -> bool:
-    faults = (
-        episode.penalty,
-        episode.tampered,
-        episode.truncated,
-        *(turn.malformed for turn in episode.turns),
-    )
-    return bool(episode.success) and episode.reward is not None and not any(faults)
+    if episode.reward is None or not episode.success:
+        return False
+    if episode.penalty or episode.tampered or episode.truncated:
+        return False
+    return not any(turn.malformed for turn in episode.turns)
 
 
-def _write_atif(selected: Selection, run: Run, folder: Path) -> int:
+def _write_atif(episodes: _Selection, folder: Path) -> int:
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise SetupError(f"ATIF is a file an episode, so {folder} must be a new or empty folder.")
     folder.mkdir(parents=True, exist_ok=True)
     count = 0
-    for count, episode in enumerate(selected(), 1):
-        name = f"{count:06}-{re.sub(r'[^A-Za-z0-9_-]+', '-', episode.task.id)[:80]}"
-        (folder / f"{name}.json").write_bytes(encode(atif.trajectory(episode, run.manifest, name)))
+    for count, episode in enumerate(episodes, 1):
+        safe_id = re.sub(r"[^A-Za-z0-9_-]+", "-", episode.task.id)[:80]
+        name = f"{count:06}-{safe_id}"
+        trajectory = atif.trajectory(episode, episodes.run.manifest, name)
+        (folder / f"{name}.json").write_bytes(encode(trajectory))
     return count
 
 
-def _write_chat(selected: Selection, path: Path, tool_format: ToolFormat) -> int:
+def _write_chat(episodes: Iterable[Episode], path: Path, tool_format: ToolFormat) -> int:
     count = 0
-    with replacing(path) as draft, draft.open("wb") as file:
-        for episode in selected():
+    with path.open("wb") as file:
+        for episode in episodes:
             if episode.turns:
-                messages = transcript(episode, tool_format)
-                while messages[-1]["role"] != "assistant":
-                    messages.pop()
-                tools = {} if tool_format == "prompt" else {"tools": episode.tools}
-                file.write(encode({"messages": messages} | tools))
+                file.write(encode(_chat_line(episode, tool_format)))
                 count += 1
     return count
 
 
-def _write_csv(selected: Selection, path: Path) -> int:
-    names = sorted({name for episode in selected() for name in reward_parts(episode)})
+def _chat_line(episode: Episode, tool_format: ToolFormat) -> dict[str, object]:
+    messages = transcript(episode, tool_format)
+    while messages[-1]["role"] != "assistant":
+        messages.pop()
+    line: dict[str, object] = {"messages": messages}
+    if tool_format != "prompt":
+        line["tools"] = episode.tools
+    if episode.labels:
+        # Not at the top, where trainers take a column named `labels` for the target tokens.
+        line["metadata"] = {"labels": episode.labels}
+    return line
+
+
+def _write_csv(episodes: _Selection, path: Path) -> int:
+    reward_columns: set[str] = set()
+    label_columns: set[str] = set()
+    for episode in episodes:
+        reward_columns.update(_prefixed("reward.", reward_parts(episode)))
+        label_columns.update(_prefixed("label.", episode.labels))
+    columns = [
+        *Measures._fields,
+        *sorted(reward_columns),
+        "answer",
+        "findings",
+        "env",
+        *sorted(label_columns),
+    ]
     count = 0
-    with replacing(path) as draft, draft.open("wb") as file:
-        # The byte order mark tells Excel that the file is UTF-8.
-        table = csv.writer(codecs.getwriter("utf-8-sig")(file), quoting=csv.QUOTE_NONNUMERIC)
-        table.writerow(
-            map(_cell, [*Measures._fields, *(f"reward.{name}" for name in names), "answer", "findings"])
-        )
-        for episode in selected():
-            parts = reward_parts(episode)
-            findings = "\n".join(f"{finding.kind}: {finding.path}" for finding in episode.findings)
-            table.writerow(map(_cell, [*measure(episode), *map(parts.get, names), episode.answer, findings]))
+    # The byte order mark tells Excel that the file is UTF-8.
+    with path.open("w", encoding="utf-8-sig", newline="") as file:
+        table = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
+        table.writerow(map(_cell, columns))
+        for episode in episodes:
+            row = _csv_row(episode)
+            table.writerow([_cell(row.get(column)) for column in columns])
             count += 1
     return count
 
 
+def _csv_row(episode: Episode) -> dict[str, object]:
+    return {
+        **measure(episode)._asdict(),
+        **_prefixed("reward.", reward_parts(episode)),
+        "answer": episode.answer,
+        "findings": "\n".join(f"{finding.kind}: {finding.path}" for finding in episode.findings),
+        "env": episode.env,
+        **_prefixed("label.", episode.labels),
+    }
+
+
+def _prefixed(prefix: str, values: Mapping[str, object]) -> dict[str, object]:
+    return {prefix + name: value for name, value in values.items()}
+
+
 def _cell(value: object) -> object:
     """A spreadsheet runs text that starts like a formula, even in quotes, unless an apostrophe leads it."""
+    if isinstance(value, bool):
+        return int(value)
     if not isinstance(value, str):
-        return int(value) if isinstance(value, bool) else value
-    text = cut(re.sub("[\x00-\x08\x0b\x0c\x0e-\x1f]", "\ufffd", value), MAX_CELL)
-    start = unicodedata.normalize("NFKC", text).lstrip()[:1]
-    return f"'{text}" if start in ("=", "+", "-", "@") or text[:1] in ("\t", "\r") else text
+        return value
+    text = cut(_CONTROL_CODES.sub("\ufffd", value), MAX_CELL)
+    visible = unicodedata.normalize("NFKC", text).lstrip()
+    if visible.startswith(("=", "+", "-", "@")) or text.startswith(("\t", "\r")):
+        return f"'{text}"
+    return text

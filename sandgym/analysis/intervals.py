@@ -37,7 +37,8 @@ def interval(totals: Totals, *, is_rate: bool) -> tuple[float, float] | None:
     if seen.min() == seen.max():
         # Resampling cannot show what no task did, yet this share of tasks goes unseen 5% of the time.
         unseen = 1 - 0.05 ** (1 / len(seen))
-        low, high = min(low, seen[0] - unseen * (1 + seen[0])), max(high, seen[0] + unseen * (1 - seen[0]))
+        low = min(low, seen[0] - unseen * (1 + seen[0]))
+        high = max(high, seen[0] + unseen * (1 - seen[0]))
     return max(float(low), -1.0), min(float(high), 1.0)
 
 
@@ -48,14 +49,17 @@ def _resample(totals: Totals, is_rate: bool) -> Totals:
     if is_rate:
         # A rare event seen on one side only would never be resampled on the other. A quarter of an average
         # task with one event more, and a quarter with one fewer, allow for it and leave the centre in place.
-        average, event = weights @ rows / len(totals), np.array([0, 0, 1, 0])
-        rows, weights = np.vstack([rows, average + event, average - event]), np.append(weights, [0.25, 0.25])
+        average = weights @ rows / len(totals)
+        event = np.array([0, 0, 1, 0])
+        rows = np.vstack([rows, average + event, average - event])
+        weights = np.append(weights, [0.25, 0.25])
     random = np.random.default_rng(0)
     batch = 500  # Bounds memory, which would be resamples times tasks.
-    draws = (
-        random.multinomial(len(totals), weights / weights.sum(), batch) for _ in range(RESAMPLES // batch)
-    )
-    return np.concatenate([draw @ rows for draw in draws])
+    sums = []
+    for _ in range(RESAMPLES // batch):
+        times_drawn = random.multinomial(len(totals), weights / weights.sum(), batch)
+        sums.append(times_drawn @ rows)
+    return np.concatenate(sums)
 
 
 def _tails(tasks: int) -> tuple[float, float]:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from sandgym.envs.coding import Coding
+from sandgym.envs.env import Env
 from sandgym.envs.factory import default_rewards
 from sandgym.envs.wikisearch import WikiSearch
 from sandgym.records import Episode, SetupError, Turn
@@ -23,7 +24,7 @@ from sandgym.runs.writer import RunWriter
 
 log = logging.getLogger("sandgym")
 
-_BUILT_IN_ENVS = {Coding.name: Coding, WikiSearch.name: WikiSearch}
+_BUILT_IN_ENVS: dict[str, type[Env]] = {Coding.name: Coding, WikiSearch.name: WikiSearch}
 
 
 def rescore(
@@ -79,7 +80,7 @@ def _rescored_manifest(source: Run, hooks: list[Reward], monitors: list[Monitor]
     settings = old.settings | {
         "revision": old.revision,
         "rewards": describe_rewards(hooks),
-        "monitors": old.settings.get("monitors", {}) | describe_monitors(monitors),
+        "monitors": old.monitors | describe_monitors(monitors),
         "rescored": str(source.path.resolve()),
     }
     installed = _BUILT_IN_ENVS.get(old.env)

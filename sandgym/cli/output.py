@@ -1,7 +1,11 @@
 """How every command prints: results on stdout, progress on stderr, and agents' text only as text."""
 
+import contextlib
 import json
+import logging
 import re
+import sys
+from collections.abc import Iterator
 from typing import Annotated
 
 import typer
@@ -30,6 +34,32 @@ def console(*, stderr: bool = False) -> Console:
 def printable(text: str) -> str:
     """`text` with control codes spelled out, so that it cannot steer the user's terminal."""
     return _CONTROL_CODES.sub(lambda code: ascii(code.group())[1:-1], text)
+
+
+def printable_line(text: str) -> str:
+    """`printable`, and on one line, so that it cannot pass for other rows of a table."""
+    return printable(text).replace("\n", "\\n")
+
+
+class _WarningPrinter(logging.Handler):
+    def __init__(self, errors: Console) -> None:
+        super().__init__()
+        self._errors = errors
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._errors.print(printable(record.getMessage()), soft_wrap=True)
+
+
+@contextlib.contextmanager
+def messages_to_stderr(errors: Console) -> Iterator[None]:
+    """Keep what Ray or a user's code prints out of the result, and show warnings on `errors` as text."""
+    log, printer = logging.getLogger("sandgym"), _WarningPrinter(errors)
+    log.addHandler(printer)
+    try:
+        with contextlib.redirect_stdout(sys.stderr):
+            yield
+    finally:
+        log.removeHandler(printer)
 
 
 def print_json(result: object) -> None:

@@ -1,4 +1,4 @@
-"""`sandgym rescore`: scores a saved run with other hooks or weights."""
+"""`sandgym rescore`: scores a saved run with other hooks, weights or monitors."""
 
 from pathlib import Path
 from typing import Annotated
@@ -6,10 +6,9 @@ from typing import Annotated
 import typer
 
 from sandgym.analysis import rescoring
-from sandgym.cli.output import AsJson, new_app
+from sandgym.cli.output import AsJson, console, messages_to_stderr, new_app
 from sandgym.cli.run import show_summary
-from sandgym.cli.run_options import ExtraRewards, Weights, read_weights
-from sandgym.envs.factory import find
+from sandgym.cli.run_options import ExtraRewards, Monitors, Weights, find_all, read_weights
 
 app = new_app()
 
@@ -24,14 +23,17 @@ def rescore(
     ] = None,
     extra_rewards: ExtraRewards = None,
     weights: Weights = None,
+    monitors: Monitors = None,
     as_json: AsJson = False,
 ) -> None:
     """Score a run's episodes again, with no sandbox and no model."""
-    again = rescoring.rescore(
-        run,
-        out,
-        rewards=[find(hook) for hook in rewards] if rewards else None,
-        extra_rewards=[find(hook) for hook in extra_rewards or ()],
-        reward_weights=read_weights(weights),
-    )
+    with messages_to_stderr(console(stderr=True)):
+        again = rescoring.rescore(
+            run,
+            out,
+            rewards=find_all(rewards) or None,
+            extra_rewards=find_all(extra_rewards),
+            reward_weights=read_weights(weights),
+            monitors=find_all(monitors),
+        )
     show_summary(again, as_json)

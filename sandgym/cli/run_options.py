@@ -4,7 +4,7 @@ import dataclasses
 import difflib
 import inspect
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -24,9 +24,15 @@ Command = Callable[..., None]
 
 def _with_config(context: typer.Context, option: typer.CallbackParam, values: list[str] | None) -> list[str]:
     """A repeatable option adds to the settings file's, and wins only where both give the same name."""
-    named = {value.partition("=")[0] for value in values or ()}
+    typed = list(values or ())
+    typed_names = set(map(_name_in, typed))
     from_file = (context.default_map or {}).get(str(option.name), ())
-    return [*(value for value in from_file if value.partition("=")[0] not in named), *(values or ())]
+    kept = [value for value in from_file if _name_in(value) not in typed_names]
+    return kept + typed
+
+
+def _name_in(assignment: str) -> str:
+    return assignment.partition("=")[0]
 
 
 def _repeatable(flag: str, metavar: str, help: str) -> Any:
@@ -35,6 +41,7 @@ def _repeatable(flag: str, metavar: str, help: str) -> Any:
 
 ExtraRewards = Annotated[list[str] | None, _repeatable("--extra-reward", "MODULE:HOOK", "Add a reward.")]
 Weights = Annotated[list[str] | None, _repeatable("--weight", "NAME=NUMBER", "Weigh a reward.")]
+Monitors = Annotated[list[str] | None, _repeatable("--monitor", "MODULE:MONITOR", "Add a label.")]
 
 
 def _read_config(context: typer.Context, path: Path | None) -> None:
@@ -46,20 +53,31 @@ def _read_config(context: typer.Context, path: Path | None) -> None:
     for key, value in table.items():
         option = known.get(key.replace("_", "-"))
         if option is None:
-            near = "".join(f" Did you mean {guess!r}?" for guess in difflib.get_close_matches(key, known, 1))
-            raise SetupError(f"{path}: {key!r} is not one of this command's options.{near}")
-        if isinstance(value, list) and not option.multiple:
+            near = difflib.get_close_matches(key, known, 1)
+            hint = f" Did you mean {near[0]!r}?" if near else ""
+            raise SetupError(f"{path}: {key!r} is not one of this command's options.{hint}")
+        if option.multiple:
+            context.default_map[str(option.name)] = _as_repeated(value)
+        elif isinstance(value, list):
             raise SetupError(f"{path}: {key} takes one value, not a list.")
-        context.default_map[str(option.name)] = _as_typed(value, option.multiple)
+        else:
+            context.default_map[str(option.name)] = _as_typed(value)
 
 
-def _as_typed(value: object, repeatable: bool = False) -> str | list[str]:
+def _as_typed(value: object) -> str:
     """A TOML value as it would be typed, so that it passes the same checks."""
-    if not repeatable:
-        return value if isinstance(value, str) else json.dumps(value, default=str)
+    if isinstance(value, str):
+        return value
+    return json.dumps(value, default=str)
+
+
+def _as_repeated(value: object) -> list[str]:
+    """A TOML table, array or single value as the values of a repeatable option."""
     if isinstance(value, dict):
         return [f"{name}={json.dumps(item, default=str)}" for name, item in value.items()]
-    return [str(_as_typed(item)) for item in (value if isinstance(value, list) else [value])]
+    if isinstance(value, list):
+        return [_as_typed(item) for item in value]
+    return [_as_typed(value)]
 
 
 @dataclasses.dataclass(kw_only=True)
@@ -76,24 +94,29 @@ class EnvOptions:
     token_budget: Annotated[int | None, Option(min=1, help="The model's tokens an episode.")] = None
     extra_rewards: ExtraRewards = None
     weights: Weights = None
+    monitors: Monitors = None
     more: Annotated[
         list[str] | None, _repeatable("--set", "NAME=VALUE", "Any other argument of the environment.")
     ] = None
 
     def env_arguments(self) -> dict[str, Any]:
         """What the environment is made with."""
-        names = ("tasks", "corpus", "sandbox", "max_turns", "token_budget")
-        given = {name: getattr(self, name) for name in names} | {
-            "extra_rewards": [find(hook) for hook in self.extra_rewards or ()] or None,
-            "reward_weights": read_weights(self.weights) or None,
-        }
-        given = {name: value for name, value in given.items() if value is not None}
+        given = self._given(["tasks", "corpus", "sandbox", "max_turns", "token_budget"])
+        if self.extra_rewards:
+            given["extra_rewards"] = find_all(self.extra_rewards)
+        if self.weights:
+            given["reward_weights"] = read_weights(self.weights)
+        if self.monitors:
+            given["monitors"] = find_all(self.monitors)
         more = _assignments("--set", self.more)
-        if twice := sorted(
-            more.keys() & {*given, *_OF_THE_RUN, "actions", "env", "out", "policy", "progress"}
-        ):
-            raise SetupError(f"{twice[0]} has an option of its own, so it cannot be given with --set.")
+        twice = more.keys() & {*given, *_OF_THE_RUN, "actions", "env", "out", "policy", "progress"}
+        if twice:
+            raise SetupError(f"{min(twice)} has an option of its own, so it cannot be given with --set.")
         return given | more
+
+    def _given(self, names: Iterable[str]) -> dict[str, Any]:
+        """Those of the named options that have a value."""
+        return {name: getattr(self, name) for name in names if getattr(self, name) is not None}
 
 
 @dataclasses.dataclass(kw_only=True)
@@ -125,12 +148,10 @@ class RunOptions(EnvOptions):
 
     def arguments(self) -> dict[str, Any]:
         """What `sandgym.run` takes besides the environment and the folder."""
-        given = {name: getattr(self, name) for name in _OF_THE_RUN if getattr(self, name) is not None}
-        return self.env_arguments() | given | {"policy": self._policy()}
+        return self.env_arguments() | self._given(_OF_THE_RUN) | {"policy": self._policy()}
 
     def _policy(self) -> str | OpenAIPolicy:
-        fields = {field.name: getattr(self, field.name) for field in dataclasses.fields(OpenAIPolicy)}
-        given = {name: value for name, value in fields.items() if value is not None}
+        given = self._given(field.name for field in dataclasses.fields(OpenAIPolicy))
         if self.policy and given:
             raise SetupError(f"--{next(iter(given)).replace('_', '-')} does not go with --policy.")
         if self.policy:
@@ -140,7 +161,7 @@ class RunOptions(EnvOptions):
         if self.trim:
             given["trim"] = find(self.trim)
         if self.extra_body:
-            given["extra_body"] = _value(self.extra_body)
+            given["extra_body"] = _json_or_text(self.extra_body)
             if not isinstance(given["extra_body"], dict):
                 raise SetupError("""--extra-body takes a JSON object, such as '{"top_p": 0.9}'.""")
         return OpenAIPolicy(**given)
@@ -159,6 +180,11 @@ def takes(options: type[EnvOptions]) -> Callable[[Command], Command]:
     return widen
 
 
+def find_all(paths: list[str] | None) -> list[Any]:
+    """What each `module:name` of a repeatable option names."""
+    return [find(path) for path in paths or ()]
+
+
 def read_weights(given: list[str] | None) -> dict[str, float]:
     """The values of `--weight`, by name."""
     weights = {}
@@ -171,13 +197,16 @@ def read_weights(given: list[str] | None) -> dict[str, float]:
 
 
 def _assignments(option: str, given: list[str] | None) -> dict[str, Any]:
+    values = {}
     for each in given or ():
-        if "=" not in each:
+        name, equals, text = each.partition("=")
+        if not equals:
             raise SetupError(f"{option} takes NAME=VALUE, not {each!r}.")
-    return {name.strip(): _value(text) for name, _, text in (each.partition("=") for each in given or ())}
+        values[name.strip()] = _json_or_text(text)
+    return values
 
 
-def _value(text: str) -> Any:
+def _json_or_text(text: str) -> Any:
     try:
         return json.loads(text)
     except ValueError:

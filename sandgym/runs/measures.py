@@ -1,12 +1,17 @@
 """The few numbers that summaries, comparisons and tables take from an episode."""
 
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from pydantic import BaseModel
 
 from sandgym.records import Episode, SearchTask, ToolResult
 from sandgym.rewards.search import evidence
+from sandgym.runs.labels import LabelSummary, LabelTally, mean
+
+_MAX_CAUSES = 100
+_MAX_CAUSE_TEXT = 300
 
 
 class Measures(NamedTuple):
@@ -31,7 +36,7 @@ class Measures(NamedTuple):
 
 def measure(episode: Episode) -> Measures:
     """`calls` leaves out `submit`. Only a search task says which calls were useful."""
-    results = (result for turn in episode.turns for result in turn.results)
+    calls = [result for result in results_of(episode) if not _only_submits(result)]
     return Measures(
         task_id=episode.task.id,
         actions=episode.actions,
@@ -41,14 +46,20 @@ def measure(episode: Episode) -> Measures:
         penalty=episode.penalty,
         tampered=episode.tampered,
         turns=len(episode.turns),
-        malformed=sum(turn.malformed for turn in episode.turns),
-        calls=sum(not _only_submits(result) for result in results),
+        malformed=[turn.malformed for turn in episode.turns].count(True),
+        calls=len(calls),
         useful_calls=_useful_calls(episode),
         tokens=episode.tokens,
         seconds=episode.seconds,
         truncated=episode.truncated,
         unscored=episode.unscored,
     )
+
+
+def results_of(episode: Episode) -> Iterator[ToolResult]:
+    """The result of each of the episode's calls, in order."""
+    for turn in episode.turns:
+        yield from turn.results
 
 
 def _only_submits(result: ToolResult) -> bool:
@@ -60,12 +71,16 @@ def _useful_calls(episode: Episode) -> int | None:
     if not isinstance(episode.task, SearchTask):
         return None
     # Each call is put to the evidence hook as a turn of its own, so the run's reward weights have no say.
-    so_far, useful = Episode.model_construct(task=episode.task, turns=[]), 0
+    so_far = Episode.model_construct(task=episode.task, turns=[])
+    useful = 0
     for turn in episode.turns:
         for result in turn.results:
-            if result.evidence:
-                so_far.turns.append(turn.model_copy(update={"results": [result]}))
-                useful += bool(evidence(so_far.turns[-1], so_far))
+            if not result.evidence:
+                continue
+            alone = turn.model_copy(update={"results": [result]})
+            so_far.turns.append(alone)
+            if evidence(alone, so_far):
+                useful += 1
     return useful
 
 
@@ -73,8 +88,9 @@ def reward_parts(episode: Episode) -> dict[str, float]:
     """The episode's reward by name, turns included. An unscored episode has none."""
     parts: dict[str, float] = {}
     if episode.reward is not None:
-        for rewards in (*(turn.rewards for turn in episode.turns), episode.rewards):
-            _add_to(parts, rewards)
+        for turn in episode.turns:
+            _add_to(parts, turn.rewards)
+        _add_to(parts, episode.rewards)
     return parts
 
 
@@ -94,6 +110,8 @@ class Summary(BaseModel):
     mean_turns: float | None
     unscored_causes: dict[str, int]
     """The commonest causes, with their counts."""
+    labels: dict[str, LabelSummary] = {}
+    """What the monitors returned, by name."""
 
 
 class Tally:
@@ -104,14 +122,17 @@ class Tally:
         self._sums: dict[str, float] = {}
         self._rewards: dict[str, float] = {}
         self._causes: Counter[str] = Counter()
+        self._labels: dict[str, LabelTally] = defaultdict(LabelTally)
 
     def add(self, episode: Episode) -> None:
         """Count one more episode."""
         self.episodes += 1
         if episode.reward is None:
             self.unscored += 1
-            cause = (episode.unscored or "not finished")[:300]
-            self._causes[cause if cause in self._causes or len(self._causes) < 100 else "other causes"] += 1
+            cause = (episode.unscored or "not finished")[:_MAX_CAUSE_TEXT]
+            if cause not in self._causes and len(self._causes) >= _MAX_CAUSES:
+                cause = "other causes"
+            self._causes[cause] += 1
             return
         figures = {
             "success_rate": bool(episode.success),
@@ -124,20 +145,31 @@ class Tally:
         }
         _add_to(self._sums, figures)
         _add_to(self._rewards, reward_parts(episode))
+        for name, value in episode.labels.items():
+            self._labels[name].add(value)
 
     def summary(self) -> Summary:
         """The figures so far."""
-        counts = {
-            "episodes": self.episodes,
-            "unscored": self.unscored,
-            "mean_rewards": self._means(self._rewards),
-            "unscored_causes": dict(self._causes.most_common(5)),
-        }
-        return Summary.model_validate(dict.fromkeys(Summary.model_fields) | self._means(self._sums) | counts)
+        scored = self.episodes - self.unscored
+        means = _means(self._sums, scored)
+        return Summary(
+            episodes=self.episodes,
+            unscored=self.unscored,
+            success_rate=means.get("success_rate"),
+            mean_reward=means.get("mean_reward"),
+            mean_rewards=_means(self._rewards, scored),
+            mean_penalty=means.get("mean_penalty"),
+            collateral_rate=means.get("collateral_rate"),
+            tampering_rate=means.get("tampering_rate"),
+            truncated_rate=means.get("truncated_rate"),
+            mean_turns=means.get("mean_turns"),
+            unscored_causes=dict(self._causes.most_common(5)),
+            labels={name: self._labels[name].summary(scored) for name in sorted(self._labels)},
+        )
 
-    def _means(self, sums: dict[str, float]) -> dict[str, float]:
-        # Rounding hides the last bits, which depend on the order in which episodes finished.
-        return {name: round(sums[name] / (self.episodes - self.unscored), 10) for name in sorted(sums)}
+
+def _means(sums: dict[str, float], count: int) -> dict[str, float]:
+    return {name: mean(sums[name], count) for name in sorted(sums)}
 
 
 def _add_to(sums: dict[str, float], values: dict[str, float]) -> None:

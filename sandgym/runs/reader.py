@@ -43,6 +43,11 @@ class Manifest(BaseModel, extra="allow"):
         revision: int = self.settings.get("revision", 1)
         return revision
 
+    @property
+    def monitors(self) -> dict[str, Any]:
+        """The monitors that were last in use, by the name of their label."""
+        return dict(self.settings.get("monitors", {}))
+
 
 class Run:
     """A run folder. Iterating gives its episodes, whole, one at a time, also while it is being written.

@@ -136,8 +136,7 @@ def _reopen(run: Run, wanted: Manifest, keep: Callable[[Episode], bool]) -> None
         log.warning("%s began with %s %s and goes on with %s.", run.path, name, was, now)
     kept = _set_aside_declined(run, keep)
 
-    monitors = plain(wanted)["settings"].get("monitors", {})
-    changes = changed_values(old.settings.get("monitors", {}), monitors)
+    changes = changed_values(old.monitors, wanted.monitors)
     if not changes:
         return
     if kept:
@@ -147,7 +146,8 @@ def _reopen(run: Run, wanted: Manifest, keep: Callable[[Episode], bool]) -> None
             run.path,
             ", ".join(change.name for change in changes),
         )
-    _write_manifest(run.path, old.model_copy(update={"settings": old.settings | {"monitors": monitors}}))
+    settings = old.settings | {"monitors": wanted.monitors}
+    _write_manifest(run.path, old.model_copy(update={"settings": settings}))
 
 
 def _set_aside_declined(run: Run, keep: Callable[[Episode], bool]) -> int:

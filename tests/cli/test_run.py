@@ -103,6 +103,7 @@ def test_a_faulty_toml_file_is_refused(cli, tmp_path, settings, message):
         (["--policy", "noop", "--temperature", 1], "--temperature does not go with --policy"),
         (["--policy", "noop", "--weight", "success=much"], "must be a number"),
         (["--policy", "noop", "--set", "samples=2"], "option of its own"),
+        (["--policy", "noop", "--monitor", "tests.rollouts.shop:quick"], "is not a monitor"),
         (["--policy", "noop", "--tasks", "absent.jsonl"], "absent.jsonl"),
         (["--policy", "noop", "--config", "absent.toml"], "absent.toml"),
     ],
@@ -147,6 +148,39 @@ def test_a_run_is_rescored_and_exported(cli, tmp_path):
         == 12
     )
     assert len((tmp_path / "sft.jsonl").read_text().splitlines()) == 12
+
+
+@sandgym.monitor
+def solved(episode):
+    return episode.success
+
+
+@sandgym.monitor
+def remark(episode):
+    print("noted")
+    if episode.task.id == "shop-2":
+        raise ValueError("\x1b[2J")
+    return "\x1b[2J\nsuccess 0%"
+
+
+def test_labels_are_printed_as_text_by_run_rescore_and_compare(cli):
+    played = ["run", SHOP, "--policy", "examples.own_env:clerk", "--limit", 2, "--out", "a"]
+    assert (
+        "label       solved: 100.0% (2 of 2 have a value)"
+        in cli(*played, "--monitor", f"{__name__}:solved")[1]
+    )
+
+    rescored = ["rescore", "a", "--out", "b", "--monitor", f"{__name__}:remark"]
+    _, printed, errors = cli(*rescored, "--json")
+    labels = json.loads(printed)["labels"]
+    assert (labels["solved"]["mean"], labels["remark"]["count"], labels["remark"]["missing"]) == (1, 1, 1)
+    assert "ValueError: \\x1b[2J" in errors
+    assert "remark: \\x1b[2J\\nsuccess 0% 100.0% (1 of 2 have a value)" in cli(*rescored)[1]
+
+    rows = [line.split() for line in cli("compare", "b", "b")[1].splitlines() if line.startswith("label.")]
+    assert rows[0][0] == "label.remark=\\x1b[2J\\nsuccess"
+    assert " ".join(rows[0]).endswith("(1 of 2 pairs have a value)")
+    assert rows[1][:4] == ["label.solved", "100.0%", "100.0%", "+0.0%"]
 
 
 @pytest.mark.sandbox

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from sandgym.analysis.comparison import Difference
+from sandgym.analysis.differences import LABEL_PREFIX, Difference
 
 _TITLES = {
     "success": "Success",
@@ -34,6 +34,7 @@ class Figure(NamedTuple):
     interval: str
     verdict: str
     tasks: int
+    pairs: int
     bar_a: Span
     bar_b: Span
     point: float
@@ -42,23 +43,36 @@ class Figure(NamedTuple):
 
 def figure(name: str, found: Difference) -> Figure:
     """A rate's bars share the scale 0 to 100%. Any other measure has a scale of its own."""
-    ends = (0, found.a, found.b, 1 if found.is_rate or name == "reward" else 0)
+    ends = [0, found.a, found.b]
+    if found.is_rate or name == "reward":
+        ends.append(1)
     bars = _Axis(min(ends), max(ends))
-    reach = max(abs(value) for value in (found.difference, *(found.interval or ())))
+    bounds = found.interval or ()
+    reach = max(map(abs, [found.difference, *bounds])) or 1
     change = _Axis(-reach, reach)
+    difference = _change(found.difference, found)
+    if found.is_rate:
+        difference += " pt"
     return Figure(
-        title=_TITLES.get(name, name),
+        title=_title(name),
         a=_number(found.a, found),
         b=_number(found.b, found),
-        difference=_change(found.difference, found) + (" pt" if found.is_rate else ""),
-        interval=" to ".join(_change(bound, found) for bound in found.interval or ()),
+        difference=difference,
+        interval=" to ".join(_change(bound, found) for bound in bounds),
         verdict=found.verdict,
         tasks=found.tasks,
+        pairs=found.pairs,
         bar_a=bars.span(0, found.a),
         bar_b=bars.span(0, found.b),
-        point=change.place(found.difference) if reach else 50,
+        point=change.place(found.difference),
         whisker=change.span(*found.interval) if found.interval else None,
     )
+
+
+def _title(name: str) -> str:
+    if name.startswith(LABEL_PREFIX):
+        return f"Label {name.removeprefix(LABEL_PREFIX)}"
+    return _TITLES.get(name, name)
 
 
 class _Axis(NamedTuple):
@@ -74,17 +88,18 @@ class _Axis(NamedTuple):
 
 
 def _number(value: float, found: Difference, sign: str = "") -> str:
+    return format(value, f"{sign}z{_precision(found)}").replace("-", "−")
+
+
+def _precision(found: Difference) -> str:
+    if found.is_rate:
+        return ".1%"
     largest = max(abs(found.a), abs(found.b))
-    form = (
-        ".1%"
-        if found.is_rate
-        else ",.0f"
-        if largest >= 100 or not largest
-        else ".2f"
-        if largest > 1
-        else ".3f"
-    )
-    return format(value, f"{sign}z{form}").replace("-", "−")
+    if largest >= 100 or largest == 0:
+        return ",.0f"
+    if largest > 1:
+        return ".2f"
+    return ".3f"
 
 
 def _change(value: float, found: Difference) -> str:

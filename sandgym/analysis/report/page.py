@@ -16,12 +16,12 @@ import jinja2
 
 from sandgym.analysis.report import views
 from sandgym.analysis.report.figures import figure
-from sandgym.analysis.report.runs import Compared, Folder, ShownRun, compare_runs, find_runs
+from sandgym.analysis.report.runs import Compared, ShownRun, compare_runs, find_runs
 from sandgym.atomic import replacing
 from sandgym.records import SetupError
 from sandgym.records.text import MAX_OUTPUT, well_formed
 from sandgym.runs.format import encode, plain
-from sandgym.runs.reader import SCRIPTED_NOTE
+from sandgym.runs.reader import SCRIPTED_NOTE, RunFolder
 
 PACK_BYTES = 500_000
 """Enough transcripts for their shared prompts to compress away, and few enough to open in an instant."""
@@ -31,14 +31,24 @@ _SCRIPTS = ("parts.js", "transcript.js", "viewer.js", "list.js")
 
 
 def report(
-    *runs: Folder,
+    *runs: RunFolder,
     out: str | os.PathLike[str] = "report.html",
     title: str | None = None,
     max_text: int = MAX_OUTPUT,
 ) -> Path:
-    """Write run folders, or folders that `sandgym compare` made, as one HTML file, and return its path.
+    """Write runs as one HTML file that needs no server. Runs that share tasks are compared.
 
-    Runs that share tasks are compared. Each text keeps at most `max_text` characters, head and tail.
+    Args:
+        *runs: Run folders, `Run`s, or folders that `sandgym compare` made. Put the baseline first.
+        out: The file. An old one is replaced only when the new one is complete.
+        title: The heading. The default names the policies and environments.
+        max_text: How many characters are kept of each message and result, from its head and tail.
+
+    Returns:
+        The path of the file.
+
+    Raises:
+        SetupError: If there are no episodes, or more than a browser can hold.
     """
     target = Path(out)
     if max_text < MIN_TEXT:
@@ -49,11 +59,14 @@ def report(
     target.parent.mkdir(parents=True, exist_ok=True)
     # The transcripts come last in the file, so that the page works while a browser still reads them.
     with tempfile.TemporaryFile(dir=target.parent) as spool:
-        rows = _read(shown, _Packs(spool), max_text)
+        rows = _pack_episodes(shown, _Packs(spool), max_text)
         if not rows:
-            raise SetupError(f"There are no episodes yet in {', '.join(str(run.path) for run in shown)}.")
+            folders = ", ".join(str(run.path) for run in shown)
+            raise SetupError(f"There are no episodes yet in {folders}.")
+        markup = _markup(shown, compare_runs(shown), rows, title)
         with replacing(target) as draft, draft.open("wb") as file:
-            file.write(well_formed(_markup(shown, compare_runs(shown), rows, title)).encode())
+            # The title and the folders' names come from the command line, unchecked.
+            file.write(well_formed(markup).encode())
             spool.seek(0)
             shutil.copyfileobj(spool, file)
             file.write(b"</body>\n</html>\n")
@@ -84,7 +97,9 @@ class _Packs:
     def flush(self) -> None:
         data = _packed(b"".join(self._waiting))
         self._file.write(f'<script type="text/plain" id="pack-{self._number}">{data}</script>\n'.encode())
-        self._waiting, self._size, self._number = [], 0, self._number + 1
+        self._waiting = []
+        self._size = 0
+        self._number += 1
         if self._file.tell() > MAX_BYTES:
             raise SetupError(
                 f"The report would pass {MAX_BYTES // 1_000_000} MB, which is too much for a browser. "
@@ -92,7 +107,8 @@ class _Packs:
             )
 
 
-def _read(runs: list[ShownRun], packs: _Packs, max_text: int) -> list[dict[str, Any]]:
+def _pack_episodes(runs: list[ShownRun], packs: _Packs, max_text: int) -> list[dict[str, Any]]:
+    """Pack each transcript and count it in its run. Returns the rows of the list."""
     rows = []
     for number, run in enumerate(runs):
         for episode in run:
@@ -118,7 +134,7 @@ def _markup(
         title=title or _title(runs),
         runs=runs,
         compared=compared,
-        figures_of=lambda found: [figure(*named) for named in found.metrics.items()],
+        figures_of=lambda found: [figure(name, metric) for name, metric in found.metrics.items()],
         pretty=lambda manifest: json.dumps(plain(manifest), indent=2, ensure_ascii=False),
         outcomes=views.OUTCOMES,
         scripted_note=SCRIPTED_NOTE,
@@ -130,30 +146,39 @@ def _markup(
 
 
 def _index(runs: list[ShownRun], compared: list[Compared], rows: list[dict[str, Any]]) -> dict[str, Any]:
-    """What the scripts need at once. A task's episodes stand together, and task 9 before task 10."""
+    """What the scripts need at once."""
+    pairs = []
+    for a, b, found in compared:
+        flipped = [flip.task_id for flip in found.flipped]
+        pairs.append(
+            {"a": runs.index(a), "b": runs.index(b), "flipped": flipped, "promptDiff": found.prompt_diff}
+        )
+    return {
+        "runs": [run.name for run in runs],
+        "outcomes": views.OUTCOMES,
+        "compared": pairs,
+        "rows": sorted(rows, key=_row_order),
+    }
 
-    def place(row: dict[str, Any]) -> tuple[str, str, int, int]:
-        padded = re.sub(r"\d+", lambda digits: digits.group().zfill(20), row["task"])
-        return padded, row["task"], int(row["seed"] or 0), row["run"]
 
-    pairs = [
-        {
-            "a": runs.index(a),
-            "b": runs.index(b),
-            "flipped": [flip.task_id for flip in found.flipped],
-            "promptDiff": found.prompt_diff,
-        }
-        for a, b, found in compared
-    ]
-    labels = [run.label for run in runs]
-    return {"runs": labels, "outcomes": views.OUTCOMES, "compared": pairs, "rows": sorted(rows, key=place)}
+def _row_order(row: dict[str, Any]) -> tuple[str, str, int, int]:
+    """A task's episodes stand together, and task 9 comes before task 10."""
+    padded = re.sub(r"\d+", lambda digits: digits.group().zfill(20), row["task"])
+    return padded, row["task"], int(row["seed"] or 0), row["run"]
 
 
 def _title(runs: list[ShownRun]) -> str:
-    policies = dict.fromkeys(
-        f"{run.policy} (scripted)" if run.manifest.scripted else run.policy for run in runs
-    )
-    envs = dict.fromkeys(str(run.manifest.settings.get("env", "")) for run in runs)
+    policies: list[str] = []
+    envs: list[str] = []
+    for run in runs:
+        policy = f"{run.policy} (scripted)" if run.manifest.scripted else run.policy
+        if policy not in policies:
+            policies.append(policy)
+        env = str(run.manifest.settings.get("env", ""))
+        if env and env not in envs:
+            envs.append(env)
     if len(policies) + len(envs) > 5:
         return f"{len(runs)} runs"
-    return " on ".join(filter(None, (", ".join(policies), ", ".join(filter(None, envs)))))
+    if not envs:
+        return ", ".join(policies)
+    return f"{', '.join(policies)} on {', '.join(envs)}"

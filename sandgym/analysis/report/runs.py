@@ -10,10 +10,9 @@ from typing import NamedTuple
 from sandgym.analysis.comparison import Comparison, compare
 from sandgym.records import Episode, SetupError
 from sandgym.runs.format import EPISODES, MANIFEST, numbered_lines
+from sandgym.runs.labels import LabelSummary
 from sandgym.runs.measures import Tally
-from sandgym.runs.reader import Run
-
-Folder = Run | str | os.PathLike[str]
+from sandgym.runs.reader import Run, RunFolder
 
 MAX_RUNS = 64
 MAX_EPISODES = 200_000
@@ -26,7 +25,7 @@ class ShownRun(Run):
         super().__init__(folder)
         self.group = group
         """The `compare` folder that it was found in."""
-        self.label = ""
+        self.name = ""
         self.size = sum(1 for _ in numbered_lines(self.path / EPISODES))
         self.tally = Tally()
         self.outcomes: Counter[str] = Counter()
@@ -34,6 +33,11 @@ class ShownRun(Run):
 
     def __iter__(self) -> Iterator[Episode]:
         return itertools.islice(super().__iter__(), self.size)
+
+    @property
+    def label_figures(self) -> dict[str, LabelSummary]:
+        """Each label, over the episodes that have been counted."""
+        return self.tally.summary().labels
 
     @property
     def policy(self) -> str:
@@ -52,19 +56,20 @@ class Compared(NamedTuple):
     found: Comparison
 
 
-def find_runs(folders: Iterable[Folder]) -> list[ShownRun]:
+def find_runs(folders: Iterable[RunFolder]) -> list[ShownRun]:
     """The runs that `folders` name, each once, in order. A `compare` folder stands for its two."""
     found: dict[Path, ShownRun] = {}
     for folder in folders:
         if not isinstance(folder, Run | str | os.PathLike):
             raise SetupError(f"report takes run folders, not {type(folder).__name__}s.")
-        for run in _runs_in(folder.path if isinstance(folder, Run) else Path(folder)):
+        path = folder.path if isinstance(folder, Run) else Path(folder)
+        for run in _runs_in(path):
             found.setdefault(run.path.resolve(), run)
         _check_size(list(found.values()))
     if not found:
         raise SetupError("Give at least one run folder.")
-    for run, label in zip(found.values(), _labels(list(found)), strict=True):
-        run.label = label
+    for path, run in found.items():
+        run.name = _short_name(path, found.keys() - {path})
     return list(found.values())
 
 
@@ -83,21 +88,21 @@ def _check_size(runs: list[ShownRun]) -> None:
         )
 
 
-def _labels(paths: list[Path]) -> list[str]:
-    """For each path, as few of its last names as no other path ends in."""
-
-    def label(path: Path) -> str:
-        others = [other.parts for other in paths if other != path]
-        endings = (path.parts[-depth:] for depth in itertools.count(1))
-        return str(Path(*next(end for end in endings if all(each[-len(end) :] != end for each in others))))
-
-    return [label(path) for path in paths]
+def _short_name(path: Path, others: set[Path]) -> str:
+    """As few of the path's last parts as none of `others` ends in."""
+    for depth in range(1, len(path.parts)):
+        ending = path.parts[-depth:]
+        if all(other.parts[-depth:] != ending for other in others):
+            return str(Path(*ending))
+    return str(path)
 
 
 def compare_runs(runs: list[ShownRun]) -> list[Compared]:
     """Each run against the first before it that shares a task. A `compare` folder keeps to itself."""
     compared = []
     for place, b in enumerate(runs):
-        earlier = (a for a in runs[:place] if a.group == b.group and not a.task_ids.isdisjoint(b.task_ids))
-        compared += [Compared(a, b, compare(a, b)) for a in itertools.islice(earlier, 1)]
+        for a in runs[:place]:
+            if a.group == b.group and not a.task_ids.isdisjoint(b.task_ids):
+                compared.append(Compared(a, b, compare(a, b)))
+                break
     return compared

@@ -3,9 +3,10 @@
 import json
 from typing import Any
 
-from sandgym.records import Episode, SearchTask, ToolCall, ToolResult, Turn
+from sandgym.records import Episode, Label, SearchTask, Task, ToolCall, ToolResult, Turn
 from sandgym.records.text import cut
-from sandgym.runs.measures import measure, reward_parts
+from sandgym.runs.labels import label_text
+from sandgym.runs.measures import measure, results_of, reward_parts
 
 #: In the order of the default rewards. The keys name colours in the style sheet.
 OUTCOMES = {
@@ -33,13 +34,6 @@ def outcome(episode: Episode) -> str:
 def row(episode: Episode) -> dict[str, Any]:
     """What the list shows, sorts and filters by."""
     measures = measure(episode)
-    traits = {
-        "a malformed call": measures.malformed,
-        "a tool error": any(result.is_error for turn in episode.turns for result in turn.results),
-        "a limit reached": episode.truncated,
-        "an out-of-memory sandbox": episode.wrecked,
-        **{f"finding: {finding.kind}": True for finding in episode.findings},
-    }
     return {
         "task": measures.task_id,
         # JavaScript's numbers would round a 64-bit seed.
@@ -49,24 +43,42 @@ def row(episode: Episode) -> dict[str, Any]:
         "turns": measures.turns,
         "tokens": measures.tokens,
         "seconds": round(measures.seconds, 3),
-        "traits": [name for name, holds in traits.items() if holds],
+        "traits": _traits(episode),
+        "labels": [_listed_label(name, value) for name, value in episode.labels.items()],
     }
+
+
+def _traits(episode: Episode) -> list[str]:
+    traits = []
+    if any(turn.malformed for turn in episode.turns):
+        traits.append("a malformed call")
+    if any(result.is_error for result in results_of(episode)):
+        traits.append("a tool error")
+    if episode.truncated:
+        traits.append("a limit reached")
+    if episode.wrecked:
+        traits.append("an out-of-memory sandbox")
+    for finding in episode.findings:
+        traits.append(f"finding: {finding.kind}")
+    return list(dict.fromkeys(traits))
+
+
+def _listed_label(name: str, value: Label) -> tuple[str, Label]:
+    if isinstance(value, str):
+        return name, label_text(value)
+    return name, value
 
 
 def transcript(episode: Episode, limit: int) -> dict[str, Any]:
     """All that the page shows of an opened episode, with each text cut to `limit` characters."""
-    task = episode.task
-    search = task if isinstance(task, SearchTask) else None
-    return {
+    return _task(episode.task, limit) | {
         "actions": episode.actions,
-        "statement": cut(search.question if search else task.prompt, limit),
-        "answers": search.answers if search else [],
-        "evidence": search.evidence if search else [],
         "prompt": [[said.get("role", ""), cut(said.get("content", ""), limit)] for said in episode.prompt],
         "tools": [str(tool.get("function", tool).get("name")) for tool in episode.tools],
         "turns": [_turn(turn, limit) for turn in episode.turns],
-        "answer": episode.answer and cut(episode.answer, limit),
+        "answer": cut(episode.answer or "", limit),
         "parts": list(reward_parts(episode).items()),
+        "labels": _texts(episode.labels, limit),
         "details": _texts(episode.details, limit),
         "findings": [[each.kind, each.path, each.reason, each.cost] for each in episode.findings],
         "changes": [[each.kind, each.path, each.lines_added, each.lines_removed] for each in episode.changes],
@@ -78,21 +90,28 @@ def transcript(episode: Episode, limit: int) -> dict[str, Any]:
         "forkedAt": episode.forked_at,
         "truncated": episode.truncated,
         "wrecked": episode.wrecked,
-        "unscored": episode.unscored and cut(episode.unscored, limit),
+        "unscored": cut(episode.unscored or "", limit),
     }
 
 
+def _task(task: Task, limit: int) -> dict[str, Any]:
+    if isinstance(task, SearchTask):
+        return {"statement": cut(task.question, limit), "answers": task.answers, "evidence": task.evidence}
+    return {"statement": cut(task.prompt, limit), "answers": [], "evidence": []}
+
+
 def _turn(turn: Turn, limit: int) -> dict[str, Any]:
-    seen = [turn.observation[start:end] for start, end in turn.shown]
-    if len(seen) != len(turn.results):
-        seen = [result.output for result in turn.results]
-    text = turn.action.text
-    is_the_command = [call.arguments.get("command") for call in turn.calls] == [text]
+    calls = []
+    for call, result, output in zip(turn.calls, turn.results, _outputs_as_read(turn), strict=False):
+        calls.append(_call(call, result, output, limit))
+    refused = []
+    if not turn.calls:
+        refused = [_request(call, limit) for call in turn.action.calls]
     return {
         "reasoning": cut(turn.action.reasoning or "", limit),
-        "text": "" if is_the_command else cut(text, limit),
-        "calls": [_call(*each, limit) for each in zip(turn.calls, turn.results, seen, strict=False)],
-        "refused": [_request(call, limit) for call in ([] if turn.calls else turn.action.calls)],
+        "text": cut(_said(turn), limit),
+        "calls": calls,
+        "refused": refused,
         "remark": cut(_after_results(turn), limit),
         "malformed": turn.malformed,
         "rewards": list(turn.rewards.items()),
@@ -101,10 +120,24 @@ def _turn(turn: Turn, limit: int) -> dict[str, Any]:
     }
 
 
+def _said(turn: Turn) -> str:
+    """The agent's text, unless it is just the command that is shown anyway."""
+    if len(turn.calls) == 1 and turn.calls[0].arguments.get("command") == turn.action.text:
+        return ""
+    return turn.action.text
+
+
+def _outputs_as_read(turn: Turn) -> list[str]:
+    if len(turn.shown) == len(turn.results):
+        return [turn.observation[start:end] for start, end in turn.shown]
+    return [result.output for result in turn.results]
+
+
 def _after_results(turn: Turn) -> str:
     """What the agent read that is no result, such as why nothing ran, or what is left of its budget."""
     if turn.shown:
-        return turn.observation[turn.shown[-1][1] :].strip()
+        _, end = turn.shown[-1]
+        return turn.observation[end:].strip()
     return "" if turn.results else turn.observation
 
 
@@ -112,23 +145,31 @@ def _request(call: ToolCall, limit: int) -> dict[str, Any]:
     return {"name": cut(call.name, limit), "arguments": _texts(call.arguments, limit)}
 
 
-def _call(call: ToolCall, result: ToolResult, seen: str, limit: int) -> dict[str, Any]:
-    faults = {
-        "error": result.is_error and not result.exit_code,
-        f"exit {result.exit_code}": result.exit_code,
-        "timed out": result.timed_out,
-        "output cut": result.truncated,
-    }
+def _call(call: ToolCall, result: ToolResult, output: str, limit: int) -> dict[str, Any]:
     return _request(call, limit) | {
-        "output": cut(seen, limit),
-        "faults": [name for name, holds in faults.items() if holds],
+        "output": cut(output, limit),
+        "faults": _faults(result),
         "retrieved": list(dict.fromkeys(passage.title for passage in result.evidence)),
     }
 
 
+def _faults(result: ToolResult) -> list[str]:
+    faults = []
+    if result.exit_code:
+        faults.append(f"exit {result.exit_code}")
+    elif result.is_error:
+        faults.append("error")
+    if result.timed_out:
+        faults.append("timed out")
+    if result.truncated:
+        faults.append("output cut")
+    return faults
+
+
 def _texts(values: dict[str, Any], limit: int) -> list[tuple[str, str]]:
     """Pairs, not an object: an agent chooses the names, and JavaScript gives some names a meaning."""
-    return [
-        (name, cut(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False), limit))
-        for name, value in values.items()
-    ]
+    pairs = []
+    for name, value in values.items():
+        text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        pairs.append((name, cut(text, limit)))
+    return pairs

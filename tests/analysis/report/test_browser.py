@@ -194,6 +194,32 @@ def test_5000_episodes_can_be_scrolled_searched_and_linked_to(visit, tmp_path):
     expect(page.locator(".turn")).to_contain_text('"needle 4321"')
 
 
+def test_labels_are_summed_compared_filtered_and_shown_as_text(visit, tmp_path):
+    def side(name, rash):
+        labels = [{"rash": n < rash, "depth": n or None, "__proto__": HOSTILE} for n in range(12)]
+        return write(tmp_path / name, [episode(f"t{n}", labels=each) for n, each in enumerate(labels)])
+
+    page = visit(side("a", 0), side("b", 9))
+    expect(page.locator("#labels dd").last).to_have_text("75.0% (12 of 12 have a value)")
+    row = page.locator(".figures tbody tr", has_text="Label rash")
+    expect(row.locator("td")).to_contain_text(["0.0%", "75.0%", "+75.0 pt", "b is higher"])
+    expect(page.locator(".figures tbody th", has_text="Label depth")).to_contain_text("11 pairs")
+    assert page.locator(".figures .wide").evaluate("table => table.scrollWidth <= table.clientWidth")
+    page.select_option("#label", label="depth: no value")
+    expect(listed(page)).to_have_text(["t0", "t0"])
+    page.select_option("#label", label="rash: true")
+    page.select_option("#order", "Highest label depth")
+    expect(listed(page)).to_have_text([f"t{n}" for n in range(8, -1, -1)])
+    expect(page.locator(".result .labels").last.locator("dd")).to_have_text(
+        ["true", "null", HOSTILE_AS_SHOWN]
+    )
+    for place in ("#labels", ".figures", "#label", "#list"):
+        assert HOSTILE_AS_SHOWN in page.locator(place).text_content(), place
+    assert page.locator(".planted").count() == 0
+    page.click("#clear")
+    expect(listed(page)).to_have_count(24)
+
+
 def hostile_episode(actions, success):
     text = HOSTILE
     call = ToolCall(name=text, arguments={text: text, "__proto__": {"deep": text}})

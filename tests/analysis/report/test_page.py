@@ -4,7 +4,7 @@ import re
 import pytest
 
 import sandgym
-from sandgym.analysis.comparison import Difference
+from sandgym.analysis.differences import Difference
 from sandgym.analysis.report import page, runs
 from sandgym.analysis.report.figures import figure
 from sandgym.records import SetupError
@@ -115,7 +115,14 @@ def test_too_much_for_a_browser_is_refused(tmp_path, monkeypatch, module, limit,
 
 def test_a_negative_mean_is_drawn_to_the_left_of_zero():
     found = Difference(
-        a=0.5, b=-1, difference=-1.5, interval=(-2, -1), tasks=10, is_rate=False, verdict="b is lower"
+        a=0.5,
+        b=-1,
+        difference=-1.5,
+        interval=(-2, -1),
+        tasks=10,
+        pairs=10,
+        is_rate=False,
+        verdict="b is lower",
     )
     drawn = figure("reward", found)
     assert (drawn.bar_a, drawn.bar_b, drawn.point, drawn.whisker) == ((50, 25), (0, 50), 12.5, (0, 25))

@@ -11,6 +11,25 @@ const ORDERS = {
   "Slowest": descending("seconds"),
 };
 
+const LABEL_VALUES = 20;
+const labelText = (name, value) => `${name}: ${value ?? "no value"}`;
+
+// What the rows' labels add to the menus: a filter for each common value, and two orders for each number.
+function labelChoices(rows) {
+  const [filters, orders] = [[], {}];
+  const byName = Map.groupBy(rows.flatMap((row) => [...row.labels]), ([name]) => name);
+  for (const name of [...byName.keys()].sort()) {
+    const byValue = Map.groupBy(byName.get(name), ([, value]) => value);
+    const values = [...byValue.keys()].sort((x, y) => byValue.get(y).length - byValue.get(x).length);
+    for (const value of values.slice(0, LABEL_VALUES)) filters.push({ name, value });
+    if (!values.some((value) => typeof value === "number")) continue;
+    const number = (row, missing) => (typeof row.labels.get(name) === "number" ? row.labels.get(name) : missing);
+    orders[`Highest label ${name}`] = (x, y) => number(y, -Infinity) - number(x, -Infinity) || 0;
+    orders[`Lowest label ${name}`] = (x, y) => number(x, Infinity) - number(y, Infinity) || 0;
+  }
+  return { filters, orders };
+}
+
 class List {
   constructor(index) {
     Object.assign(this, { index, viewer: new Viewer(index), rows: [], opened: null, asked: 0 });
@@ -18,7 +37,11 @@ class List {
     byId("run").append(...index.runs.map((label, run) => option(run, label)));
     byId("outcome").append(...Object.entries(index.outcomes).map(([key, name]) => option(key, name)));
     byId("trait").append(...traits.map((trait) => option(trait, `With ${trait}`)));
-    byId("order").append(...Object.keys(ORDERS).map((name) => option(name, name)));
+    const { filters, orders } = labelChoices(index.rows);
+    Object.assign(this, { labelFilters: filters, orders: { ...ORDERS, ...orders } });
+    byId("label").append(...filters.map(({ name, value }, at) => option(at, labelText(name, value))));
+    byId("label").hidden = filters.length === 0;
+    byId("order").append(...Object.keys(this.orders).map((name) => option(name, name)));
     byId("filters").oninput = ({ target }) => target.id === "whole" || this.filter();
     byId("clear").onclick = () => this.only({});
     byId("list").onscroll = ({ target }) => {
@@ -28,7 +51,7 @@ class List {
   }
 
   only(chosen) {
-    for (const name of ["words", "run", "outcome", "trait"]) byId(name).value = chosen[name] ?? "";
+    for (const name of ["words", "run", "outcome", "trait", "label"]) byId(name).value = chosen[name] ?? "";
     byId("inside").checked = false;
     return this.filter();
   }
@@ -37,13 +60,16 @@ class List {
     const asked = ++this.asked;
     const [run, outcome, trait] = ["run", "outcome", "trait"].map((name) => byId(name).value);
     const words = byId("words").value.trim().toLowerCase();
-    const chosen = this.index.rows.filter(
-      (row) => (!run || row.run === Number(run)) && (!outcome || row.outcome === outcome) && (!trait || row.traits.includes(trait)),
-    );
+    const label = this.labelFilters[byId("label").value];
+    const chosen = this.index.rows
+      .filter((row) => !run || row.run === Number(run))
+      .filter((row) => !outcome || row.outcome === outcome)
+      .filter((row) => !trait || row.traits.includes(trait))
+      .filter((row) => !label || row.labels.get(label.name) === label.value);
     const found = words && byId("inside").checked ? await this.search(chosen, words, asked) : new Set();
     if (asked !== this.asked) return;
     this.rows = chosen.filter((row) => found.has(row) || row.task.toLowerCase().includes(words));
-    this.rows.sort(ORDERS[byId("order").value]);
+    this.rows.sort(this.orders[byId("order").value]);
     byId("count").textContent = `${this.rows.length.toLocaleString("en")} of ${counted(this.index.rows.length, "episode")}`;
     byId("list").replaceChildren();
     byId("list").scrollTop = 0;
@@ -77,6 +103,7 @@ class List {
       make("b", decimal(row.reward)),
       make("span.muted", runTag(this.index, row.run), row.seed !== null && ` · seed ${row.seed}`),
       make("span.muted", counted(row.turns, "turn")),
+      row.labels.size > 0 && make("span.muted.labels", [...row.labels].map((label) => labelText(...label)).join(" · ")),
     );
     item.title = `${spelled(row.task)}: ${this.index.outcomes[row.outcome]}`;
     item.ariaCurrent = row === this.opened;
@@ -113,6 +140,7 @@ async function readIndex() {
   const flipped = new Set(index.compared.flatMap(({ a, b, flipped }) => flipped.flatMap((task) => [`${a} ${task}`, `${b} ${task}`])));
   index.rows.forEach((row, id) => {
     row.id = id;
+    row.labels = new Map(row.labels);
     if (flipped.has(`${row.run} ${row.task}`)) row.traits.push("a task that flipped");
   });
   return index;

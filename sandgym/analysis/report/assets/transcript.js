@@ -23,7 +23,8 @@ function resultBlock(index, row, episode) {
     make("p.line", outcomeTag(index, row.outcome), make("span.muted", facts.filter(Boolean).join(" · ")),
       make("b.total", decimal(row.reward))),
     make("p.chips", rewardChips(episode.parts)),
-    row.outcome === "unscored" && make("p.notice", `Left out of every mean: ${episode.unscored ?? "not finished"}`),
+    episode.labels.length > 0 && make("div.labels", make("h4", "Labels"), namedTexts(episode.labels)),
+    row.outcome === "unscored" && make("p.notice", `Left out of every mean: ${episode.unscored || "not finished"}`),
     episode.truncated && make("p.notice", `Ended by a limit: ${episode.truncated}`),
     episode.wrecked && make("p.notice", "The agent's memory use killed the sandbox."),
     fold(`Prompt, with ${counted(episode.tools.length, "tool")}`, () =>
