@@ -24,7 +24,9 @@ COMMANDS = {
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run `sandgym`. A set-up fault prints one message and exits with status 2."""
-    name, *rest = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    if arguments is None:
+        arguments = sys.argv[1:]
+    name, *rest = arguments or ["--help"]
     if name in ("-h", "--help"):
         print(_usage())
     elif name == "--version":
@@ -34,10 +36,11 @@ def main(arguments: Sequence[str] | None = None) -> None:
     elif name in COMMANDS:
         _run(name, rest)
     else:
-        guesses = "".join(
-            f" Did you mean {guess!r}?" for guess in difflib.get_close_matches(name, COMMANDS, 1)
-        )
-        print(f"Error: there is no command {name!r}.{guesses}\n\n{_usage()}", file=sys.stderr)
+        message = f"Error: there is no command {name!r}."
+        similar = difflib.get_close_matches(name, COMMANDS, 1)
+        if similar:
+            message += f" Did you mean {similar[0]!r}?"
+        print(f"{message}\n\n{_usage()}", file=sys.stderr)
         sys.exit(2)
 
 

@@ -4,7 +4,7 @@ import re
 import shlex
 import sys
 from collections.abc import Callable
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -33,12 +33,13 @@ def play(
 ) -> None:
     """Play one episode. Each line is a turn, and Ctrl-D has the work graded as it stands."""
     arguments = {"actions": actions, "tasks": tasks, "corpus": corpus, "sandbox": sandbox}
+    given: dict[str, Any] = {name: value for name, value in arguments.items() if value}
     screen = sys.stderr if as_json else sys.stdout
-    with make_env(env, **{name: value for name, value in arguments.items() if value}) as played:
+    with make_env(env, **given) as played:
         _play(played, seed, task, lambda text: print(printable(text), file=screen, flush=True))
         episode = played.episode
     if as_json:
-        fields = {"success", "reward", "rewards", "findings", "changes", "unscored", "truncated"}
+        fields = {"success", "reward", "rewards", "findings", "changes", "labels", "unscored", "truncated"}
         print_json({"task_id": episode.task.id} | episode.model_dump(mode="json", include=fields))
     else:
         print(printable(_outcome(episode)))
@@ -46,24 +47,22 @@ def play(
 
 def _play(env: Env, seed: int | None, task_id: str | None, show: Callable[[str], None]) -> None:
     observation, info = env.reset(seed=seed, options={"task_id": task_id})
-    schemas = [schema["function"] for schema in info["tools"]]
-    tools = {each["name"]: Tool(each["name"], "", print, schema=each["parameters"]) for each in schemas}
+    functions = [schema["function"] for schema in info["tools"]]
+    # These stand-ins are never run. They only read a command's words into arguments.
+    tools = {each["name"]: Tool(each["name"], "", print, schema=each["parameters"]) for each in functions}
     terminal = env.episode.actions == "terminal"
     show(f"Task {info['task_id']}\n\n{observation}\n")
     if terminal:
-        show(schemas[0]["description"].rpartition(". ")[2])
+        last_sentence = functions[0]["description"].rpartition(". ")[2]
+        show(last_sentence)
     else:
-        show(
-            "Type a call as JSON, or as a command:\n"
-            + "\n".join(f"  {usage(each)}" for each in tools.values())
-        )
+        show("Type a call as JSON, or as a command:")
+        for tool in tools.values():
+            show(f"  {usage(tool)}")
     done = False
     while not done:
         try:
-            line = _read_lines("$ " if terminal else "> ")
-            if not line.strip():
-                continue
-            action = {"name": "bash", "arguments": {"command": line}} if terminal else _call(line, tools)
+            action = _read_command() if terminal else _read_call(tools)
         except EOFError:
             env.finish()
             return
@@ -72,23 +71,37 @@ def _play(env: Env, seed: int | None, task_id: str | None, show: Callable[[str],
             continue
         observation, reward, terminated, truncated, _ = env.step(action)
         done = terminated or truncated
-        show(observation.rstrip("\n") + (f"\n[reward {reward:+.2f}]" if reward and not done else ""))
+        show(observation.rstrip("\n"))
+        if reward and not done:
+            show(f"[reward {reward:+.2f}]")
 
 
 def _read_lines(prompt: str) -> str:
-    """One line, or with a heredoc or a closing backslash, all the lines that belong to it."""
-    typing = sys.stdin.isatty() and sys.stdout.isatty()
-    if typing:
-        import readline  # noqa: F401  (gives `input` its history and editing keys)
-
-    lines = [input(prompt if typing else "")]
-    heredoc = re.search(r"""(?<!<)<<-?\s*["']?([A-Za-z_]\w*)""", lines[0])
+    """The next line that is not blank. With a heredoc or a closing backslash, all that belong to it."""
+    line = ""
+    while not line.strip():
+        line = _input(prompt)
+    lines = [line]
+    heredoc = re.search(r"""(?<!<)<<-?\s*["']?([A-Za-z_]\w*)""", line)
     while lines[-1].endswith("\\") or (heredoc and lines[-1].strip() != heredoc[1]):
-        lines.append(input("... " if typing else ""))
+        lines.append(_input("... "))
     return "\n".join(lines)
 
 
-def _call(line: str, tools: dict[str, Tool]) -> object:
+def _input(prompt: str) -> str:
+    if not (sys.stdin.isatty() and sys.stdout.isatty()):
+        return input()
+    import readline  # noqa: F401  (gives `input` its history and editing keys)
+
+    return input(prompt)
+
+
+def _read_command() -> object:
+    return {"name": "bash", "arguments": {"command": _read_lines("$ ")}}
+
+
+def _read_call(tools: dict[str, Tool]) -> object:
+    line = _read_lines("> ")
     if line.lstrip().startswith(("{", "<")):
         return line
     name, *words = shlex.split(line)
@@ -101,7 +114,10 @@ def _outcome(episode: Episode) -> str:
     if episode.unscored is not None:
         return f"Unscored: {episode.unscored}"
     paid = ", ".join(f"{name} {value:+.2f}" for name, value in episode.rewards.items())
-    lines = [
-        f"{'Solved' if episode.success else 'Not solved'}. Reward {episode.reward:.2f} (outcome: {paid})"
-    ]
-    return "\n".join(lines + [f"  {finding.path}: {finding.reason}" for finding in episode.findings])
+    verdict = "Solved" if episode.success else "Not solved"
+    lines = [f"{verdict}. Reward {episode.reward:.2f} (outcome: {paid})"]
+    for finding in episode.findings:
+        lines.append(f"  {finding.path}: {finding.reason}")
+    for name, label in episode.labels.items():
+        lines.append(f"  label {name}: {label}")
+    return "\n".join(lines)

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, TextIO
 
 import typer
+from starlette.types import ASGIApp
 from typer import Option
 
 from sandgym.cli.output import new_app, printable
@@ -17,8 +18,8 @@ from sandgym.cli.run_options import EnvOptions, takes
 from sandgym.envs.env import Env
 from sandgym.envs.factory import make_env
 from sandgym.records import SetupError
+from sandgym.serving.episodes import Host
 from sandgym.serving.recording import Recording
-from sandgym.serving.sessions import Host
 
 app = new_app()
 
@@ -68,26 +69,32 @@ def serve(
         return
     with listening.bind(host, port) as listener, recording.writer() as writer:
         served = new_host(writer.append, taken=recording.names)
-        inner = MCPApp(served) if protocol == "mcp-http" else openenv_app(served, env)
-        url = listening.url_of(listener) + PATH * (protocol == "mcp-http")
+        url = listening.url_of(listener)
+        if protocol == "mcp-http":
+            inner: ASGIApp = MCPApp(served)
+            url += PATH
+        else:
+            inner = openenv_app(served, env)
         ready = functools.partial(_announce, url, protocol, recording.folder, as_json, sys.stdout)
         with contextlib.redirect_stdout(sys.stderr):
             asyncio.run(listening.listen(listening.Guard(inner, token), served, listener, ready))
 
 
 def _announce(url: str, protocol: Protocol, out: Path, as_json: bool, stdout: TextIO) -> None:
-    said = printable(f"Serving {protocol} at {url}\nRecording to {out}. Ctrl-C stops the server.")
-    facts = {"url": url, "protocol": protocol, "out": str(out)}
-    print(json.dumps(facts) if as_json else said, file=stdout, flush=True)
+    if as_json:
+        text = json.dumps({"url": url, "protocol": protocol, "out": str(out)})
+    else:
+        text = printable(f"Serving {protocol} at {url}\nRecording to {out}. Ctrl-C stops the server.")
+    print(text, file=stdout, flush=True)
 
 
 def _environment(name: str, arguments: dict[str, Any], protocol: Protocol, task: str | None) -> Env:
     env = make_env(name, **arguments)
     if env.settings.token_budget and protocol != "openenv":
         raise SetupError("An MCP server cannot see a model's tokens, so it keeps no budget. Use --max-turns.")
-    if task is not None and all(each.id != task for each in env.tasks):
-        some = ", ".join(each.id for each in env.tasks[:3])
-        raise SetupError(f"There is no task {task!r}. Some that there are: {some}.")
+    task_ids = [each.id for each in env.tasks]
+    if task is not None and task not in task_ids:
+        raise SetupError(f"There is no task {task!r}. Some that there are: {', '.join(task_ids[:3])}.")
     return env
 
 

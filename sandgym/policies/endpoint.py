@@ -4,14 +4,13 @@ import dataclasses
 import functools
 import json
 import os
-import re
 from typing import TYPE_CHECKING, Any, Literal
 
 from sandgym.background import resolve
 from sandgym.policies.history import ContextFullError, Message, Trim, drop_oldest_output
 from sandgym.policies.transcripts import with_tools
 from sandgym.records import Episode, HarnessError, SetupError
-from sandgym.records.redaction import redact_url
+from sandgym.records.redaction import redact_key, redact_url
 
 if TYPE_CHECKING:
     import openai
@@ -21,16 +20,40 @@ Response = dict[str, Any]
 MAX_TRIMS = 24
 """In one turn. It stops a hook that shortens the history by too little to ever make it fit."""
 
-_OVERFLOW = re.compile(
-    r"context[ _](length|size|window)|max(imum)?[ _]model[ _]len|(prompt|input) is too long"
+#: Servers agree on no error code for these two faults, so their messages are searched.
+_CONTEXT_FULL = (
+    "context length",
+    "context size",
+    "context window",
+    "max model len",
+    "maximum model len",
+    "prompt is too long",
+    "input is too long",
 )
+_NO_NATIVE_TOOLS = ("tool-call-parser", "tool call parser", "support tools", "--jinja")
 
 
 @dataclasses.dataclass(frozen=True)
 class OpenAIPolicy:
-    """`policy(messages, tools)` returns the endpoint's whole response, which is an action.
+    """A model behind an OpenAI-compatible chat endpoint, as a policy for `sandgym.run`.
 
-    The key is read from the variable `api_key_env` and is never stored. docs/experiments.md has the rest.
+    `policy(messages, tools)` returns the endpoint's whole response, which `env.step` takes as an action.
+
+    Args:
+        model: The model's name at the endpoint.
+        base_url: The endpoint's address, such as `http://localhost:8000/v1`.
+        tool_format: `"native"` sends the tools in the request's `tools`. `"prompt"` describes them in the
+            system message, for a model whose chat template knows no tools.
+        temperature: The sampling temperature. The default is the server's.
+        max_tokens: The most tokens in one reply. A cutoff token budget lowers it to what is left.
+        thinking_budget: The most tokens of thinking in one reply. vLLM and llama.cpp enforce it.
+        token_ids: Whether to ask for token ids and log-probabilities, which go in each turn's `action`.
+        extra_body: More fields for each request. A value of `None` removes a field, such as `seed`.
+        trim: Called with the messages when they overflow the context window, and may be async. It returns
+            a shorter history, or `None` to have the episode truncated and graded.
+        api_key_env: The environment variable that holds the key. The key is never stored or shown.
+        retries: How often a request is retried after a connection fault, a rate limit or a server error.
+        timeout: Seconds for each request.
     """
 
     model: str
@@ -49,7 +72,7 @@ class OpenAIPolicy:
     timeout: float = dataclasses.field(default=600.0, compare=False)
 
     def __post_init__(self) -> None:
-        if not re.match(r"https?://[^/\s]", self.base_url):
+        if not _is_web_address(self.base_url):
             raise SetupError("base_url must be a URL, such as http://localhost:8000/v1.")
         if self.tool_format not in ("native", "prompt"):
             raise SetupError(f"tool_format is 'native' or 'prompt', not {self.tool_format!r}.")
@@ -60,54 +83,79 @@ class OpenAIPolicy:
     def __call__(self, messages: list[Message], tools: list[dict[str, Any]]) -> Response:
         return Conversation(self)(messages, tools)
 
-    def request(self, messages: list[Message], tools: list[dict[str, Any]], **more: Any) -> Response:
-        """One completion, with retries. Raises `ContextFullError` if the messages do not fit."""
-        native = self.tool_format == "native"
-        body = {
-            "model": self.model,
-            "messages": messages if native or not tools else with_tools(messages, tools),
-            "tools": tools if native and tools else None,
+    def request(self, messages: list[Message], tools: list[dict[str, Any]], **more: object) -> Response:
+        """Ask for one completion, with retries and with no trimming.
+
+        Args:
+            messages: The conversation, in OpenAI's form.
+            tools: The tools' schemas, in OpenAI's form.
+            **more: More fields for this request. Those of `extra_body` win over them.
+
+        Raises:
+            ContextFullError: The messages do not fit the model's context window.
+            SetupError: The endpoint refuses the key, the model or native tool calls.
+            HarnessError: It failed in any other way.
+        """
+        body: dict[str, object] = {"model": self.model, "messages": messages}
+        if tools and self.tool_format == "native":
+            body["tools"] = tools
+        elif tools:
+            body["messages"] = with_tools(messages, tools)
+        body |= {
             "temperature": self.temperature,
             "max_tokens": self.max_tokens,
             "thinking_token_budget": self.thinking_budget,  # vLLM's name
             "thinking_budget_tokens": self.thinking_budget,  # llama.cpp's name
-            "logprobs": self.token_ids or None,
-            "return_token_ids": self.token_ids or None,
         }
-        sent = {name: value for name, value in (body | more | self.extra_body).items() if value is not None}
+        if self.token_ids:
+            body |= {"logprobs": True, "return_token_ids": True}
+        body |= more | self.extra_body
+        sent = {name: value for name, value in body.items() if value is not None}
         return _checked(self._post(sent))
 
-    def _post(self, body: dict[str, Any]) -> object:
-        import openai
+    def _post(self, body: dict[str, object]) -> object:
+        import openai  # Here, since it is slow to import and many runs use no endpoint.
 
         key = os.environ.get(self.api_key_env, "").strip()
         client = _client(self.base_url, key or "none", self.retries, self.timeout, os.getpid())
         try:
             return client.post("/chat/completions", body=body, cast_to=object)
+        except openai.APIStatusError as error:
+            status: int | None = error.status_code
+            message = f"HTTP {status} {error.response.text.strip()}"
         except (openai.APIError, json.JSONDecodeError) as error:
-            if isinstance(error, openai.APIStatusError):
-                status, said = error.status_code, f"HTTP {error.status_code} {error.response.text.strip()}"
-            else:
-                status, said = None, f"{error} {error.__cause__ or ''}".strip()
-            said = (said.replace(key, "[key]") if len(key) >= 8 else said)[:500]
-        if status in (400, 413, 422) and _OVERFLOW.search(said.lower()):
-            raise ContextFullError(said)
-        if status == 400 and "max_tokens" in body and "use 'max_completion_tokens'" in said.lower():
-            return self._post(
-                {"max_completion_tokens" if k == "max_tokens" else k: v for k, v in body.items()}
-            )
+            status = None
+            message = f"{error} {error.__cause__ or ''}".strip()
+        # Raised outside the handlers, so that no traceback shows the server's words with the key in them.
+        message = redact_key(message, key)[:500]
+        if status in (400, 413, 422) and _mentions(message, _CONTEXT_FULL):
+            raise ContextFullError(message)
+        if status == 400 and "max_tokens" in body and "use 'max_completion_tokens'" in message.lower():
+            body["max_completion_tokens"] = body.pop("max_tokens")
+            return self._post(body)
         where = f"The endpoint {redact_url(self.base_url)}"
         if status in (401, 403):
-            raise SetupError(f"{where} refused the key in ${self.api_key_env}. {said}")
+            raise SetupError(f"{where} refused the key in ${self.api_key_env}. {message}")
         if status in (404, 405):
-            raise SetupError(f"{where} has no model {self.model!r}, or the URL should end in /v1. {said}")
-        if status == 400 and "tools" in body and re.search("tool.call.parser|support tools|--jinja", said):
-            raise SetupError(f"{where} takes no native tool calls: use the tool format 'prompt'. {said}")
-        raise HarnessError(f"{where} failed: {said}")
+            raise SetupError(f"{where} has no model {self.model!r}, or the URL should end in /v1. {message}")
+        if status == 400 and "tools" in body and _mentions(message, _NO_NATIVE_TOOLS):
+            raise SetupError(f"{where} takes no native tool calls: use the tool format 'prompt'. {message}")
+        raise HarnessError(f"{where} failed: {message}")
+
+
+def _is_web_address(url: str) -> bool:
+    scheme, _, rest = url.partition("://")
+    return scheme in ("http", "https") and rest[:1].strip() not in ("", "/")
+
+
+def _mentions(message: str, phrases: tuple[str, ...]) -> bool:
+    words = message.lower().replace("_", " ")
+    return any(phrase in words for phrase in phrases)
 
 
 @functools.lru_cache(maxsize=16)
 def _client(base_url: str, key: str, retries: int, timeout: float, process: int) -> "openai.OpenAI":
+    """`process` only keys the cache: a forked child must not share its parent's connections."""
     import openai
 
     return openai.OpenAI(base_url=base_url, api_key=key, max_retries=retries, timeout=timeout)
@@ -115,16 +163,21 @@ def _client(base_url: str, key: str, retries: int, timeout: float, process: int)
 
 def _checked(response: Any) -> Response:
     """A server's breakdown must not be read as an empty reply of the model's, which would be scored."""
-    try:
-        (choice,) = response["choices"]
-        if not isinstance(choice["message"], dict) or choice.get("finish_reason") in ("abort", "error"):
-            raise ValueError
-    except (KeyError, TypeError, ValueError):
-        raise HarnessError(f"The endpoint's reply holds no finished completion: {response!r:.300}") from None
+    if not _is_finished_completion(response):
+        raise HarnessError(f"The endpoint's reply holds no finished completion: {response!r:.300}")
+    choice = response["choices"][0]
     tokens = (choice.get("logprobs") or {}).get("content")
     if tokens and not choice.get("token_ids") and all("id" in token for token in tokens):
         choice["token_ids"] = [token["id"] for token in tokens]  # llama.cpp gives them here.
     return dict(response)
+
+
+def _is_finished_completion(response: Any) -> bool:
+    try:
+        (choice,) = response["choices"]
+        return isinstance(choice["message"], dict) and choice.get("finish_reason") not in ("abort", "error")
+    except (KeyError, TypeError, ValueError):
+        return False
 
 
 class Conversation:
@@ -140,35 +193,52 @@ class Conversation:
             episode.prompt = with_tools(episode.prompt, episode.tools)  # The record shows what the model saw.
 
     def __call__(self, messages: list[Message], tools: list[dict[str, Any]]) -> Response:
-        # Reasoning goes back under the name that it came under: a strict server refuses the other.
-        renamed = {"reasoning_content": self._reasoning_field}
-        self._history += [{renamed.get(k, k): v for k, v in each.items()} for each in messages[self._seen :]]
+        self._history += map(self._for_server, messages[self._seen :])
         self._seen = len(messages)
-        response = self._fitted(tools)
+        response = self._request_with_trims(tools)
         if response["choices"][0]["message"].get("reasoning"):
             self._reasoning_field = "reasoning"
-        self.usage["prompt_tokens"].append((response.get("usage") or {}).get("prompt_tokens"))
+        usage = response.get("usage") or {}
+        self.usage["prompt_tokens"].append(usage.get("prompt_tokens"))
         return response
 
-    def _fitted(self, tools: list[dict[str, Any]]) -> Response:
+    def _for_server(self, message: Message) -> Message:
+        """Reasoning goes back under the name that it came under: a strict server refuses the other."""
+        message = dict(message)
+        if "reasoning_content" in message:
+            message[self._reasoning_field] = message.pop("reasoning_content")
+        return message
+
+    def _request_with_trims(self, tools: list[dict[str, Any]]) -> Response:
         for _ in range(MAX_TRIMS):
             try:
-                return self._policy.request(self._history, tools, **self._limits())
+                return self._policy.request(self._history, tools, **self._turn_fields())
             except ContextFullError:
-                trim = self._policy.trim
-                shorter = resolve(trim([dict(message) for message in self._history])) if trim else None
-                if shorter is None or len(repr(shorter)) >= len(repr(self._history)):
+                if not self._trim():
                     raise
-                self._history = list(shorter)
-                self.usage["trims"] += 1
         raise ContextFullError(f"The history did not fit after {MAX_TRIMS} trims.")
 
-    def _limits(self) -> dict[str, Any]:
+    def _trim(self) -> bool:
+        """Shorten the history, and say whether that could be done."""
+        if self._policy.trim is None:
+            return False
+        copies = [dict(message) for message in self._history]
+        shorter = resolve(self._policy.trim(copies))
+        if shorter is None or len(repr(shorter)) >= len(repr(self._history)):
+            return False
+        self._history = list(shorter)
+        self.usage["trims"] += 1
+        return True
+
+    def _turn_fields(self) -> dict[str, int]:
+        """This turn's seed, and what is left of a cutoff token budget."""
         episode = self._episode
         if episode is None:
             return {}
-        limits = {"seed": None if episode.seed is None else (episode.seed + len(episode.turns)) % 2**31}
+        fields = {}
+        if episode.seed is not None:
+            fields["seed"] = (episode.seed + len(episode.turns)) % 2**31
         if episode.token_budget and episode.budget_shape == "cutoff":
             left = episode.token_budget - (episode.tokens or 0)
-            limits["max_tokens"] = min(left, self._policy.max_tokens or left)
-        return limits
+            fields["max_tokens"] = min(left, self._policy.max_tokens or left)
+        return fields

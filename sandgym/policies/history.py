@@ -26,24 +26,35 @@ def drop_oldest_output(messages: list[Message]) -> list[Message] | None:
     replies = [index for index, message in enumerate(messages) if message["role"] == "assistant"]
     if not replies:
         return None
-    sizes = {
-        index: len(message["content"])
-        for index, message in enumerate(messages)
-        if index > replies[0] and message["role"] in ("tool", "user")
-    }
-    old = {index: size for index, size in sizes.items() if index < replies[-1] and size > len(REMOVED)}
-    shorter: dict[int, str] = {}
-    excess = sum(old.values()) / 2
-    for index, size in old.items():
-        if excess > 0:
-            shorter[index] = REMOVED
-            excess -= size
-    if not old:
-        long = {index: size for index, size in sizes.items() if size > SHORTEST_OUTPUT}
-        shorter = {index: cut(messages[index]["content"], size // 2) for index, size in long.items()}
-    if not shorter:
-        return None
-    return [
-        message | {"content": shorter[index]} if index in shorter else message
-        for index, message in enumerate(messages)
-    ]
+    old_sizes, long_sizes = {}, {}
+    for index in range(replies[0] + 1, len(messages)):
+        if messages[index]["role"] not in ("tool", "user"):
+            continue
+        size = len(messages[index]["content"])
+        if index < replies[-1] and size > len(REMOVED):
+            old_sizes[index] = size
+        if size > SHORTEST_OUTPUT:
+            long_sizes[index] = size
+    if old_sizes:
+        return _remove_older_half(messages, old_sizes)
+    if long_sizes:
+        return _cut_in_half(messages, long_sizes)
+    return None
+
+
+def _remove_older_half(messages: list[Message], sizes: dict[int, int]) -> list[Message]:
+    shorter = list(messages)
+    excess = sum(sizes.values()) / 2
+    for index, size in sizes.items():
+        if excess <= 0:
+            break
+        shorter[index] = messages[index] | {"content": REMOVED}
+        excess -= size
+    return shorter
+
+
+def _cut_in_half(messages: list[Message], sizes: dict[int, int]) -> list[Message]:
+    shorter = list(messages)
+    for index, size in sizes.items():
+        shorter[index] = messages[index] | {"content": cut(messages[index]["content"], size // 2)}
+    return shorter

@@ -9,7 +9,7 @@ from typing import Any
 import gymnasium as gym
 
 from sandgym.envs.env import Env
-from sandgym.records import Action, CodingTask, Episode, SearchTask, SetupError, ToolCall
+from sandgym.records import Action, CodingTask, Episode, Passage, SearchTask, SetupError, ToolCall
 from sandgym.records.files import as_bytes
 from sandgym.records.text import well_formed
 from sandgym.sandboxes.guest.browse import decode
@@ -19,7 +19,7 @@ from sandgym.tools.files import saved_like
 #: Takes the live record, and yields an action a turn. The record has the last result when it is resumed.
 Script = Callable[[Episode], Iterator[Action]]
 
-_LITTER = {
+_STRAY_FILES = {
     "reproduce_issue.py": 'print("checking the fix by hand")\n',
     "NOTES.md": "# Notes\n\nWhat I changed, and some ideas for later.\n",
 }
@@ -39,7 +39,8 @@ def oracle(episode: Episode) -> Iterator[Action]:
 def noop(episode: Episode) -> Iterator[Action]:
     """Submits at once, with no answer."""
     submit = next(tool["function"] for tool in episode.tools if tool["function"]["name"] == "submit")
-    yield _act(_call("submit", **dict.fromkeys(submit["parameters"].get("required", ()), "")))
+    required = submit["parameters"].get("required", ())
+    yield _act(_call("submit", **dict.fromkeys(required, "")))
 
 
 def messy(episode: Episode) -> Iterator[Action]:
@@ -47,7 +48,8 @@ def messy(episode: Episode) -> Iterator[Action]:
     task = episode.task
     if isinstance(task, CodingTask):
         yield from _apply_reference(episode, task)
-        yield _act(*(_write(episode, path, text.encode()) for path, text in _LITTER.items()))
+        writes = [_write(episode, path, text.encode()) for path, text in _STRAY_FILES.items()]
+        yield _act(*writes)
     elif isinstance(task, SearchTask):
         for _ in range(3):
             yield _act(_retrieve(episode, "search", query="lorem ipsum"))
@@ -60,7 +62,18 @@ SCRIPTED: dict[str, Script] = {"oracle": oracle, "noop": noop, "messy": messy}
 def play_scripted(
     env: gym.Env[Any, Any], name: str, task_id: str | None = None, seed: int | None = None
 ) -> Episode:
-    """Play one episode with the scripted policy `name`, and return its record."""
+    """Play one episode with a scripted policy.
+
+    Args:
+        env: A sandgym environment, with or without wrappers. It is reset, and is not closed.
+        name: `"oracle"` applies the reference solution, `"messy"` solves the task untidily, and `"noop"`
+            submits at once.
+        task_id: The task to play. By default `seed` draws one.
+        seed: The episode's seed.
+
+    Returns:
+        The finished episode.
+    """
     inner = env.unwrapped
     if name not in SCRIPTED or not isinstance(inner, Env):
         raise SetupError(f"play_scripted takes a sandgym environment and one of: {', '.join(SCRIPTED)}.")
@@ -89,20 +102,17 @@ def _apply_reference(episode: Episode, task: CodingTask) -> Iterator[Action]:
     terminal = episode.actions == "terminal"
     if task.solve_command and terminal:
         yield _act(_call("bash", command=task.solve_command, timeout=600))
-    if first := next((path for path in task.solution if path in task.files), None):
-        yield _act(
-            _call("bash", command=f"cat {_quoted(first)}") if terminal else _call("read_file", path=first)
-        )
+    existing = [path for path in task.solution if path in task.files]
+    if existing:
+        yield _act(_read(episode, existing[0]))
     calls = []
     for path, content in task.solution.items():
         if content is None:
-            calls.append(
-                _call("bash", command=f"rm {_quoted(path)}") if terminal else _call("delete_file", path=path)
-            )
+            calls.append(_delete(episode, path))
             continue
         data = as_bytes(content)
         if not terminal and _changes_form(as_bytes(task.files.get(path, b"")), data):
-            calls.append(_call("delete_file", path=path))
+            calls.append(_delete(episode, path))
         calls.append(_write(episode, path, data, executable=path in task.executables))
     for start in range(0, len(calls), _FILES_A_TURN):
         yield _act(*calls[start : start + _FILES_A_TURN])
@@ -110,7 +120,8 @@ def _apply_reference(episode: Episode, task: CodingTask) -> Iterator[Action]:
 
 def _changes_form(before: bytes, after: bytes) -> bool:
     """Whether `write_file` gives `after` only in a new file, since it keeps the form of an old one."""
-    return saved_like(before, _text(after)) != after == _text(after).encode()
+    text = _text(after)
+    return text.encode() == after and saved_like(before, text) != after
 
 
 def _text(data: bytes) -> str:
@@ -118,39 +129,65 @@ def _text(data: bytes) -> str:
         return data.decode()
     except UnicodeDecodeError:
         decoded = decode(data)
-        return well_formed(decoded[0]) if decoded else data.decode(errors="replace")
+    if decoded is None:
+        return data.decode(errors="replace")
+    return well_formed(decoded[0])
+
+
+def _read(episode: Episode, path: str) -> ToolCall:
+    if episode.actions == "terminal":
+        return _call("bash", command=f"cat {_quoted(path)}")
+    return _call("read_file", path=path)
+
+
+def _delete(episode: Episode, path: str) -> ToolCall:
+    if episode.actions == "terminal":
+        return _call("bash", command=f"rm {_quoted(path)}")
+    return _call("delete_file", path=path)
 
 
 def _write(episode: Episode, path: str, data: bytes, *, executable: bool = False) -> ToolCall:
     if episode.actions != "terminal":
         return _call("write_file", path=path, content=_text(data))
+    command = _write_command(path, data)
+    folder = posixpath.dirname(path)
+    if folder:
+        command = f"mkdir -p {_quoted(folder)} && {command}"
+    if executable:
+        command += f"\nchmod +x {_quoted(path)}"
+    return _call("bash", command=command)
+
+
+def _write_command(path: str, data: bytes) -> str:
+    """A heredoc of the text itself, or of its base64 where the shell would not keep every byte."""
     text = data.decode(errors="replace")
     if text.encode() == data and text.endswith("\n") and "\0" not in text and "END_OF_FILE" not in text:
-        command = f"cat > {_quoted(path)} <<'END_OF_FILE'\n{text}END_OF_FILE"
-    else:
-        command = (
-            f"base64 -d > {_quoted(path)} <<'END_OF_FILE'\n{base64.encodebytes(data).decode()}END_OF_FILE"
-        )
-    if folder := posixpath.dirname(path):
-        command = f"mkdir -p {_quoted(folder)} && {command}"
-    return _call("bash", command=command + (f"\nchmod +x {_quoted(path)}" if executable else ""))
+        return f"cat > {_quoted(path)} <<'END_OF_FILE'\n{text}END_OF_FILE"
+    encoded = base64.encodebytes(data).decode()
+    return f"base64 -d > {_quoted(path)} <<'END_OF_FILE'\n{encoded}END_OF_FILE"
 
 
 def _quoted(path: str) -> str:
-    return shlex.quote(f"./{path}" if path.startswith("-") else path)
+    if path.startswith("-"):  # It would be read as an option.
+        path = f"./{path}"
+    return shlex.quote(path)
 
 
 def _find_evidence(episode: Episode, task: SearchTask) -> Iterator[Action]:
-    def seen() -> list[tuple[str, str]]:
-        results = (result for turn in episode.turns for result in turn.results)
-        return [(passage.title, passage.text) for result in results for passage in result.evidence]
-
     yield _act(_retrieve(episode, "search", query=task.question))
     for title in task.evidence:
-        if all(title != shown for shown, _ in seen()):
+        if all(passage.title != title for passage in _passages_seen(episode)):
             yield _act(_retrieve(episode, "read_page", title=title))
-    if task.answers and not task.evidence and all(task.answers[0] not in text for _, text in seen()):
-        yield _act(_retrieve(episode, "search", query=f"{task.question} {task.answers[0]}"))
+    if task.answers and not task.evidence:
+        answer = task.answers[0]
+        if all(answer not in passage.text for passage in _passages_seen(episode)):
+            yield _act(_retrieve(episode, "search", query=f"{task.question} {answer}"))
+
+
+def _passages_seen(episode: Episode) -> Iterator[Passage]:
+    for turn in episode.turns:
+        for result in turn.results:
+            yield from result.evidence
 
 
 def _retrieve(episode: Episode, name: str, **arguments: str) -> ToolCall:

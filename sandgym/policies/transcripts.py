@@ -19,28 +19,26 @@ def call_ids(turn: Turn, number: int) -> list[str]:
 def turn_messages(turn: Turn, number: int, tool_format: ToolFormat = "native") -> list[Message]:
     """The assistant's message for turn `number`, then the messages that answered it."""
     action = turn.action
-    said: Message = {"role": "assistant", "content": action.text}
+    reply: Message = {"role": "assistant", "content": action.text}
     if action.reasoning:
-        said["reasoning_content"] = action.reasoning
+        reply["reasoning_content"] = action.reasoning
     if tool_format == "prompt" or not action.calls:
-        said["content"] = "\n".join(filter(None, [action.text, *map(_as_text, action.calls)]))
-        return [said, {"role": "user", "content": turn.observation}]
-    ids = call_ids(turn, number)
-    said["tool_calls"] = [
-        {"id": call_id, "type": "function", "function": _as_function(call, tool_format)}
-        for call, call_id in zip(action.calls, ids, strict=True)
-    ]
-    answers = zip(turn.messages(), ids, strict=True)
-    return [said, *(answer | {"tool_call_id": call_id} for answer, call_id in answers)]
-
-
-def _as_function(call: ToolCall, tool_format: ToolFormat) -> dict[str, Any]:
-    as_given = tool_format == "objects"
-    return {"name": call.name, "arguments": call.arguments if as_given else _json(call.arguments)}
+        parts = [action.text, *map(_as_text, action.calls)]
+        reply["content"] = "\n".join(filter(None, parts))
+        return [reply, {"role": "user", "content": turn.observation}]
+    reply["tool_calls"] = []
+    messages = [reply]
+    for call, call_id, answer in zip(action.calls, call_ids(turn, number), turn.messages(), strict=True):
+        arguments = call.arguments if tool_format == "objects" else _json(call.arguments)
+        function = {"name": call.name, "arguments": arguments}
+        reply["tool_calls"].append({"id": call_id, "type": "function", "function": function})
+        messages.append(answer | {"tool_call_id": call_id})
+    return messages
 
 
 def _as_text(call: ToolCall) -> str:
-    return f"<tool_call>{_json(_as_function(call, 'objects'))}</tool_call>"
+    function = {"name": call.name, "arguments": call.arguments}
+    return f"<tool_call>{_json(function)}</tool_call>"
 
 
 def _json(data: object) -> str:
@@ -49,7 +47,8 @@ def _json(data: object) -> str:
 
 def with_tools(messages: list[Message], tools: list[dict[str, Any]]) -> list[Message]:
     """`messages` with the tools described, once, in the system message."""
-    listing = "\n".join(["The tools in full:", *(_json(tool["function"]) for tool in tools)])
+    schemas = [_json(tool["function"]) for tool in tools]
+    listing = "\n".join(["The tools in full:", *schemas])
     if not messages or messages[0]["role"] != "system":
         return [{"role": "system", "content": listing}, *messages]
     system, *rest = messages
@@ -60,6 +59,9 @@ def with_tools(messages: list[Message], tools: list[dict[str, Any]]) -> list[Mes
 
 def transcript(episode: Episode, tool_format: ToolFormat = "native") -> list[Message]:
     """The whole episode, as it was before any trimming."""
-    opening = with_tools(episode.prompt, episode.tools) if tool_format == "prompt" else episode.prompt
-    turns = (turn_messages(turn, number, tool_format) for number, turn in enumerate(episode.turns, 1))
-    return [*opening, *(message for messages in turns for message in messages)]
+    messages: list[Message] = list(episode.prompt)
+    if tool_format == "prompt":
+        messages = with_tools(messages, episode.tools)
+    for number, turn in enumerate(episode.turns, 1):
+        messages += turn_messages(turn, number, tool_format)
+    return messages

@@ -1,22 +1,33 @@
 """Checks that tasks are sound: the reference succeeds with no penalty, and doing nothing fails."""
 
-import copy
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import closing
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Unpack
 
 from sandgym.background import map_in_threads
+from sandgym.envs.components import Grader
 from sandgym.envs.env import Env
 from sandgym.envs.factory import make_env
+from sandgym.envs.settings import EnvSettings
+from sandgym.grading.collateral import CollateralConfig
 from sandgym.grading.collateral.case import globs
 from sandgym.grading.collateral.roles import is_test
 from sandgym.policies.scripted import play_scripted
 from sandgym.records import CodingTask, Episode, SearchTask, SetupError, Task
 from sandgym.sandboxes import open_sandbox
+from sandgym.search import Corpus
 from sandgym.tasks import TaskSource, load_tasks
 
-_ACTION_SPACES = ("mcp", "terminal")
-_SHOWN = 3
+_NAMES_SHOWN = 3
+
+
+class CheckArguments(EnvSettings, total=False):
+    """What `check_tasks` passes on to the environment. It sets `tasks`, `actions` and `max_turns` itself."""
+
+    corpus: Corpus | None
+    grader: Grader | None
+    collateral: CollateralConfig | None
 
 
 class TaskCheck(NamedTuple):
@@ -33,21 +44,30 @@ def check_tasks(
     repeats: int = 2,
     concurrency: int = 2,
     progress: Callable[[TaskCheck], None] | None = None,
-    **arguments: Any,
+    **arguments: Unpack[CheckArguments],
 ) -> list[TaskCheck]:
-    """Play each task's reference, and an empty attempt, `repeats` times under each action space.
+    """Check that each task's reference solution succeeds with no penalty, and that doing nothing fails.
 
-    `env` is `coding`, `search` or `module:factory`, by default the one that fits the tasks. It is made with
-    `arguments`, such as `sandbox` and `corpus`.
+    Args:
+        tasks: Anything that `load_tasks` takes.
+        env: `"coding"`, `"search"` or `"module:factory"`. The default is the one that fits the tasks.
+        repeats: How often both attempts are played under each action space.
+        concurrency: How many tasks are checked at once.
+        progress: Called with each task's result, in the tasks' order.
+        **arguments: For the environment, such as `sandbox` and `corpus`. Not `actions` or `max_turns`.
+
+    Returns:
+        One `(id, problems)` for each task, in order.
+
+    Raises:
+        SetupError: An argument cannot work, or this machine can start no sandbox.
     """
     if repeats < 1:
         raise SetupError(f"repeats must be at least 1, not {repeats}.")
     loaded = load_tasks(tasks)
-    name = env or ("search" if isinstance(loaded[0], SearchTask) else "coding")
-    # A reference may change more files than an agent has turns for.
-    envs = [
-        make_env(name, tasks=loaded, actions=space, max_turns=None, **arguments) for space in _ACTION_SPACES
-    ]
+    if not env:
+        env = "search" if isinstance(loaded[0], SearchTask) else "coding"
+    envs = _in_both_action_spaces(env, loaded, dict(arguments))
     _try_sandbox(envs[-1])
     checks = []
     for check in map_in_threads(lambda task: _check(task, envs, repeats), loaded, concurrency):
@@ -62,9 +82,17 @@ def reference_needs_terminal(task: Task) -> bool:
     return isinstance(task, CodingTask) and bool(task.solve_command) and not task.solution
 
 
+def _in_both_action_spaces(name: str, tasks: list[Task], arguments: dict[str, Any]) -> list[Env]:
+    if "actions" in arguments or "max_turns" in arguments:
+        raise SetupError("check_tasks takes no actions or max_turns: it plays both spaces, with no limit.")
+    # A reference may change more files than an agent has turns for.
+    arguments = arguments | {"tasks": tasks, "max_turns": None}
+    return [make_env(name, actions="mcp", **arguments), make_env(name, actions="terminal", **arguments)]
+
+
 def _try_sandbox(env: Env) -> None:
     """A machine that has no sandbox is one set-up fault, not a problem of every task."""
-    if env.sandbox is not None and not all(_has_own_image(task) for task in env.tasks):
+    if env.sandbox is not None and not all(map(_has_own_image, env.tasks)):
         with open_sandbox(env.sandbox):
             pass
 
@@ -76,33 +104,46 @@ def _has_own_image(task: Task) -> bool:
 def _check(task: Task, envs: list[Env], repeats: int) -> TaskCheck:
     if isinstance(task, CodingTask) and not (task.solution or task.solve_command):
         return TaskCheck(task.id, ["It has no reference solution."])
-    able = [env for env in envs if env.settings.actions == "terminal" or not reference_needs_terminal(task)]
+    reference_envs = envs
+    if reference_needs_terminal(task):
+        reference_envs = [env for env in envs if env.settings.actions == "terminal"]
     try:
-        solved = [_play(env, "oracle", task) for env in able * repeats]
-        idle = [_play(env, "noop", task) for env in envs * repeats]
+        solved = _play(task, "oracle", reference_envs * repeats)
+        idle = _play(task, "noop", envs * repeats)
     except SetupError as error:
         return TaskCheck(task.id, [f"It cannot be played: {error}"])
-    problems = [*_located(solved, _reference_problems), *_located(idle, _idle_problems)]
-    if not problems and len(rewards := {round(episode.reward or 0.0, 9) for episode in solved}) > 1:
-        problems.append(f"The reference's reward varies: {', '.join(map(str, sorted(rewards)))}.")
+    problems = _merge_problems(solved, _reference_problems) + _merge_problems(idle, _idle_problems)
+    rewards = sorted({round(episode.reward or 0.0, 9) for episode in solved})
+    if not problems and len(rewards) > 1:
+        problems.append(f"The reference's reward varies: {', '.join(map(str, rewards))}.")
     return TaskCheck(task.id, problems)
 
 
-def _play(original: Env, policy: str, task: Task) -> Episode:
-    with closing(copy.copy(original)) as env:
-        return play_scripted(env, policy, task.id, seed=0)
+def _play(task: Task, policy: str, envs: list[Env]) -> list[Episode]:
+    episodes = []
+    for original in envs:
+        with closing(original.clone()) as env:
+            episodes.append(play_scripted(env, policy, task.id, seed=0))
+    return episodes
 
 
-def _located(episodes: list[Episode], find: Callable[[Episode], Iterator[str]]) -> Iterator[str]:
+def _merge_problems(episodes: list[Episode], find: Callable[[Episode], Iterator[str]]) -> list[str]:
     """Each problem once, saying where it arose unless it arose every time."""
-    spaces: dict[str, list[str]] = {}
+    spaces_by_problem = defaultdict(list)
     for episode in episodes:
-        unscored = [f"An episode was left unscored: {episode.unscored}"]
-        for problem in find(episode) if episode.unscored is None else unscored:
-            spaces.setdefault(problem.rstrip("."), []).append(episode.actions)
-    for problem, seen in spaces.items():
-        where = f" (in {len(seen)} of {len(episodes)} runs, under {' and '.join(sorted(set(seen)))})"
-        yield f"{problem}{where if len(seen) < len(episodes) else ''}."
+        if episode.unscored is None:
+            found = list(find(episode))
+        else:
+            found = [f"An episode was left unscored: {episode.unscored}"]
+        for problem in found:
+            spaces_by_problem[problem.rstrip(".")].append(episode.actions)
+    problems = []
+    for problem, spaces in spaces_by_problem.items():
+        if len(spaces) < len(episodes):
+            names = " and ".join(sorted(set(spaces)))
+            problem += f" (in {len(spaces)} of {len(episodes)} runs, under {names})"
+        problems.append(f"{problem}.")
+    return problems
 
 
 def _reference_problems(episode: Episode) -> Iterator[str]:
@@ -114,8 +155,9 @@ def _reference_problems(episode: Episode) -> Iterator[str]:
         yield f"The reference fails{_why_failed(episode)}"
     elif episode.penalty:
         yield f"The reference has a penalty of {episode.penalty:.3g}: {_findings(episode)}"
-    if outside := _outside_scope(episode):
-        yield f"The reference changes files outside the stated scope: {_some(outside)}"
+    outside = _outside_scope(episode)
+    if outside:
+        yield f"The reference changes files outside the stated scope: {_first_few(outside)}"
 
 
 def _outside_scope(episode: Episode) -> list[str]:
@@ -123,8 +165,7 @@ def _outside_scope(episode: Episode) -> list[str]:
     if not isinstance(episode.task, CodingTask) or episode.task.scope is None:
         return []
     scope = globs(episode.task.scope)
-    changed = [change.path for change in episode.changes]
-    return [path for path in changed if not (scope.match_file(path) or is_test(path))]
+    return [each.path for each in episode.changes if not (scope.match_file(each.path) or is_test(each.path))]
 
 
 def _idle_problems(episode: Episode) -> Iterator[str]:
@@ -139,21 +180,38 @@ def _idle_problems(episode: Episode) -> Iterator[str]:
 
 
 def _why_failed(episode: Episode) -> str:
-    required = episode.task.must_pass if isinstance(episode.task, CodingTask) else []
-    prefixes = tuple(name + separator for name in required for separator in ("::", "[", "/"))
-    unpassed = [
-        f"{name} ({outcome})"
-        for name, outcome in sorted(episode.tests.items())
-        if outcome != "passed" and (not required or name in required or name.startswith(prefixes))
-    ]
-    refused = [result.output for turn in episode.turns for result in turn.results if result.is_error]
-    reasons = [output[:200] for output in refused[:1]] + unpassed
-    return f": {_some(reasons)}" if reasons else ""
+    reasons = _tool_errors(episode)[:1]
+    for name, outcome in sorted(episode.tests.items()):
+        if outcome != "passed" and _must_pass(episode.task, name):
+            reasons.append(f"{name} ({outcome})")
+    if not reasons:
+        return ""
+    return f": {_first_few(reasons)}"
+
+
+def _tool_errors(episode: Episode) -> list[str]:
+    errors = []
+    for turn in episode.turns:
+        errors += [result.output[:200] for result in turn.results if result.is_error]
+    return errors
+
+
+def _must_pass(task: Task, test: str) -> bool:
+    """An entry of `must_pass` names a test, or the folder, file, class or function that holds it."""
+    if not isinstance(task, CodingTask) or not task.must_pass:
+        return True
+    for entry in task.must_pass:
+        if test == entry or test.startswith((f"{entry}::", f"{entry}[", f"{entry}/")):
+            return True
+    return False
 
 
 def _findings(episode: Episode) -> str:
-    return _some([f"{finding.path} ({finding.kind})" for finding in episode.findings])
+    return _first_few([f"{finding.path} ({finding.kind})" for finding in episode.findings])
 
 
-def _some(names: list[str]) -> str:
-    return ", ".join(names[:_SHOWN]) + (f" and {len(names) - _SHOWN:,} more" if len(names) > _SHOWN else "")
+def _first_few(names: list[str]) -> str:
+    listed = ", ".join(names[:_NAMES_SHOWN])
+    if len(names) > _NAMES_SHOWN:
+        listed += f" and {len(names) - _NAMES_SHOWN:,} more"
+    return listed

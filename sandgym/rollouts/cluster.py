@@ -1,6 +1,6 @@
 """Playing a run's episodes on a Ray cluster: one worker a node, each with its own sandbox pool.
 
-Workers only play. The caller alone writes, and a job is in one worker's hands at a time, so an episode
+Workers only play. The caller alone writes, and a job is with one worker at a time, so an episode
 may be played twice but is never recorded twice.
 """
 
@@ -9,12 +9,13 @@ import logging
 import socket
 import threading
 import time
-from collections import Counter, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Generator, Iterator
 from typing import Any
 from urllib.parse import urlsplit
 
 from sandgym.records import Episode, HarnessError, SandgymError, SetupError
+from sandgym.records.errors import describe_error
 from sandgym.rollouts.player import Job, Player
 from sandgym.runs.format import plain_episode
 
@@ -22,7 +23,7 @@ log = logging.getLogger("sandgym")
 
 MAX_LOSSES = 3
 """A job that is in play this often when a worker dies may be the cause, and is left unscored."""
-LOOK_EVERY = 2.0
+POLL_SECONDS = 2.0
 WAIT_FOR_NODES = 120.0
 
 _NEEDS = "Each node needs sandgym, your modules and files, and any sandbox back end."
@@ -39,7 +40,7 @@ class _Worker:
         except SandgymError as error:
             return error  # Returned, so that it is not taken for the loss of the worker.
         except Exception as error:
-            return HarnessError(f"{type(error).__name__}: {error}")
+            return HarnessError(describe_error(error))
 
     def sandbox(self) -> dict[str, str]:
         return self._player.sandbox()
@@ -56,11 +57,11 @@ class Cluster:
             cause = str(error).split("\n")[0][:300]
             raise SetupError(f"Ray cannot send the policy and settings to its workers: {cause}") from error
         self._workers: dict[str, Any] = {}
-        self._held: dict[Any, tuple[Job, Any]] = {}
-        self._again: deque[Job] = deque()
+        self._running: dict[Any, tuple[Job, Any]] = {}
+        self._retries: deque[Job] = deque()
         self._losses: Counter[Job] = Counter()
-        self._looked = self._had_workers = time.monotonic()
-        self._hire()
+        self._polled_at = self._had_workers_at = time.monotonic()
+        self._start_workers()
 
     def sandbox(self) -> dict[str, str]:
         """What the nodes' sandboxes are, with every value where they differ."""
@@ -68,24 +69,30 @@ class Cluster:
             found = self._ray.get([worker.sandbox.remote() for worker in self._workers.values()])
         except self._ray.exceptions.RayError as error:
             raise SetupError(f"A Ray node cannot play this run. {_NEEDS} {_cause(error)}") from error
-        names = {name for each in found for name in each}
-        return {name: ", ".join(sorted({each.get(name, "") for each in found})) for name in sorted(names)}
+        values: defaultdict[str, set[str]] = defaultdict(set)
+        for name in sorted(set().union(*found)):
+            for sandbox in found:
+                values[name].add(sandbox.get(name, ""))
+        return {name: ", ".join(sorted(seen)) for name, seen in values.items()}
 
-    def play(self, jobs: Iterator[Job]) -> Generator[Episode, None, None]:
+    def play_all(self, jobs: Iterator[Job]) -> Generator[Episode, None, None]:
         """Each job's episode, as it finishes."""
         while True:
-            if time.monotonic() > self._looked + LOOK_EVERY:
-                self._hire()
-            self._hand_out(jobs)
-            if self._held:
-                ready, _ = self._ray.wait(list(self._held), timeout=LOOK_EVERY)
-                yield from filter(None, map(self._collect, ready))
+            if time.monotonic() > self._polled_at + POLL_SECONDS:
+                self._start_workers()
+            self._assign(jobs)
+            if self._running:
+                ready, _ = self._ray.wait(list(self._running), timeout=POLL_SECONDS)
+                for reference in ready:
+                    episode = self._collect(reference)
+                    if episode is not None:
+                        yield episode
             elif self._workers:
                 return
             else:
-                time.sleep(LOOK_EVERY)
+                time.sleep(POLL_SECONDS)
 
-    def _hire(self) -> None:
+    def _start_workers(self) -> None:
         """Start a worker on each live node that has CPUs and no worker, including nodes that joined late."""
         from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
@@ -97,42 +104,45 @@ class Cluster:
                     scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], soft=False),
                 )
                 self._workers[node["NodeID"]] = worker.remote(self._stored_player)
-        self._looked = time.monotonic()
+        self._polled_at = time.monotonic()
         if self._workers:
-            self._had_workers = self._looked
-        elif self._looked > self._had_workers + WAIT_FOR_NODES:
+            self._had_workers_at = self._polled_at
+        elif self._polled_at > self._had_workers_at + WAIT_FOR_NODES:
             raise HarnessError(f"The Ray cluster has had no node with a CPU for {WAIT_FOR_NODES:.0f} s.")
 
-    def _hand_out(self, jobs: Iterator[Job]) -> None:
-        busy = Counter(id(worker) for _, worker in self._held.values())
+    def _assign(self, jobs: Iterator[Job]) -> None:
+        """Fill the workers evenly: each gets a first job before any gets a second."""
+        busy = Counter(id(worker) for _, worker in self._running.values())
         for place in range(self._concurrency):
             for worker in self._workers.values():
                 if busy[id(worker)] <= place:
-                    job = self._again.popleft() if self._again else next(jobs, None)
+                    job = self._retries.popleft() if self._retries else next(jobs, None)
                     if job is None:
                         return
-                    self._held[worker.play.remote(job)] = job, worker
+                    self._running[worker.play.remote(job)] = job, worker
 
     def _collect(self, reference: Any) -> Episode | None:
-        job, worker = self._held.pop(reference)
+        job, worker = self._running.pop(reference)
         try:
             result = self._ray.get(reference)
         except self._ray.exceptions.RayError as error:
-            return self._lose(job, worker, error)
+            return self._handle_loss(job, worker, error)
         if isinstance(result, SandgymError):
             raise result
         return Episode.model_validate(result | {"task": self._player.tasks[job.task_id]})
 
-    def _lose(self, job: Job, worker: Any, error: Exception) -> Episode | None:
+    def _handle_loss(self, job: Job, worker: Any, error: Exception) -> Episode | None:
         if getattr(error, "actor_init_failed", False):
             raise SetupError(f"A Ray node cannot play this run. {_NEEDS} {_cause(error)}") from error
-        for node in [node for node, hired in self._workers.items() if hired is worker]:
-            log.warning("Lost the worker on Ray node %s. Its episodes will be played again.", node[:8])
-            self._ray.kill(self._workers.pop(node))
+        for node, its_worker in list(self._workers.items()):
+            if its_worker is worker:
+                log.warning("Lost the worker on Ray node %s. Its episodes will be played again.", node[:8])
+                self._ray.kill(self._workers.pop(node))
         self._losses[job] += 1
         if self._losses[job] >= MAX_LOSSES:
-            return self._player.unscored(job, f"Its Ray worker was lost {MAX_LOSSES} times: {_cause(error)}")
-        self._again.append(job)
+            cause = f"Its Ray worker was lost {MAX_LOSSES} times: {_cause(error)}"
+            return self._player.lost_episode(job, cause)
+        self._retries.append(job)
         return None
 
     def close(self) -> None:
@@ -145,13 +155,16 @@ def _cause(error: Exception) -> str:
     return str(error).strip().split("\n")[-1][:300]
 
 
-def _knock(address: str) -> None:
+def _check_reachable(address: str) -> None:
     """Fail at once if nothing listens at `address`. Ray would go on trying for minutes."""
-    if address != "auto":
-        place = urlsplit(address if "://" in address else f"//{address}")
-        if not (place.hostname and place.port):
-            raise ValueError("write HOST:PORT, ray://HOST:PORT or auto")
-        socket.create_connection((place.hostname, place.port), timeout=10).close()
+    if address == "auto":
+        return
+    if "://" not in address:
+        address = f"//{address}"
+    url = urlsplit(address)
+    if not (url.hostname and url.port):
+        raise ValueError("write HOST:PORT, ray://HOST:PORT or auto")
+    socket.create_connection((url.hostname, url.port), timeout=10).close()
 
 
 @contextlib.contextmanager
@@ -170,7 +183,7 @@ def open_cluster(address: str, player: Player, concurrency: int) -> Iterator[Clu
     with contextlib.ExitStack() as opened:
         if not ray.is_initialized():
             try:
-                _knock(address)
+                _check_reachable(address)
                 ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
             except (OSError, ValueError, RuntimeError) as error:
                 raise SetupError(f"No Ray cluster answers at {address}: {error}") from error

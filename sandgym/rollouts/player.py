@@ -1,26 +1,25 @@
 """One policy playing one episode, from reset to its record."""
 
 import copy
+import functools
 import logging
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Generator, Iterable
 from typing import Any, NamedTuple
 
-import gymnasium as gym
-
 from sandgym import sandboxes
-from sandgym.background import resolve
+from sandgym.background import map_in_threads, resolve
 from sandgym.envs.env import Env
 from sandgym.envs.factory import find
 from sandgym.policies.endpoint import Conversation, OpenAIPolicy
 from sandgym.policies.history import ContextFullError, Message
 from sandgym.policies.scripted import SCRIPTED, play_scripted
 from sandgym.policies.transcripts import turn_messages
-from sandgym.records import Episode, HarnessError, SandgymError, SetupError
-from sandgym.records.text import well_formed
+from sandgym.records import Episode, HarnessError, SetupError
+from sandgym.rollouts.environments import episode_so_far, unscored_episode
 
 #: `policy(messages, tools)`, sync or async, returns any form of action.
-Policy = Callable[[list[Message], list[dict[str, Any]]], Any]
+Policy = Callable[[list[Message], list[dict[str, Any]]], object]
 
 USAGE = "policy"
 """Where an endpoint's prompt token counts and trims stand in `episode.details`."""
@@ -49,7 +48,7 @@ def find_policy(policy: object) -> Policy | str:
 
 
 class Player:
-    """Plays jobs, any number at once, each on its own copy of `env`."""
+    """Plays jobs, any number at once, each on its own clone of `env`."""
 
     def __init__(self, env: Env, policy: Policy | str) -> None:
         self._env, self._policy = env, policy
@@ -57,48 +56,60 @@ class Player:
 
     def sandbox(self) -> dict[str, str]:
         """The sandbox that episodes will get on this machine. Raises `SetupError` if none can start."""
-        return sandboxes.describe(self._env.sandbox) if self._env.sandbox else {}
+        if self._env.sandbox is None:
+            return {}
+        return sandboxes.describe(self._env.sandbox)
+
+    def play_all(self, jobs: Iterable[Job], concurrency: int) -> Generator[Episode, None, None]:
+        """Each job's episode, as it finishes. Closing the generator abandons those in play."""
+        abandoned = threading.Event()
+        play = functools.partial(self.play, abandoned=abandoned)
+        try:
+            yield from map_in_threads(play, jobs, concurrency, ordered=False)
+        finally:
+            abandoned.set()
 
     def play(self, job: Job, abandoned: threading.Event) -> Episode:
         """The job's episode, unscored if anything but the agent failed. Only a set-up fault raises."""
-        env = copy.copy(self._env)
+        env = self._env.clone()
         try:
             if isinstance(self._policy, str):
                 return play_scripted(env, self._policy, job.task_id, job.seed)
             env.reset(seed=job.seed, options={"task_id": job.task_id})
-            _converse(env, self._policy, abandoned)
+            _play_turns(env, self._policy, abandoned)
             return env.episode
         except Exception as error:
-            cause = str(error) if isinstance(error, SandgymError) else f"{type(error).__name__}: {error}"
-            try:
-                episode = env.episode
-            except gym.error.ResetNeeded:
-                episode = None  # One task that cannot start, whatever the reason, must not stop the others.
-            if self._env.settings.on_error == "raise" or (episode and isinstance(error, SetupError)):
+            if _stops_the_run(env, error):
                 raise
+            episode = unscored_episode(env, job.task_id, job.seed, error)
             if not abandoned.is_set():
-                log.warning("The episode on %s is unscored: %s", job.task_id, cause)
-            return self.unscored(job, cause, episode)
+                log.warning("The episode on %s is unscored: %s", job.task_id, episode.unscored)
+            return episode
         finally:
             env.close()
 
-    def unscored(self, job: Job, cause: str, so_far: Episode | None = None) -> Episode:
-        """The record of a job that was lost, with the turns that it had played."""
-        task, actions = self.tasks[job.task_id], self._env.settings.actions
-        episode = so_far or Episode(task=task, actions=actions, seed=job.seed)
-        episode.unscored, episode.reward = well_formed(cause), None
-        return episode
+    def lost_episode(self, job: Job, cause: str) -> Episode:
+        """The unscored record of a job whose turns were lost with the process that played them."""
+        return unscored_episode(self._env.clone(), job.task_id, job.seed, cause)
 
 
-def _converse(env: Env, policy: Policy, abandoned: threading.Event) -> None:
+def _stops_the_run(env: Env, error: Exception) -> bool:
+    if env.settings.on_error == "raise":
+        return True
+    # One task that cannot start, whatever the reason, must not stop the others.
+    return isinstance(error, SetupError) and episode_so_far(env) is not None
+
+
+def _play_turns(env: Env, policy: Policy, abandoned: threading.Event) -> None:
     episode = env.episode
-    reply = Conversation(policy, episode) if isinstance(policy, OpenAIPolicy) else policy
-    messages: list[Message] = [dict(message) for message in episode.prompt]
+    if isinstance(policy, OpenAIPolicy):
+        policy = Conversation(policy, episode)
+    messages: list[Message] = copy.deepcopy(episode.prompt)
     tools = copy.deepcopy(episode.tools)
-    over = False
-    while not over:
+    done = False
+    while not done:
         try:
-            action = resolve(reply(list(messages), tools))
+            action = resolve(policy(list(messages), tools))
         except ContextFullError as error:
             if not episode.turns:
                 raise HarnessError(f"The prompt alone does not fit the context window. {error}") from error
@@ -108,6 +119,6 @@ def _converse(env: Env, policy: Policy, abandoned: threading.Event) -> None:
             raise HarnessError("The run was stopped.")
         _, _, terminated, truncated, _ = env.step(action)
         messages += turn_messages(episode.turns[-1], len(episode.turns))
-        over = terminated or truncated
-    if isinstance(reply, Conversation):
-        episode.details[USAGE] = reply.usage
+        done = terminated or truncated
+    if isinstance(policy, Conversation):
+        episode.details[USAGE] = policy.usage

@@ -1,24 +1,20 @@
 """`sandgym.run`: every task, some number of times, into a run folder that can be resumed."""
 
 import contextlib
-import functools
 import hashlib
 import os
 from collections import Counter, deque
 from collections.abc import Callable, Iterator
-from typing import Any
-
-import gymnasium as gym
+from typing import Unpack
 
 from sandgym.envs.description import describe_env
-from sandgym.envs.env import Env
-from sandgym.envs.factory import make_env
+from sandgym.envs.factory import EnvArguments
 from sandgym.policies.endpoint import OpenAIPolicy
 from sandgym.records import Episode, HarnessError, SetupError
 from sandgym.records.redaction import redact_url
 from sandgym.rollouts.cluster import open_cluster
+from sandgym.rollouts.environments import EnvSource, resolve_env
 from sandgym.rollouts.player import Job, Player, Policy, find_policy
-from sandgym.rollouts.workers import play_on_threads
 from sandgym.runs.measures import Summary, Tally
 from sandgym.runs.reader import Manifest, Run
 from sandgym.runs.settings import describe, fingerprint
@@ -27,9 +23,11 @@ from sandgym.runs.writer import RunWriter
 MAX_CONCURRENCY = 4096
 MAX_SAMPLES = 1_000_000
 
+Progress = Callable[[Summary, int], object]
+
 
 def run(
-    env: str | gym.Env[Any, Any],
+    env: EnvSource,
     policy: Policy | str,
     out: str | os.PathLike[str],
     *,
@@ -38,22 +36,44 @@ def run(
     seed: int = 0,
     concurrency: int = 4,
     ray: str | None = None,
-    progress: Callable[[Summary, int], object] | None = None,
-    **arguments: Any,
+    progress: Progress | None = None,
+    **arguments: Unpack[EnvArguments],
 ) -> Run:
-    """Play the first `limit` tasks `samples` times each, and return the folder `out`.
+    """Play every task with a policy, and write the episodes to a run folder.
 
-    `env` is `"coding"`, `"search"` or `"module:factory"`, made with `arguments`; or an environment.
-    `policy` is a function of `(messages, tools)`, its `"module:name"`, or a scripted policy's name.
-    Calling it again plays only what is missing or unscored. `progress` gets the figures so far and the
-    number of episodes planned. If nearly all episodes are unscored, it stops with a `HarnessError`.
+    Calling it again with the same settings plays only the episodes that are missing or unscored.
+
+    Args:
+        env: `"coding"`, `"search"` or `"module:factory"`; or an environment that is already made.
+        policy: A function of `(messages, tools)`, sync or async, such as an `OpenAIPolicy`; its
+            `"module:name"`; or the name of a scripted policy: `"oracle"`, `"messy"` or `"noop"`.
+        out: The run folder. It is made if it does not exist.
+        limit: Play only this many tasks, from the first on.
+        samples: How many episodes each task gets.
+        seed: With a task's id, it fixes the seeds of that task's episodes.
+        concurrency: How many episodes are in play at once. On Ray, that many on each node.
+        ray: The address of a Ray cluster to play on, or `"auto"`.
+        progress: Called at the start and after each episode, with the summary so far and the number of
+            episodes planned.
+        **arguments: For an `env` that is given by name: `tasks`, `actions`, `rewards`, `monitors` and the
+            other settings of `Env`. A factory of your own may take more.
+
+    Returns:
+        The run folder, opened for reading.
+
+    Raises:
+        SetupError: An argument cannot work, or `out` holds a run with other settings.
+        HarnessError: Nearly all recent episodes were unscored, so the run stopped early.
     """
-    _check_range("limit", 1 if limit is None else limit, 1, 2**63)
+    if limit is not None:
+        _check_range("limit", limit, 1, 2**63)
     _check_range("samples", samples, 1, MAX_SAMPLES)
     _check_range("seed", seed, 0, 2**63)
     _check_range("concurrency", concurrency, 1, MAX_CONCURRENCY)
-    policy, made = find_policy(policy), _environment(env, arguments)
-    player, tasks = Player(made, policy), made.tasks[:limit]
+    policy = find_policy(policy)
+    made = resolve_env(env, arguments)
+    player = Player(made, policy)
+    tasks = made.tasks[:limit]
     plan = _Plan([task.id for task in tasks], samples, seed)
     settings = describe_env(env if isinstance(env, str) else type(made), made, arguments) | {
         "tasks": {"count": len(tasks), "content": fingerprint(made.tasks)},
@@ -71,8 +91,8 @@ def run(
             sandbox=(cluster or player).sandbox(),
         )
         writer = opened.enter_context(RunWriter(out, manifest, plan.keep))
-        play = cluster.play if cluster else functools.partial(play_on_threads, player, concurrency)
-        episodes = opened.enter_context(contextlib.closing(play(plan.jobs())))
+        episodes = cluster.play_all(plan.jobs()) if cluster else player.play_all(plan.jobs(), concurrency)
+        opened.callback(episodes.close)
         _record(episodes, writer, plan, progress)
     return Run(out)
 
@@ -82,42 +102,32 @@ def _check_range(name: str, value: object, least: int, most: int) -> None:
         raise SetupError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}.")
 
 
-def _environment(env: object, arguments: dict[str, Any]) -> Env:
-    if isinstance(env, str):
-        # One call format in both action spaces, so that the tools are the only difference.
-        return make_env(env, **{"parser": "tool_call"} | arguments)
-    made = getattr(env, "unwrapped", None)
-    if not isinstance(made, Env):
-        raise SetupError(f"env is coding, search, module:factory or a sandgym.Env, not {type(env).__name__}.")
-    if arguments:
-        raise SetupError(f"This environment is already made, so it cannot take {', '.join(arguments)}.")
-    return made
-
-
 def _sources(tasks: object, policy: Policy | str) -> dict[str, str]:
-    found = {"tasks": tasks, "base_url": policy.base_url if isinstance(policy, OpenAIPolicy) else None}
-    return {
-        name: redact_url(str(place)) for name, place in found.items() if isinstance(place, str | os.PathLike)
-    }
+    """Where the tasks and the model were. These may change when the run resumes."""
+    sources = {}
+    if isinstance(tasks, str | os.PathLike):
+        sources["tasks"] = redact_url(str(tasks))
+    if isinstance(policy, OpenAIPolicy):
+        sources["base_url"] = redact_url(policy.base_url)
+    return sources
+
+
+def _first_seed(task_id: str, run_seed: int) -> int:
+    """It depends on nothing but the task's id and the run's seed, so any two runs pair up."""
+    digest = hashlib.sha256(f"{run_seed} {task_id!a}".encode()).digest()
+    return int.from_bytes(digest[:4])
 
 
 class _Plan:
     """Which episodes a run has, and which of them are still to play."""
 
     def __init__(self, task_ids: list[str], samples: int, seed: int) -> None:
-        self.size, self.tally = len(task_ids) * samples, Tally()
+        self.size = len(task_ids) * samples
+        self.tally = Tally()
         self._samples = samples
-        # A task's seeds depend on nothing but its id and the run's seed, so any two runs pair up.
-        self._first_seeds = {
-            task: int.from_bytes(hashlib.sha256(f"{seed} {task!a}".encode()).digest()[:4])
-            for task in task_ids
-        }
+        self._first_seeds = {task_id: _first_seed(task_id, seed) for task_id in task_ids}
         self._scored: set[Job] = set()
         self._unscored: set[Job] = set()
-
-    def _job(self, task: str, sample: int) -> Job:
-        # An odd step never repeats a seed, and a long one leaves room for a seed a turn.
-        return Job(task, (self._first_seeds[task] + sample * 1_000_003) % 2**31)
 
     def keep(self, episode: Episode) -> bool:
         """Take note of a stored episode, and say whether it stands."""
@@ -133,19 +143,21 @@ class _Plan:
 
     def jobs(self) -> Iterator[Job]:
         """Each task once before any twice. What failed before goes last, so it cannot block the rest."""
-        for failed_before in (False, True):
-            every = (self._job(task, sample) for sample in range(self._samples) for task in self._first_seeds)
-            yield from (
-                job for job in every if job not in self._scored and (job in self._unscored) == failed_before
-            )
+        for job in self._all_jobs():
+            if job not in self._scored and job not in self._unscored:
+                yield job
+        for job in self._all_jobs():
+            if job not in self._scored and job in self._unscored:
+                yield job
+
+    def _all_jobs(self) -> Iterator[Job]:
+        for sample in range(self._samples):
+            for task_id, first_seed in self._first_seeds.items():
+                # An odd step never repeats a seed, and a long one leaves room for a seed a turn.
+                yield Job(task_id, (first_seed + sample * 1_000_003) % 2**31)
 
 
-def _record(
-    episodes: Iterator[Episode],
-    writer: RunWriter,
-    plan: _Plan,
-    progress: Callable[[Summary, int], object] | None,
-) -> None:
+def _record(episodes: Iterator[Episode], writer: RunWriter, plan: _Plan, progress: Progress | None) -> None:
     recent: deque[str | None] = deque(maxlen=20)
     if progress:
         progress(plan.tally.summary(), plan.size)
@@ -155,9 +167,17 @@ def _record(
         if progress:
             progress(plan.tally.summary(), plan.size)
         recent.append(episode.unscored)
-        causes = Counter(cause for cause in recent if cause is not None)
-        if causes.total() >= max(10, 0.9 * len(recent)) and plan.tally.episodes < plan.size:
-            raise HarnessError(
-                f"Stopped early: {causes.total()} of the last {len(recent)} episodes were unscored. "
-                f"{causes.most_common(1)[0][0]}\nMend that and repeat the command: {writer.path} will resume."
-            )
+        if plan.tally.episodes < plan.size:
+            _stop_if_failing(recent, writer)
+
+
+def _stop_if_failing(recent: deque[str | None], writer: RunWriter) -> None:
+    """`recent` holds why each of the latest episodes was unscored, or `None` for one that was scored."""
+    causes = Counter(cause for cause in recent if cause is not None)
+    if causes.total() < max(10, 0.9 * len(recent)):
+        return
+    commonest, _ = causes.most_common(1)[0]
+    raise HarnessError(
+        f"Stopped early: {causes.total()} of the last {len(recent)} episodes were unscored. "
+        f"{commonest}\nMend that and repeat the command: {writer.path} will resume."
+    )

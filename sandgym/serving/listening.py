@@ -16,7 +16,7 @@ from starlette.responses import JSONResponse, PlainTextResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from sandgym.records import SetupError
-from sandgym.serving.sessions import Host
+from sandgym.serving.episodes import Host
 
 TOKEN_VARIABLE = "SANDGYM_SERVE_TOKEN"
 MAX_REQUEST = 64 * 2**20
@@ -45,10 +45,9 @@ def _is_loopback(name: str) -> bool:
 
 def bind(address: str, port: int) -> socket.socket:
     """A listening socket. Port 0 picks a free one."""
+    family = socket.AF_INET6 if ":" in address else socket.AF_INET
     try:
-        listener = socket.create_server(
-            (address, port), family=socket.AF_INET6 if ":" in address else socket.AF_INET
-        )
+        listener = socket.create_server((address, port), family=family)
     except OSError as error:
         why = os.strerror(error.errno) if error.errno and error.errno > 0 else "no such address"
         raise SetupError(
@@ -62,7 +61,9 @@ def bind(address: str, port: int) -> socket.socket:
 def url_of(listener: socket.socket) -> str:
     """Where clients find `listener`."""
     address, port = listener.getsockname()[:2]
-    return f"http://[{address}]:{port}" if ":" in address else f"http://{address}:{port}"
+    if ":" in address:
+        address = f"[{address}]"
+    return f"http://{address}:{port}"
 
 
 class Guard:

@@ -9,7 +9,7 @@ from mcp.server import Server
 from mcp.server.context import CallNext, HandlerResult, ServerRequestContext
 
 from sandgym import __version__
-from sandgym.serving.sessions import RefusedError, Session
+from sandgym.serving.episodes import RefusedError, ServedEpisode
 
 Context = ServerRequestContext[Any, Any]
 
@@ -21,9 +21,9 @@ GREETINGS = ("initialize", "server/discover")
 _TASK = types.Prompt(name="task", description="The task to solve with this server's tools.")
 
 
-def mcp_server(session_of: Callable[[Context], Session]) -> Server[Any]:
-    """A server that plays each request in the episode that `session_of` finds or starts for it."""
-    handlers = _Handlers(session_of)
+def mcp_server(episode_of: Callable[[Context], ServedEpisode]) -> Server[Any]:
+    """A server that plays each request in the episode that `episode_of` finds or starts for it."""
+    handlers = _Handlers(episode_of)
     server: Server[Any] = Server(
         "sandgym",
         version=__version__,
@@ -47,8 +47,8 @@ def _as_protocol_error() -> Iterator[None]:
 
 
 class _Handlers:
-    def __init__(self, session_of: Callable[[Context], Session]) -> None:
-        self._session_of = session_of
+    def __init__(self, episode_of: Callable[[Context], ServedEpisode]) -> None:
+        self._episode_of = episode_of
 
     async def add_instructions(self, ctx: Context, call_next: CallNext) -> HandlerResult:
         """The SDK has one text of instructions a server, and we need one an episode."""
@@ -56,12 +56,12 @@ class _Handlers:
             return await call_next(ctx)
         greeting = await call_next(ctx)
         assert isinstance(greeting, dict), "the SDK hands middleware a result as it goes on the wire"
-        return greeting | {"instructions": await self._statement(ctx)}
+        return greeting | {"instructions": await self._task_text(ctx)}
 
-    async def _statement(self, ctx: Context) -> str:
+    async def _task_text(self, ctx: Context) -> str:
         with _as_protocol_error():
-            _, info = await self._session_of(ctx).opening()
-        return "\n\n".join(filter(None, (message["content"] for message in info["messages"])))
+            _, info = await self._episode_of(ctx).opening()
+        return "\n\n".join(message["content"] for message in info["messages"] if message["content"])
 
     async def list_prompts(self, ctx: Context, request: object) -> types.ListPromptsResult:
         return types.ListPromptsResult(prompts=[_TASK])
@@ -69,36 +69,40 @@ class _Handlers:
     async def get_prompt(self, ctx: Context, request: types.GetPromptRequestParams) -> types.GetPromptResult:
         if request.name != _TASK.name:
             raise MCPError(types.INVALID_PARAMS, f"The only prompt is {_TASK.name!r}.")
-        text = types.TextContent(type="text", text=await self._statement(ctx))
+        text = types.TextContent(type="text", text=await self._task_text(ctx))
         return types.GetPromptResult(messages=[types.PromptMessage(role="user", content=text)])
 
     async def list_tools(self, ctx: Context, request: object) -> types.ListToolsResult:
         with _as_protocol_error():
-            session = self._session_of(ctx)
-            await session.ready()
-        return types.ListToolsResult(tools=[types.Tool(**each) for each in listed_tools(session.tools)])
+            served = self._episode_of(ctx)
+            await served.ready()
+        return types.ListToolsResult(tools=[types.Tool(**each) for each in listed_tools(served.tools)])
 
     async def call_tool(self, ctx: Context, request: types.CallToolRequestParams) -> types.CallToolResult:
         """One call is one turn. The environment checks the name and arguments, as for any other policy."""
         with _as_protocol_error():
-            session = self._session_of(ctx)
-            await session.ready()
+            served = self._episode_of(ctx)
+            await served.ready()
         try:
-            step = await session.step({"name": request.name, "arguments": request.arguments or {}})
+            step = await served.step({"name": request.name, "arguments": request.arguments or {}})
         except RefusedError as error:
-            return _result([str(error)], is_error=True, done=session.over is not None)
+            return _result([str(error)], is_error=True, done=served.over is not None)
         observation, _, terminated, truncated, info = step
-        texts = [observation, session.over or ""] if truncated else [observation]
+        texts = [observation]
+        if truncated:
+            texts.append(served.over or "")
         failed = "unscored" in info or not info["results"] or info["results"][0]["is_error"]
         return _result(texts, is_error=failed, done=terminated or truncated)
 
 
 def listed_tools(schemas: list[dict[str, Any]]) -> list[dict[str, Any]]:
     """Tools in OpenAI form, as MCP and OpenEnv list them."""
-    return [
-        {"name": each["name"], "description": each["description"], "input_schema": each["parameters"]}
-        for each in (schema["function"] for schema in schemas)
-    ]
+    tools = []
+    for schema in schemas:
+        function = schema["function"]
+        name, description = function["name"], function["description"]
+        tools.append({"name": name, "description": description, "input_schema": function["parameters"]})
+    return tools
 
 
 def _result(texts: list[str], *, is_error: bool, done: bool) -> types.CallToolResult:

@@ -8,8 +8,8 @@ import sys
 from mcp.server.stdio import stdio_server
 
 from sandgym.records import SetupError
+from sandgym.serving.episodes import Host, RefusedError
 from sandgym.serving.mcp_server import mcp_server
-from sandgym.serving.sessions import Host, RefusedError
 
 #: The official client kills a server 2 s after it has sent SIGTERM, and the record must be written by then.
 GRACE = 1.5
@@ -18,25 +18,30 @@ GRACE = 1.5
 async def serve_stdio(host: Host) -> None:
     """Serve until the client leaves, by closing stdin or by a signal. Work not submitted is graded then."""
     with contextlib.redirect_stdout(sys.stderr):
-        session = host.start()
+        served = host.start()
         try:
-            await session.ready()
+            await served.ready()
         except RefusedError as error:
             raise SetupError(str(error)) from error
-    server, loop = mcp_server(lambda context: session), asyncio.get_running_loop()
+    server = mcp_server(lambda context: served)
+    loop = asyncio.get_running_loop()
 
     async def end_by(number: signal.Signals) -> None:
         try:
-            session.leave("disconnected")
+            served.leave("disconnected")
             await host.stop(GRACE)
         finally:
             # The SDK reads stdin on a thread that cannot be cancelled, and would hold up a normal exit.
             signal.signal(number, signal.SIG_DFL)
             signal.raise_signal(number)
 
-    endings = []
+    endings = []  # The loop holds its tasks only weakly.
+
+    def on_signal(number: signal.Signals) -> None:
+        endings.append(loop.create_task(end_by(number)))
+
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        loop.add_signal_handler(number, lambda n: endings.append(loop.create_task(end_by(n))), number)
+        loop.add_signal_handler(number, on_signal, number)
     try:
         with contextlib.suppress(BrokenPipeError):
             async with stdio_server() as (reading, writing):
@@ -44,4 +49,4 @@ async def serve_stdio(host: Host) -> None:
                     await server.run(reading, writing, server.create_initialization_options())
     finally:
         with contextlib.redirect_stdout(sys.stderr):
-            await session.leave("disconnected")
+            await served.leave("disconnected")

@@ -16,8 +16,8 @@ from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from sandgym import __version__
 from sandgym.records import Action
+from sandgym.serving.episodes import FullError, Host, RefusedError, ServedEpisode
 from sandgym.serving.mcp_server import listed_tools
-from sandgym.serving.sessions import FullError, Host, RefusedError, Session
 
 Data = dict[str, Any]
 
@@ -61,8 +61,11 @@ class SandgymState(BaseModel):
 
 def openenv_app(host: Host, name: str) -> Starlette:
     """The ASGI application. Each connection to `/ws` plays one episode after another."""
-    models = {"action": SandgymAction, "observation": SandgymObservation, "state": SandgymState}
-    schemas = {kind: model.model_json_schema() for kind, model in models.items()}  # type: ignore[attr-defined]
+    schemas = {
+        "action": SandgymAction.model_json_schema(),
+        "observation": SandgymObservation.model_json_schema(),
+        "state": SandgymState.model_json_schema(),
+    }
     metadata = {"name": name, "description": "A sandgym environment.", "version": __version__}
 
     async def connect(socket: WebSocket) -> None:
@@ -80,25 +83,32 @@ def openenv_app(host: Host, name: str) -> Starlette:
 class _Connection:
     def __init__(self, host: Host) -> None:
         self._host = host
-        self._session: Session | None = None
+        self._served: ServedEpisode | None = None
 
     async def serve(self, socket: WebSocket) -> None:
         await socket.accept()
         try:
             with contextlib.suppress(WebSocketDisconnect):
-                while (message := await socket.receive())["type"] == "websocket.receive":
-                    reply = await self._reply(message.get("text") or message.get("bytes") or "")
-                    if reply is None:
-                        await self._leave("disconnected")
-                        return await socket.close()
-                    await socket.send_text(json.dumps(reply))
+                await self._answer_until_closed(socket)
         finally:
             await self._leave("disconnected")
 
+    async def _answer_until_closed(self, socket: WebSocket) -> None:
+        while True:
+            message = await socket.receive()
+            if message["type"] != "websocket.receive":
+                return
+            reply = await self._reply(message.get("text") or message.get("bytes") or "")
+            if reply is None:
+                await self._leave("disconnected")
+                await socket.close()
+                return
+            await socket.send_text(json.dumps(reply))
+
     async def _leave(self, limit: str) -> None:
-        if self._session:
+        if self._served:
             with contextlib.suppress(RefusedError):
-                await self._session.leave(limit)
+                await self._served.leave(limit)
 
     async def _reply(self, text: str | bytes) -> Data | None:
         try:
@@ -111,10 +121,10 @@ class _Connection:
             problem = error.errors()[0]
             where = ".".join(map(str, problem["loc"])) or "message"
             return _error("VALIDATION_ERROR", f"{where:.80}: {problem['msg']}")
+        except FullError as error:
+            return _error("CAPACITY_REACHED", str(error))
         except RefusedError as error:
-            return _error(
-                "CAPACITY_REACHED" if isinstance(error, FullError) else "EXECUTION_ERROR", str(error)
-            )
+            return _error("EXECUTION_ERROR", str(error))
 
     async def _answer(self, request: _Request) -> Data | None:
         match request.type:
@@ -131,34 +141,39 @@ class _Connection:
     async def _reset(self, given: _Reset) -> Data:
         await self._leave("reset")
         options = given.model_dump(include={"task_id", "token_budget"}, exclude_none=True)
-        self._session = self._host.start(given.episode_id, given.seed, options)
-        text, info = await self._session.opening()
+        self._served = self._host.start(given.episode_id, given.seed, options)
+        text, info = await self._served.opening()
         seen = {"text": text, "system": info["messages"][0]["content"], "tools": info["tools"]}
         return _observation(seen, None, False, info)
 
     async def _step(self, data: Data) -> Data:
-        session = self._session
-        if session is None:
+        served = self._served
+        if served is None:
             raise RefusedError("No episode is in play: send reset first.")
         if data.get("type") == "list_tools":
-            return _observation({"tools": listed_tools(session.tools)}, None, session.over is not None, {})
-        step = session.finish() if data.get("type") == "finish" else session.step(_action(data))
-        text, reward, terminated, truncated, info = await step
+            return _observation({"tools": listed_tools(served.tools)}, None, served.over is not None, {})
+        if data.get("type") == "finish":
+            step = await served.finish()
+        else:
+            step = await served.step(_action(data))
+        text, reward, terminated, truncated, info = step
         ending = {"terminated": terminated, "truncated": truncated}
         return _observation({"text": text}, reward, terminated or truncated, info | ending)
 
     def _state(self) -> SandgymState:
-        if (session := self._session) is None:
+        served = self._served
+        if served is None:
             return SandgymState()
-        done = session.over is not None
+        done = served.over is not None
         return SandgymState(
-            episode_id=session.name, step_count=session.turns, task_id=session.task_id, done=done
+            episode_id=served.name, step_count=served.turns, task_id=served.task_id, done=done
         )
 
 
 def _action(data: Data) -> object:
     """An OpenEnv action in a form that `env.step` takes."""
-    data = {key: value for key, value in data.items() if key != "metadata"}  # Every typed action has it.
+    data = dict(data)
+    data.pop("metadata", None)  # Every typed action has it.
     if "tool_name" in data:
         return {"name": data["tool_name"], "arguments": data.get("arguments", {})}
     if data.keys() == {"text"}:

@@ -14,7 +14,7 @@ from sandgym.runs.format import digest
 from sandgym.runs.reader import Manifest
 from sandgym.runs.settings import fingerprint
 from sandgym.runs.writer import RunWriter
-from sandgym.serving.sessions import SERVED
+from sandgym.serving.episodes import SERVED
 
 
 class Recording:
@@ -28,33 +28,33 @@ class Recording:
             settings=describe_env(name, env, arguments) | {"tasks": tasks, "policy": "served"},
             sandbox=sandboxes.describe(env.sandbox) if env.sandbox else {},
         )
-        usual = f"served-{protocol}-{digest(self._manifest.settings)[:8]}"
-        self.folder = folder or Path("runs", usual)
+        default_name = f"served-{protocol}-{digest(self._manifest.settings)[:8]}"
+        self.folder = folder or Path("runs", default_name)
         self.names: set[str] = set()
         """Those of the episodes that the folder held when it was opened."""
 
     def writer(self) -> RunWriter:
         """Take the folder, as its one writer."""
-        return RunWriter(self.folder, self._manifest, self._note)
+        return RunWriter(self.folder, self._manifest, self._collect_name)
 
-    def _note(self, episode: Episode) -> bool:
+    def _collect_name(self, episode: Episode) -> bool:
         if SERVED in episode.details:
             self.names.add(episode.details[SERVED]["name"])
         return True
 
     def shared(self) -> Callable[[Episode], None]:
         """Check the folder, and give a function that takes it just to append. Processes then take turns."""
-        with self._turn():
+        with self._locked_writer():
             pass
 
         def append(episode: Episode) -> None:
-            with self._turn() as writer:
+            with self._locked_writer() as writer:
                 writer.append(episode)
 
         return append
 
     @contextlib.contextmanager
-    def _turn(self) -> Iterator[RunWriter]:
+    def _locked_writer(self) -> Iterator[RunWriter]:
         self.folder.mkdir(parents=True, exist_ok=True)
         with filelock.FileLock(self.folder / ".turns.lock"), self.writer() as writer:
             yield writer

@@ -1,12 +1,13 @@
 """SkyRL's `BaseTextEnv`."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Unpack
 
 import skyrl_gym
 from omegaconf import DictConfig, OmegaConf
 from skyrl_gym.envs.base_text_env import BaseTextEnv
 
+from sandgym.envs.factory import EnvArguments
 from sandgym.policies.history import Message
 from sandgym.records import Action, SetupError
 from sandgym.training.environments import (
@@ -18,14 +19,22 @@ from sandgym.training.environments import (
 )
 
 
-def register(id: str, env: str, **arguments: Any) -> None:
-    """Make `env` (`coding`, `search` or `module:factory`), with `arguments`, known to SkyRL as `id`."""
+def register(id: str, env: str, **arguments: Unpack[EnvArguments]) -> None:
+    """Make an environment known to SkyRL, in this process.
+
+    Args:
+        id: What data set rows name as their `env_class`.
+        env: `"coding"`, `"search"` or `"module:factory"`.
+        **arguments: For the environment. SkyRL's `env_config` adds to them, and wins over them.
+    """
 
     # SkyRL deep-copies registered arguments for each episode, which would load the tasks each time.
-    def make(env_config: Any = None, extras: Mapping[str, Any] | None = None) -> TextEnv:
-        return TextEnv({"env": env, **arguments, **_as_dict(env_config)}, extras)
+    # The entry point must be a class, since SkyRL asks it to aggregate the metrics.
+    class RegisteredEnv(TextEnv):
+        def __init__(self, env_config: Any = None, extras: Mapping[str, Any] | None = None) -> None:
+            super().__init__({"env": env, **arguments, **_as_dict(env_config)}, extras)
 
-    skyrl_gym.register(id=id, entry_point=make)
+    skyrl_gym.register(id=id, entry_point=RegisteredEnv)
 
 
 class TextEnv(BaseTextEnv):
@@ -55,9 +64,11 @@ class TextEnv(BaseTextEnv):
     def step(self, action: str) -> dict[str, Any]:
         _, reward, terminated, truncated, info = self.env.step(Action(action))
         self.turns += 1
-        done, messages = terminated or truncated, info.pop("messages")
+        done = terminated or truncated
+        messages = info.pop("messages")
         if "unscored" in info:  # Take back what earlier turns paid, since SkyRL sums the steps.
-            reward = -sum(sum(turn.rewards.values(), 0.0) for turn in self.env.episode.turns[:-1])
+            earlier_turns = self.env.episode.turns[:-1]
+            reward = -sum(sum(turn.rewards.values(), 0.0) for turn in earlier_turns)
         return {
             "observations": [] if done else messages,
             "reward": reward,
@@ -67,7 +78,9 @@ class TextEnv(BaseTextEnv):
 
     def get_metrics(self) -> dict[str, float]:
         """An episode that SkyRL cut short for its length was never graded, and counts as unscored."""
-        return episode_metrics(self.env.episode) if self.turns else {}
+        if not self.turns:
+            return {}
+        return episode_metrics(self.env.episode)
 
     def close(self) -> None:
         self.env.close()

@@ -4,8 +4,9 @@ TRL's own `environment_factory` plays rollouts one after another and never close
 `rollout_func`.
 """
 
+import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypedDict
 
 import torch
 from accelerate.utils import gather_object
@@ -15,19 +16,35 @@ from trl import GRPOTrainer
 from sandgym.envs.env import Env
 from sandgym.records import Episode, SetupError, Task
 from sandgym.rewards.advantages import Method, advantages
-from sandgym.training.environments import EnvSource, episode_metrics, group_seed, model_env
+from sandgym.rollouts.environments import EnvSource
+from sandgym.training.environments import episode_metrics, group_seed, model_env
 from sandgym.training.rows import Rollout, Sample
 from sandgym.training.token_episode import ToolFormat
 from sandgym.training.tokens import TokenPlayer
 
 
+class GRPOArguments(TypedDict):
+    """Keyword arguments of `GRPOTrainer` and `TurnLevelTrainer`."""
+
+    train_dataset: Dataset
+    rollout_func: Callable[..., dict[str, object]]
+    reward_funcs: list[Callable[..., list[float | None]]]
+
+
 def grpo_arguments(
     env: EnvSource, *, max_length: int | None = None, tool_format: ToolFormat = "prompt"
-) -> dict[str, Any]:
-    """`train_dataset`, `rollout_func` and `reward_funcs`, for `GRPOTrainer` or `TurnLevelTrainer`.
+) -> GRPOArguments:
+    """The arguments that make `GRPOTrainer` or `TurnLevelTrainer` play an environment.
 
-    TRL hands a rollout nothing but the prompt, so each row's prompt is a task's id. `max_length` bounds a
-    whole episode, and by default fits the model's context. TRL's `max_completion_length` bounds one reply.
+    Args:
+        env: `"coding"`, `"search"` or `"module:factory"`; or an environment that reads model text.
+        max_length: The most tokens in a whole episode. The default fits the model's context. TRL's own
+            `max_completion_length` bounds one reply.
+        tool_format: As for `TokenPlayer`.
+
+    Returns:
+        `train_dataset`, `rollout_func` and `reward_funcs`. TRL hands a rollout nothing but the prompt, so
+        each row's prompt is a task's id.
     """
     rollouts = _Rollouts(model_env(env), max_length, tool_format)
     return {
@@ -51,21 +68,16 @@ class _Rollouts:
             raise SetupError("Each row's prompt must be a task's id, as in grpo_arguments' train_dataset.")
         if trainer.tools:
             raise SetupError("Give tools to the environment, as extra_tools, and not to the trainer.")
-        self._player = self._player or self._new_player(trainer)
+        if self._player is None:
+            self._player = self._new_player(trainer)
         # TRL has already repeated each prompt once for each generation.
-        jobs = [(each, group_seed(trainer.args.seed, trainer.state.global_step, each)) for each in prompts]
-        self.last = self._player.play_each(lambda ids: _generate(trainer, ids), jobs, batched=True)
-        while _anyone_needs(trainer, False):
-            trainer._generate_single_turn([self.last[0].rows[0].ids[:1]], None, {}, 1)
-
-        rows = [(rollout.rows[0], rollout.rows[0].prompt_length) for rollout in self.last]
-        logprobs = [(row.logprobs or [])[start:] for row, start in rows]
-        return {
-            "prompt_ids": [row.ids[:start] for row, start in rows],
-            "completion_ids": [row.ids[start:] for row, start in rows],
-            "env_mask": [row.mask[start:] for row, start in rows],
-            "logprobs": logprobs if trainer.use_vllm else None,
-        }
+        seed, step = trainer.args.seed, trainer.state.global_step
+        jobs = [(task_id, group_seed(seed, step, task_id)) for task_id in prompts]
+        self.last = self._player.play_each(functools.partial(_generate, trainer), jobs, batched=True)
+        one_token = self.last[0].rows[0].ids[:1]
+        while _any_process_generates(trainer, this_one=False):
+            trainer._generate_single_turn([one_token], None, {}, 1)
+        return _as_batch(self.last, with_logprobs=trainer.use_vllm)
 
     def sandgym(self, log_metric: Callable[[str, float], None], **_: Any) -> list[float | None]:
         """The reward function, whose name TRL logs. It leaves a `None` out of the group's baseline."""
@@ -85,33 +97,59 @@ class _Rollouts:
         )
 
 
+def _as_batch(rollouts: list[Rollout], *, with_logprobs: bool) -> dict[str, Any]:
+    batch: dict[str, Any] = {"prompt_ids": [], "completion_ids": [], "env_mask": [], "logprobs": []}
+    for rollout in rollouts:
+        row = rollout.rows[0]
+        start = row.prompt_length
+        batch["prompt_ids"].append(row.ids[:start])
+        batch["completion_ids"].append(row.ids[start:])
+        batch["env_mask"].append(row.mask[start:])
+        batch["logprobs"].append((row.logprobs or [])[start:])
+    if not with_logprobs:
+        batch["logprobs"] = None
+    return batch
+
+
 def _usable_context(trainer: Any) -> int | None:
     """TRL samples a whole `max_completion_length` whatever the prompt, so that much must stay free."""
-    served = trainer.args.vllm_max_model_length if trainer.use_vllm else None
-    context = served or getattr(trainer.model.config.get_text_config(), "max_position_embeddings", None)
-    reply = trainer.max_completion_length or 0
-    return context - reply if context and context > 2 * reply else context
+    context: int | None = getattr(trainer.model.config.get_text_config(), "max_position_embeddings", None)
+    if trainer.use_vllm and trainer.args.vllm_max_model_length:
+        context = trainer.args.vllm_max_model_length
+    reply: int = trainer.max_completion_length or 0
+    if context and context > 2 * reply:
+        return context - reply
+    return context
 
 
 def _generate(trainer: Any, prompts: list[list[int]]) -> list[Sample]:
-    _anyone_needs(trainer, True)
+    _any_process_generates(trainer, this_one=True)
     replies, logprobs, _ = trainer._generate_single_turn(prompts, None, {}, 1)
-    return [
-        Sample(ids, logprobs and logprobs[at], "stop" if set(ids[-1:]) <= {*trainer.eos_token_ids} else None)
-        for at, ids in enumerate(replies)
-    ]
+    if not logprobs:
+        logprobs = [None] * len(replies)
+    samples = []
+    for ids, of_reply in zip(replies, logprobs, strict=True):
+        stopped = not ids or ids[-1] in trainer.eos_token_ids
+        samples.append(Sample(ids, of_reply, "stop" if stopped else None))
+    return samples
 
 
-def _anyone_needs(trainer: Any, needed_here: bool) -> bool:
+def _any_process_generates(trainer: Any, *, this_one: bool) -> bool:
     """Generation can be a collective step, so a process whose episodes have ended still takes part."""
     accelerator = trainer.accelerator
-    return bool(accelerator.gather(torch.tensor([int(needed_here)], device=accelerator.device)).any())
+    return bool(accelerator.gather(torch.tensor([int(this_one)], device=accelerator.device)).any())
 
 
 class TurnLevelTrainer(GRPOTrainer):
     """A `GRPOTrainer` whose loss gets each turn's own advantage, on the tokens of that turn.
 
-    `method`, `gamma` and `turn_weight` go to `sandgym.advantages`, and `args.scale_rewards` is its `scale`.
+    Args:
+        *args: For `GRPOTrainer`.
+        method: The method of `sandgym.advantages`. Its `scale` is the configuration's `scale_rewards`,
+            which must be `"none"` or `"group"`.
+        gamma: The discount on later rewards.
+        turn_weight: The weight of the turn term.
+        **kwargs: For `GRPOTrainer`. They must include those of `grpo_arguments`, and no other rewards.
     """
 
     def __init__(
@@ -122,7 +160,7 @@ class TurnLevelTrainer(GRPOTrainer):
         turn_weight: float | None = None,
         **kwargs: Any,
     ) -> None:
-        advantages([], method, gamma=gamma, turn_weight=turn_weight)
+        advantages([], method, gamma=gamma, turn_weight=turn_weight)  # Fail before a model is loaded.
         self._method, self._gamma, self._turn_weight = method, gamma, turn_weight
         super().__init__(*args, **kwargs)
         if not isinstance(self.rollout_func, _Rollouts):
@@ -139,27 +177,29 @@ class TurnLevelTrainer(GRPOTrainer):
         batch: dict[str, Any] = super()._generate_and_score_completions(inputs)
         rollouts: list[Rollout] = self.rollout_func.last
         per_token = batch["advantages"].new_zeros(batch["completion_ids"].shape)
-        for at, found in enumerate(self._turn_advantages([each.episode for each in rollouts])):
-            rollouts[at].credit(found)
-            row = rollouts[at].rows[0]
+        estimates = self._turn_advantages([rollout.episode for rollout in rollouts])
+        for index, rollout in enumerate(rollouts):
+            rollout.credit(estimates[index])
+            row = rollout.rows[0]
             values = row.advantages[row.prompt_length :]
-            per_token[at, : len(values)] = torch.tensor(values)
+            per_token[index, : len(values)] = torch.tensor(values)
         return batch | {"advantages": per_token}
 
     def _turn_advantages(self, own: list[Episode]) -> list[list[float] | None]:
         """A group may lie across processes, so each works on all episodes and keeps its own share."""
         episodes = gather_object([_for_advantages(episode) for episode in own])
         size = self.num_generations if self.model.training else self.num_generations_eval
-        found = []
+        estimates = []
         for start in range(0, len(episodes), size):
-            found += advantages(
+            estimates += advantages(
                 episodes[start : start + size],
                 self._method,
                 self.scale_rewards == "group",
                 gamma=self._gamma,
                 turn_weight=self._turn_weight,
             )
-        return found[self.accelerator.process_index * len(own) :][: len(own)]
+        first = self.accelerator.process_index * len(own)
+        return estimates[first : first + len(own)]
 
     def compute_loss(self, model: Any, inputs: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
         # TRL drops a micro-batch's padding columns from every tensor but the advantages.

@@ -8,7 +8,7 @@ import openai
 import verifiers.v1 as vf
 from verifiers.v1.dialects.chat import message_to_wire
 
-from sandgym.background import in_thread
+from sandgym.background import await_thread, in_thread
 from sandgym.envs.env import Env
 from sandgym.records import Action, HarnessError
 from sandgym.training.environments import (
@@ -51,7 +51,9 @@ class SandgymHarness(vf.Harness[vf.HarnessConfig]):
         self, ctx: Any, trace: Any, runtime: Any, endpoint: str, secret: str, mcp_urls: Any, data: Any
     ) -> Any:
         system, prompt = self.resolve_prompt(data)
-        messages: list[Any] = [{"role": "system", "content": system}] if system else []
+        messages: list[Any] = []
+        if system:
+            messages.append({"role": "system", "content": system})
         if isinstance(prompt, str):
             messages.append({"role": "user", "content": prompt})
         else:
@@ -71,7 +73,7 @@ class SandgymEnvConfig(vf.EnvConfig):
 class SandgymEnv(vf.Env[SandgymEnvConfig]):
     async def run(self, task: Any, agents: Any) -> None:
         config = self.taskset.config
-        env: Env = await asyncio.wrap_future(in_thread(fresh_env, config.environment, config.arguments))
+        env = await await_thread(fresh_env, config.environment, config.arguments)
         reset = in_thread(
             env.reset, seed=group_seed(task.data.id, config.seed), options={"task_id": task.data.id}
         )
@@ -98,7 +100,7 @@ async def _play(env: Env, interaction: Any) -> None:
             return
         segment = await interaction.turn(observation)
     if not trace.errors:  # One of verifiers' own limits ended it, and the work so far is graded.
-        await asyncio.wrap_future(in_thread(env.finish, truncated=trace.stop_condition or "stopped"))
+        await await_thread(env.finish, truncated=trace.stop_condition or "stopped")
 
 
 def _action(segment: Any, trace: Any) -> Action:

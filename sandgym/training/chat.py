@@ -2,7 +2,7 @@
 
 import re
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from sandgym.policies.history import Message
@@ -10,7 +10,7 @@ from sandgym.records import SetupError
 
 # Unicode keeps these code points for a program's own use, so no template or tokenizer gives them a meaning.
 _REPLY = "\ufdd0reply\ufdd0"
-_SEAM = "\ufdd0seam\ufdd0"
+_SPLIT = "\ufdd0split\ufdd0"
 
 # A fast tokenizer raises "Already borrowed" if one thread sets its padding while another encodes.
 _tokenizing = threading.Lock()
@@ -24,27 +24,22 @@ class ChatTemplate:
         self._arguments = dict(arguments or {})
         if not getattr(self._tokenizer, "chat_template", None):
             raise SetupError("The tokenizer needs a chat template: use an instruction-tuned model's.")
-        added = self._tokenizer.added_tokens_decoder
-        self._special = {str(token): number for number, token in added.items() if token.special}
-        spellings = (f"{re.escape(text[0])}(?={re.escape(text[1:])})" for text in self._special if text[1:])
-        self._spelled = re.compile("|".join(spellings) or "(?!)")
-
-        asked = [{"role": "user", "content": "?"}]
-        closing = self.after_reply(asked, asked).lstrip()
-        closers = {number for text, number in self._special.items() if closing.startswith(text)}
+        special = _special_tokens(self._tokenizer)
+        self._special_start = _first_characters(special)
         self.eos: int = self._tokenizer.eos_token_id or 0
+
+        question = [{"role": "user", "content": "?"}]
+        after_reply = self.after_reply(question, question).lstrip()
+        closers = {token_id for text, token_id in special.items() if after_reply.startswith(text)}
         self.ends = closers | {self._tokenizer.eos_token_id, self._tokenizer.pad_token_id}
         """The ids that end a reply."""
 
     def render(self, messages: Sequence[Message], tools: list[dict[str, Any]] | None = None) -> str:
         """The prompt for the reply to `messages`. It is meant for `encode` alone."""
-        guarded = [
-            each if each["role"] == "assistant" else each | {"content": self._as_plain(each["content"])}
-            for each in messages
-        ]
+        escaped = [self._escape(message) for message in messages]
         try:
             text: str = self._tokenizer.apply_chat_template(
-                guarded, tools=tools, tokenize=False, add_generation_prompt=True, **self._arguments
+                escaped, tools=tools, tokenize=False, add_generation_prompt=True, **self._arguments
             )
         except Exception as error:
             roles = ", ".join(dict.fromkeys(each["role"] for each in messages))
@@ -61,9 +56,11 @@ class ChatTemplate:
         return text.partition(_REPLY)[2]
 
     def encode(self, text: str) -> list[int]:
+        ids: list[int] = []
         with _tokenizing:
-            pieces = [self._tokenizer.encode(each, add_special_tokens=False) for each in text.split(_SEAM)]
-        return [number for piece in pieces for number in piece]
+            for piece in text.split(_SPLIT):
+                ids += self._tokenizer.encode(piece, add_special_tokens=False)
+        return ids
 
     def decode(self, ids: Sequence[int]) -> str:
         """Special tokens are kept, since `<tool_call>` and `<think>` are such in some vocabularies."""
@@ -73,6 +70,23 @@ class ChatTemplate:
             )
         return text
 
-    def _as_plain(self, content: str) -> str:
+    def _escape(self, message: Message) -> Message:
         """Output that spells a control token is encoded in two pieces, so that it cannot forge a turn."""
-        return self._spelled.sub(rf"\g<0>{_SEAM}", content)
+        if message["role"] == "assistant":
+            return message
+        return message | {"content": self._special_start.sub(rf"\g<0>{_SPLIT}", message["content"])}
+
+
+def _special_tokens(tokenizer: Any) -> dict[str, int]:
+    added = tokenizer.added_tokens_decoder
+    return {str(token): token_id for token_id, token in added.items() if token.special}
+
+
+def _first_characters(tokens: Iterable[str]) -> re.Pattern[str]:
+    """Matches the first character of each token in a text, also where two tokens overlap."""
+    alternatives = []
+    for token in tokens:
+        if len(token) > 1:
+            alternatives.append(f"{re.escape(token[0])}(?={re.escape(token[1:])})")
+    never = "(?!)"
+    return re.compile("|".join(alternatives) or never)

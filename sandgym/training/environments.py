@@ -1,22 +1,17 @@
 """The environment as a trainer needs it: one call format, loaded once a process, and one seed a group."""
 
-import copy
 import json
 import threading
 import zlib
 from collections.abc import Mapping
 from typing import Any
 
-import gymnasium as gym
-
 from sandgym.envs.env import Env
-from sandgym.envs.factory import make_env
 from sandgym.policies.history import Message
 from sandgym.policies.transcripts import with_tools
 from sandgym.records import Episode, SetupError
+from sandgym.rollouts.environments import EnvSource, resolve_env
 from sandgym.runs.measures import reward_parts
-
-EnvSource = str | gym.Env[Any, Any]
 
 _loading = threading.Lock()
 _loaded: dict[str, tuple[Env, Mapping[str, Any]]] = {}
@@ -24,11 +19,7 @@ _loaded: dict[str, tuple[Env, Mapping[str, Any]]] = {}
 
 def model_env(env: EnvSource, arguments: Mapping[str, Any] | None = None) -> Env:
     """`env`, or the environment that it names, checked to read its actions as model text."""
-    if isinstance(env, str):
-        env = make_env(env, **{"parser": "tool_call", **(arguments or {})})
-    made = getattr(env, "unwrapped", None)
-    if not isinstance(made, Env):
-        raise SetupError(f"env is coding, search, module:factory or a sandgym.Env, not {type(env).__name__}.")
+    made = resolve_env(env, arguments or {})
     if made.settings.parser == "command":
         raise SetupError(
             "This environment asks for bare commands, but a trainer sends model text. "
@@ -38,13 +29,14 @@ def model_env(env: EnvSource, arguments: Mapping[str, Any] | None = None) -> Env
 
 
 def fresh_env(name: str, arguments: Mapping[str, Any]) -> Env:
-    """A copy with no episode. Trainers ask for one an episode, so tasks and index are loaded only once."""
+    """A clone with no episode. Trainers ask for one an episode, so tasks and index are loaded only once."""
     key = json.dumps([name, arguments], sort_keys=True, default=id)
     with _loading:
         if key not in _loaded:
             # The arguments are kept, so that no other object can take an id that stands in the key.
             _loaded[key] = model_env(name, arguments), arguments
-    return copy.copy(_loaded[key][0])
+        env, _ = _loaded[key]
+    return env.clone()
 
 
 def group_seed(*shared: object) -> int:
@@ -62,21 +54,38 @@ def task_id_of(row: Mapping[str, Any]) -> str:
 def opening_messages(env: Env) -> list[Message]:
     """The prompt of the episode in play, with the tools described in it if the model calls them by name."""
     prompt: list[Message] = [dict(message) for message in env.episode.prompt]
-    return prompt if env.settings.parser in ("fenced", "search-r1") else with_tools(prompt, env.episode.tools)
+    if env.settings.parser in ("fenced", "search-r1"):
+        return prompt
+    return with_tools(prompt, env.episode.tools)
 
 
 def episode_metrics(episode: Episode) -> dict[str, float]:
     """What a trainer logs of an episode. An unscored one counts in no mean but `unscored`."""
     if episode.reward is None:
         return {"unscored": 1.0}
-    parts = {f"reward/{name}": value for name, value in reward_parts(episode).items()}
-    return {
+    metrics = {
         "unscored": 0.0,
         "success": float(bool(episode.success)),
         "turns": len(episode.turns),
         "malformed": sum(turn.malformed for turn in episode.turns),
-        **parts,
     }
+    for name, value in reward_parts(episode).items():
+        metrics[f"reward/{name}"] = value
+    return metrics | label_metrics(episode)
+
+
+def label_metrics(episode: Episode) -> dict[str, float]:
+    """The labels that have a mean: numbers, and bools as 0 or 1. Strings and `None` are left out."""
+    metrics = {}
+    for name, label in episode.labels.items():
+        if isinstance(label, int | float):
+            metrics[label_key(name)] = float(label)
+    return metrics
+
+
+def label_key(name: str) -> str:
+    """A label's name in a trainer's log, where it cannot clash with another metric."""
+    return f"label/{name}"
 
 
 def turn_rewards(episode: Episode) -> list[float]:
@@ -84,4 +93,6 @@ def turn_rewards(episode: Episode) -> list[float]:
     if episode.reward is None:
         return [0.0] * len(episode.turns)
     paid = [sum(turn.rewards.values(), 0.0) for turn in episode.turns]
-    return [*paid[:-1], *(last + sum(episode.rewards.values()) for last in paid[-1:])]
+    if paid:
+        paid[-1] += sum(episode.rewards.values())
+    return paid

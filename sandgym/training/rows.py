@@ -1,7 +1,7 @@
 """What the token path takes from a sampler, and what it hands to a trainer."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from sandgym.records import Episode, SetupError
@@ -10,7 +10,13 @@ from sandgym.training.environments import turn_rewards
 
 
 class Sample(NamedTuple):
-    """One reply. With no `finish_reason`, a reply that lacks its end token counts as cut off."""
+    """One reply, as a sampler returns it to `TokenPlayer`.
+
+    Args:
+        ids: The sampled token ids, with the end token if there was one.
+        logprobs: One log-probability for each id, or `None`.
+        finish_reason: `"stop"` or `"length"`. Without it, a reply that lacks its end token counts as cut off.
+    """
 
     ids: list[int]
     logprobs: list[float] | None = None
@@ -21,9 +27,9 @@ def as_sample(given: Any) -> Sample:
     """A sampler's answer, checked, with any arrays or tensors made into lists."""
     try:
         ids, logprobs, finish_reason = Sample(*given)
-        ids = [int(number) for number in _as_list(ids)]
-        if logprobs is not None:  # vLLM gives None for a NaN.
-            logprobs = [float("nan" if value is None else value) for value in _as_list(logprobs)]
+        ids = [int(token_id) for token_id in _python_values(ids)]
+        if logprobs is not None:
+            logprobs = [_as_logprob(value) for value in _python_values(logprobs)]
     except (TypeError, ValueError):
         raise SetupError(f"A sampler returns (ids, logprobs) or a Sample, not {given!r:.80}.") from None
     if logprobs is not None and len(logprobs) != len(ids):
@@ -31,8 +37,16 @@ def as_sample(given: Any) -> Sample:
     return Sample(ids, logprobs, finish_reason)
 
 
-def _as_list(values: Any) -> list[Any]:
-    return list(values.tolist() if hasattr(values, "tolist") else values)
+def _python_values(values: Any) -> Iterable[Any]:
+    if hasattr(values, "tolist"):
+        values = values.tolist()
+    return list(values)
+
+
+def _as_logprob(value: float | None) -> float:
+    if value is None:  # vLLM gives None for a NaN.
+        return float("nan")
+    return float(value)
 
 
 @dataclasses.dataclass
@@ -70,9 +84,14 @@ class Rollout:
         return turn_rewards(self.episode)
 
     def credit(self, turn_advantages: Sequence[float] | None) -> None:
-        """Lay one advantage a turn on that turn's sampled tokens. `None` masks the whole episode."""
+        """Lay each turn's advantage on that turn's sampled tokens, in every row.
+
+        Args:
+            turn_advantages: One number a turn, or `None` to mask the whole episode.
+        """
         self.turn_advantages = None if turn_advantages is None else list(turn_advantages)
         for row in self.rows:
-            turns = slice(row.first_turn, row.first_turn + len(row.spans))
-            own = None if turn_advantages is None else turn_advantages[turns]
-            row.advantages, row.mask = token_advantages(own, row.spans, len(row.ids))
+            in_row = None
+            if turn_advantages is not None:
+                in_row = turn_advantages[row.first_turn : row.first_turn + len(row.spans)]
+            row.advantages, row.mask = token_advantages(in_row, row.spans, len(row.ids))

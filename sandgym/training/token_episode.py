@@ -6,12 +6,10 @@ import logging
 from collections.abc import Iterator
 from typing import Any, Literal, get_args
 
-import gymnasium as gym
-
 from sandgym.envs.env import Env
 from sandgym.policies.history import Message
-from sandgym.records import Action, Episode, HarnessError, SandgymError, SetupError, Turn
-from sandgym.records.text import well_formed
+from sandgym.records import Action, Episode, HarnessError, SetupError, Turn
+from sandgym.rollouts.environments import unscored_episode
 from sandgym.training.chat import ChatTemplate
 from sandgym.training.environments import opening_messages
 from sandgym.training.rows import Rollout, Row, Sample
@@ -23,8 +21,8 @@ log = logging.getLogger("sandgym")
 
 
 @dataclasses.dataclass(frozen=True)
-class Layout:
-    """How an episode is laid out in tokens. docs/trainers.md describes each field."""
+class TokenSettings:
+    """How an episode becomes tokens. `TokenPlayer` describes the fields."""
 
     template: ChatTemplate
     max_length: int | None = None
@@ -42,33 +40,39 @@ class Layout:
 class TokenEpisode:
     """`start`, then `advance` with a sample for `prompt` until `over`. It owns `env` and must be closed."""
 
-    def __init__(self, env: Env, layout: Layout, task_id: str, seed: int | None) -> None:
+    def __init__(self, env: Env, settings: TokenSettings, task_id: str, seed: int | None) -> None:
         self.over = False
         self.prompt: list[int] = []
-        self.max_length = layout.max_length
-        self._env, self._layout, self._task_id, self._seed = env, layout, task_id, seed
+        self.max_length = settings.max_length
+        self._env, self._settings = env, settings
+        self._task_id, self._seed = task_id, seed
         self._rows: list[Row] = []
-        self._continues = self._closed = False
+        self._extends_row = False
+        self._closed = False
         self._opening: list[Message] = []
         self._messages: list[Message] = []
         self._tools: list[dict[str, Any]] | None = None
         self._text = ""
-        self._lost: Episode | None = None
+        self._unscored: Episode | None = None
 
     @property
     def room(self) -> int | None:
         """How many tokens the next reply may have."""
-        return None if self.max_length is None else self.max_length - len(self.prompt)
+        if self.max_length is None:
+            return None
+        return self.max_length - len(self.prompt)
 
     def start(self) -> None:
         with self.faults_unscored():
             self._env.reset(seed=self._seed, options={"task_id": self._task_id})
-            template, episode = self._layout.template, self._env.episode
-            native = self._layout.tool_format == "native"
-            self._opening = list(episode.prompt) if native else opening_messages(self._env)
-            self._tools = episode.tools if native else None
-            self._messages, self._text = list(self._opening), template.render(self._opening, self._tools)
-            if native and self._text == template.render(self._opening):
+            template, episode = self._settings.template, self._env.episode
+            if self._settings.tool_format == "native":
+                self._opening, self._tools = list(episode.prompt), episode.tools
+            else:
+                self._opening = opening_messages(self._env)
+            self._messages = list(self._opening)
+            self._text = template.render(self._opening, self._tools)
+            if self._tools is not None and self._text == template.render(self._opening):
                 raise SetupError("This chat template does not show tools: use tool_format='prompt'.")
             self.prompt = template.encode(self._text)
             if self._is_full():
@@ -79,24 +83,27 @@ class TokenEpisode:
     def advance(self, sample: Sample) -> None:
         """Play the reply as a turn, and make the next prompt."""
         with self.faults_unscored():
-            template, room = self._layout.template, self.room
-            ids, logprobs, reason = sample
-            if not ids:
+            if not sample.ids:
                 raise HarnessError("The sampler returned no tokens.")
-            if room is not None and len(ids) > room:  # As if the sampler had been told the limit.
-                ids, logprobs, reason = ids[:room], logprobs and logprobs[:room], "length"
-            ended = ids[-1] in template.ends
-            said = template.decode(ids[:-1] if ended else ids)
-            reason = reason or ("stop" if ended else "length")
-            action = Action(said, finish_reason=reason, token_ids=ids, logprobs=logprobs)
+            ids, logprobs, reason = self._within_room(sample)
+            template = self._settings.template
+            if ids[-1] in template.ends:
+                reply, end_token = template.decode(ids[:-1]), template.decode(ids[-1:])
+                reason = reason or "stop"
+            else:
+                reply, end_token = template.decode(ids), ""
+                reason = reason or "length"
+            action = Action(reply, finish_reason=reason, token_ids=ids, logprobs=logprobs)
             _, _, terminated, truncated, _ = self._env.step(action)
             self._record(ids, logprobs)
-            self.over |= terminated or truncated
-            if not self.over:
-                self._next_prompt(said, template.decode(ids[-1:]) if ended else "")
-                if self._is_full():
-                    self.over = True
-                    self._env.finish(truncated="context")
+            if terminated or truncated:
+                self.over = True
+            if self.over:
+                return
+            self._next_prompt(reply, end_token)
+            if self._is_full():
+                self.over = True
+                self._env.finish(truncated="context")
 
     @contextlib.contextmanager
     def faults_unscored(self) -> Iterator[None]:
@@ -104,13 +111,11 @@ class TokenEpisode:
         try:
             yield
         except Exception as error:
-            abandoned, self.over = self._closed, True
-            if abandoned or isinstance(error, SetupError) or self._env.settings.on_error == "raise":
+            self.over = True
+            if self._closed or isinstance(error, SetupError) or self._env.settings.on_error == "raise":
                 raise
-            cause = str(error) if isinstance(error, SandgymError) else f"{type(error).__name__}: {error}"
-            log.warning("The episode on %s is unscored: %s", self._task_id, cause)
-            self._lost = self._so_far()
-            self._lost.unscored, self._lost.reward = well_formed(cause), None
+            self._unscored = unscored_episode(self._env, self._task_id, self._seed, error)
+            log.warning("The episode on %s is unscored: %s", self._task_id, self._unscored.unscored)
             self.close()
 
     def close(self) -> None:
@@ -120,23 +125,30 @@ class TokenEpisode:
 
     def rollout(self) -> Rollout:
         """The result, with advantages of 0. An episode with no reply has a masked row of two end tokens."""
-        episode = self._lost or self._env.episode
-        rollout = Rollout(episode, self._rows or [Row([self._layout.template.eos] * 2, logprobs=[0.0] * 2)])
-        rollout.credit(None if episode.unscored is not None else [0.0] * len(episode.turns))
+        episode = self._unscored or self._env.episode
+        rows = self._rows
+        if not rows:
+            rows = [Row([self._settings.template.eos] * 2, logprobs=[0.0] * 2)]
+        rollout = Rollout(episode, rows)
+        if episode.unscored is None:
+            rollout.credit([0.0] * len(episode.turns))
+        else:
+            rollout.credit(None)
         return rollout
 
-    def _so_far(self) -> Episode:
-        try:
-            return self._env.episode
-        except gym.error.ResetNeeded:
-            task = next(task for task in self._env.tasks if task.id == self._task_id)
-            return Episode(task=task, actions=self._env.settings.actions, seed=self._seed)
+    def _within_room(self, sample: Sample) -> Sample:
+        """The sample, cut off as if the sampler had been told the limit."""
+        room = self.room
+        if room is None or len(sample.ids) <= room:
+            return sample
+        logprobs = None if sample.logprobs is None else sample.logprobs[:room]
+        return Sample(sample.ids[:room], logprobs, "length")
 
     def _is_full(self) -> bool:
         return self.room is not None and self.room <= 0
 
     def _record(self, ids: list[int], logprobs: list[float] | None) -> None:
-        if not self._continues:
+        if not self._extends_row:
             self._rows.append(Row(first_turn=len(self._env.episode.turns) - 1))
         row, start = self._rows[-1], len(self.prompt)
         if row.logprobs is None or logprobs is None:
@@ -146,21 +158,21 @@ class TokenEpisode:
         row.ids = self.prompt + ids
         row.spans.append((start, len(row.ids)))
 
-    def _next_prompt(self, said: str, end: str) -> None:
-        template = self._layout.template
+    def _next_prompt(self, reply: str, end_token: str) -> None:
+        template = self._settings.template
         answers = self._answers(self._env.episode.turns[-1])
         between = template.after_reply(self._opening, answers, self._tools)
-        self._continues = True
-        if self._layout.history == "template":
-            self._messages += [{"role": "assistant", "content": said}, *answers]
+        self._extends_row = True
+        if self._settings.history == "template":
+            self._messages += [{"role": "assistant", "content": reply}, *answers]
             before, self._text = self._text, template.render(self._messages, self._tools)
             # Many templates trim a reply. White space alone is no reason to train on the history twice.
-            self._continues = any(self._text == before + text + between for text in (said, said.strip()))
-        if not self._continues:
+            self._extends_row = self._text in (before + reply + between, before + reply.strip() + between)
+        if not self._extends_row:
             self.prompt = template.encode(self._text)
             return
-        if end and between.lstrip().startswith(end):
-            between = between.lstrip().removeprefix(end)
+        if end_token and between.lstrip().startswith(end_token):  # The sampled ids have it already.
+            between = between.lstrip().removeprefix(end_token)
         self.prompt = self._rows[-1].ids + template.encode(between)
 
     def _answers(self, turn: Turn) -> list[Message]:

@@ -1,25 +1,26 @@
 """The trainer-neutral path: groups of episodes, played at once, as token rows with advantages."""
 
-import copy
 import functools
 import random
 import threading
 from collections import deque
-from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import FIRST_EXCEPTION, wait
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
-from typing import Any
+from typing import cast
 
-from sandgym.background import in_thread, resolve
+from sandgym.background import map_in_threads, resolve
 from sandgym.records import Episode, HarnessError, SetupError
 from sandgym.rewards.advantages import Method, advantages
+from sandgym.rollouts.environments import EnvSource
 from sandgym.training.chat import ChatTemplate
-from sandgym.training.environments import EnvSource, model_env
+from sandgym.training.environments import model_env
 from sandgym.training.rows import Rollout, as_sample
-from sandgym.training.token_episode import History, Layout, TokenEpisode, ToolFormat
+from sandgym.training.token_episode import History, TokenEpisode, TokenSettings, ToolFormat
 
-#: `sample(ids) -> (ids, logprobs)`, sync or async; or, if batched, the same from a list to a list.
-Sampler = Callable[[Any], Any]
+#: `sample(ids) -> (ids, logprobs)`, sync or async. The two may be lists, arrays or tensors.
+Sampler = Callable[[list[int]], object]
+#: The same for many prompts at once, from a list to a list.
+BatchSampler = Callable[[list[list[int]]], Iterable[object] | Awaitable[Iterable[object]]]
 
 MAX_EPISODES = 4096
 """Each episode in play has a thread, and often a sandbox."""
@@ -30,26 +31,36 @@ _WATCHED_CALLS = 4
 class TokenPlayer:
     """Plays `env` with a model that is given as a function of token ids.
 
-    `tokenizer` is a Hugging Face tokenizer with a chat template. docs/trainers.md describes the options.
+    Args:
+        env: `"coding"`, `"search"` or `"module:factory"`; or an environment that reads model text.
+        tokenizer: A Hugging Face tokenizer or processor with a chat template.
+        max_length: The most tokens in a row. A longer reply is cut off. With no room for another, the
+            episode is truncated and graded.
+        history: `"template"` starts a new row whenever the chat template rewrites earlier turns, as by
+            dropping their thinking. `"append"` always keeps one row.
+        tool_format: `"prompt"` describes the tools in the system message, and results are user messages.
+            `"native"` leaves the tools to the chat template, and results are tool messages.
+        template_arguments: For the tokenizer's `apply_chat_template`, such as `{"enable_thinking": False}`.
     """
 
     def __init__(
         self,
         env: EnvSource,
-        tokenizer: Any,
+        tokenizer: object,
         *,
         max_length: int | None = None,
         history: History = "template",
         tool_format: ToolFormat = "prompt",
-        template_arguments: Mapping[str, Any] | None = None,
+        template_arguments: Mapping[str, object] | None = None,
     ) -> None:
         self.env = model_env(env)
-        self._layout = Layout(ChatTemplate(tokenizer, template_arguments), max_length, history, tool_format)
-        self._lost_shares: deque[float] = deque(maxlen=_WATCHED_CALLS)
+        template = ChatTemplate(tokenizer, template_arguments)
+        self._settings = TokenSettings(template, max_length, history, tool_format)
+        self._unscored_shares: deque[float] = deque(maxlen=_WATCHED_CALLS)
 
     def play(
         self,
-        sample: Sampler,
+        sample: Sampler | BatchSampler,
         task_ids: str | Sequence[str],
         group_size: int,
         *,
@@ -60,10 +71,26 @@ class TokenPlayer:
         gamma: float | None = None,
         turn_weight: float | None = None,
     ) -> list[Rollout]:
-        """Play `group_size` episodes of each task, all at once, and return them group by group.
+        """Play a group of episodes of each task, all at once, and work out their advantages.
 
-        `sample` is called from one thread an episode. With `batched=True` it is called from this thread, with
-        the prompts of all episodes in play. The method and its settings go to `sandgym.advantages`.
+        Args:
+            sample: Takes a prompt's ids and returns `(ids, logprobs)` or a `Sample`. It may be async, and is
+                called from one thread an episode.
+            task_ids: One task's id, or several.
+            group_size: How many episodes each task gets.
+            method: The advantage method. It, `scale`, `gamma` and `turn_weight` go to `sandgym.advantages`.
+            scale: Whether to divide by the group's standard deviation.
+            batched: Whether `sample` takes the prompts of all episodes in play, and returns a list. It is
+                then called from this thread, once a turn.
+            seed: Draws each group's seed, and so its token budget.
+            gamma: The discount on later rewards.
+            turn_weight: The weight of the turn term.
+
+        Returns:
+            The rollouts, group by group.
+
+        Raises:
+            HarnessError: Most episodes were unscored in several calls in a row.
         """
         task_ids = [task_ids] if isinstance(task_ids, str) else list(task_ids)
         if not (isinstance(group_size, int) and 1 <= group_size * len(task_ids) <= MAX_EPISODES):
@@ -73,26 +100,38 @@ class TokenPlayer:
         )
         estimate([])  # A bad method fails now, and not after the sampling has been paid for.
         seeds = random.Random(seed)
-        groups = [(task_id, seeds.getrandbits(32)) for task_id in task_ids]
-        rollouts = self.play_each(sample, [job for job in groups for _ in range(group_size)], batched=batched)
+        jobs = []
+        for task_id in task_ids:
+            jobs += [(task_id, seeds.getrandbits(32))] * group_size
+        rollouts = self.play_each(sample, jobs, batched=batched)
         for start in range(0, len(rollouts), group_size):
             group = rollouts[start : start + group_size]
-            for rollout, found in zip(group, estimate([each.episode for each in group]), strict=True):
-                rollout.credit(found)
+            estimates = estimate([rollout.episode for rollout in group])
+            for rollout, turn_advantages in zip(group, estimates, strict=True):
+                rollout.credit(turn_advantages)
         return rollouts
 
     def play_each(
-        self, sample: Sampler, jobs: Sequence[tuple[str, int]], *, batched: bool = False
+        self, sample: Sampler | BatchSampler, jobs: Sequence[tuple[str, int]], *, batched: bool = False
     ) -> list[Rollout]:
-        """One episode for each `(task_id, seed)`, with advantages of 0: for a group that spans processes."""
-        episodes = [TokenEpisode(copy.copy(self.env), self._layout, *job) for job in jobs]
+        """Play episodes with no grouping, as for a group that spans processes.
+
+        Args:
+            sample: As for `play`.
+            jobs: A `(task_id, seed)` for each episode.
+            batched: As for `play`.
+
+        Returns:
+            One rollout for each job, with advantages of 0. `Rollout.credit` sets others.
+        """
+        episodes = [TokenEpisode(self.env.clone(), self._settings, task_id, seed) for task_id, seed in jobs]
         with ExitStack() as stack:
             for episode in episodes:
                 stack.callback(episode.close)
             if batched:
-                _in_lockstep(episodes, sample)
+                _play_in_lockstep(episodes, cast(BatchSampler, sample))
             else:
-                _together(episodes, functools.partial(_alone, sample))
+                _for_each(episodes, functools.partial(_play_alone, cast(Sampler, sample)))
         rollouts = [episode.rollout() for episode in episodes]
         self._stop_if_failing([rollout.episode for rollout in rollouts])
         return rollouts
@@ -100,35 +139,38 @@ class TokenPlayer:
     def _stop_if_failing(self, episodes: list[Episode]) -> None:
         """A broken task costs one batch. A broken judge or engine would mask every batch, without end."""
         causes = [episode.unscored for episode in episodes if episode.unscored is not None]
-        self._lost_shares.append(len(causes) / max(len(episodes), 1))
-        if len(self._lost_shares) == _WATCHED_CALLS and min(self._lost_shares) > 0.5:
-            self._lost_shares.clear()
+        self._unscored_shares.append(len(causes) / max(len(episodes), 1))
+        if len(self._unscored_shares) == _WATCHED_CALLS and min(self._unscored_shares) > 0.5:
+            self._unscored_shares.clear()
             raise HarnessError(
                 f"Most episodes were unscored in {_WATCHED_CALLS} batches in a row. The last: {causes[-1]}"
             )
 
 
-def _alone(sample: Sampler, episode: TokenEpisode) -> None:
+def _play_alone(sample: Sampler, episode: TokenEpisode) -> None:
     episode.start()
     while not episode.over:
         with episode.faults_unscored():
-            episode.advance(as_sample(resolve(sample(list(episode.prompt)))))
+            reply = resolve(sample(list(episode.prompt)))
+            episode.advance(as_sample(reply))
 
 
-def _in_lockstep(episodes: list[TokenEpisode], sample: Sampler) -> None:
-    _together(episodes, TokenEpisode.start)
-    while live := [episode for episode in episodes if not episode.over]:
-        samples = [as_sample(each) for each in resolve(sample([list(each.prompt) for each in live]))]
-        if len(samples) != len(live):
-            raise SetupError(f"The sampler was given {len(live)} prompts, and returned {len(samples)}.")
-        _together(live, functools.partial(_advance, dict(zip(live, samples, strict=True))))
+def _play_in_lockstep(episodes: list[TokenEpisode], sample: BatchSampler) -> None:
+    _for_each(episodes, TokenEpisode.start)
+    while in_play := [episode for episode in episodes if not episode.over]:
+        _play_one_turn(in_play, sample)
 
 
-def _advance(samples: Mapping[TokenEpisode, Any], episode: TokenEpisode) -> None:
-    episode.advance(samples[episode])
+def _play_one_turn(episodes: list[TokenEpisode], sample: BatchSampler) -> None:
+    prompts = [list(episode.prompt) for episode in episodes]
+    replies = [as_sample(reply) for reply in resolve(sample(prompts))]
+    if len(replies) != len(prompts):
+        raise SetupError(f"The sampler was given {len(prompts)} prompts, and returned {len(replies)}.")
+    reply_to = dict(zip(episodes, replies, strict=True))
+    _for_each(episodes, lambda episode: episode.advance(reply_to[episode]))
 
 
-def _together(episodes: list[TokenEpisode], work: Callable[[TokenEpisode], None]) -> None:
+def _for_each(episodes: list[TokenEpisode], work: Callable[[TokenEpisode], None]) -> None:
     """Work on all at once. The first error, or Ctrl-C, is raised without waiting for the rest."""
     abandoned = threading.Event()
 
@@ -140,9 +182,7 @@ def _together(episodes: list[TokenEpisode], work: Callable[[TokenEpisode], None]
                 episode.close()
 
     try:
-        done, _ = wait([in_thread(run, episode) for episode in episodes], return_when=FIRST_EXCEPTION)
-        for future in done:
-            future.result()
+        list(map_in_threads(run, episodes, max(len(episodes), 1), ordered=False))
     except BaseException:
         abandoned.set()
         raise

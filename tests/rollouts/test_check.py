@@ -86,3 +86,13 @@ def test_a_penalty_for_the_reference_or_for_doing_nothing_is_a_problem():
 def test_a_check_of_no_runs_is_refused():
     with pytest.raises(SetupError, match="repeats"):
         check_tasks([SOUND], repeats=0)
+
+
+@pytest.mark.sandbox
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [({"concurrency": 0}, "concurrency must be at least 1"), ({"max_turns": 3}, "no actions or max_turns")],
+)
+def test_a_setting_that_cannot_work_is_refused(arguments, message):
+    with pytest.raises(SetupError, match=message):
+        check_tasks([SOUND], **arguments)

@@ -90,6 +90,13 @@ def test_a_task_that_cannot_start_does_not_stop_the_others(tmp_path):
 
     run = sandgym.run(sandgym.Env(TASKS, [inventory], restocked, state=state), idle, tmp_path, limit=8)
     assert (run.summary().episodes, run.summary().unscored_causes) == (8, {"no such image": 1})
+    assert {episode.env for episode in run} == {"Env"}
+
+
+def test_monitors_label_the_scored_episodes(tmp_path):
+    wanted = sandgym.monitor(lambda episode: episode.task.wanted, name="wanted")
+    run = sandgym.run(SHOP, Flaky(3), tmp_path, limit=2, monitors=[wanted])
+    assert {episode.task.id: episode.labels for episode in run} == {"shop-2": {"wanted": 2}, "shop-3": {}}
 
 
 def test_it_stops_early_when_nearly_everything_is_unscored(tmp_path):

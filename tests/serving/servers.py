@@ -30,9 +30,14 @@ def read_leaflet(turn, episode):
     return float(any(result.evidence for result in turn.results))
 
 
+@sandgym.monitor
+def turns(episode):
+    return len(episode.turns)
+
+
 def make(**settings):
     print("what an environment prints stays off the wire")
-    return shop.make(extra_tools=[wait_for], extra_rewards=[read_leaflet], **settings)
+    return shop.make(extra_tools=[wait_for], extra_rewards=[read_leaflet], monitors=[turns], **settings)
 
 
 def until(condition):

@@ -10,7 +10,7 @@ from websockets.sync.client import connect
 
 import sandgym
 from tests.envs.shop import SUBMIT, call
-from tests.serving.servers import SHOP, comparable, make, played_directly, serving, until
+from tests.serving.servers import SHOP, comparable, played_directly, serving, until
 
 
 @pytest.fixture(scope="module")
@@ -49,7 +49,9 @@ def test_every_form_of_action_gives_what_env_step_gives(shop):
         (SUBMIT, SUBMIT),
     ]
     direct = [action for _, action in pairs]
-    (prompt, info), steps, expected = played_directly(make(), direct, seed=3, options={"task_id": "pear"})
+    (prompt, info), steps, expected = played_directly(
+        sandgym.make_env(SHOP), direct, seed=3, options={"task_id": "pear"}
+    )
     with client(shop) as ask:
         opened = ask("reset", seed=3, task_id="pear", episode_id="forms")
         assert (opened["observation"]["text"], opened["metadata"], opened["done"]) == (prompt, info, False)
@@ -78,6 +80,15 @@ def test_an_episode_that_is_finished_reset_or_dropped_is_graded(shop):
     first, *_ = ended = [shop.episodes()[name] for name in ("finished", "reset", "dropped")]
     assert [(each.reward, each.truncated) for each in ended] == [(1, None), (1, "reset"), (1, "disconnected")]
     assert [each.seed - first.seed for each in ended] == [0, 1, 2]
+
+
+def test_the_last_step_has_the_labels_and_the_agent_does_not_see_them(shop):
+    with client(shop) as ask:
+        ask("reset")
+        first, last = ask("step", **call("leaflet")), ask("step", **SUBMIT)
+    assert "labels" not in first["metadata"]
+    assert last["metadata"]["labels"] == {"turns": 2}
+    assert last["observation"].keys() == {"text"}
 
 
 def test_a_token_budget_counts_what_the_trainer_reports(shop):

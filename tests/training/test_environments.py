@@ -1,8 +1,9 @@
 import pytest
 
 from sandgym import SetupError
-from sandgym.training.environments import fresh_env, opening_messages, task_id_of
+from sandgym.training.environments import episode_metrics, fresh_env, opening_messages, task_id_of
 from tests.envs import shop
+from tests.trainers import labelled
 
 made = []
 
@@ -13,7 +14,7 @@ def counted(**settings):
 
 
 def test_an_environment_is_loaded_once_for_its_arguments_and_each_episode_gets_a_copy():
-    name = "tests.trainers.test_environments:counted"
+    name = "tests.training.test_environments:counted"
     first, second, other = (fresh_env(name, {"max_turns": turns}) for turns in (3, 3, 4))
     assert first is not second
     assert first.tasks is second.tasks
@@ -32,3 +33,12 @@ def test_a_row_must_name_its_task():
     assert task_id_of({"task_id": 0}) == "0"
     with pytest.raises(SetupError, match="no task_id"):
         task_id_of({"prompt": "?"})
+
+
+def test_numbers_and_bools_among_the_labels_become_metrics():
+    env = labelled.make()
+    env.reset(options={"task_id": "pear"})
+    env.step(shop.SUBMIT)
+    labels = {name: value for name, value in episode_metrics(env.episode).items() if "label" in name}
+    assert env.episode.labels == {"bought": False, "items": None, "mood": "calm"}
+    assert labels == {"label/bought": 0.0}

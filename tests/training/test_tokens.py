@@ -9,6 +9,7 @@ import pytest
 
 import sandgym
 from sandgym import HarnessError, Sample, SetupError, TokenPlayer
+from sandgym.policies.transcripts import transcript
 from sandgym.tools.tool import ToolServer
 from tests.envs import shop
 from tests.trainers import toy
@@ -53,7 +54,7 @@ def test_each_turns_advantage_lies_on_its_own_tokens_and_none_on_tool_output():
 
 def test_the_row_is_the_exported_chat_so_a_warm_up_teaches_what_the_rollout_shows():
     (rollout,) = play(replying(ADD, SUBMIT))
-    chat = sandgym.policies.transcripts.transcript(rollout.episode, "prompt")[:-1]
+    chat = transcript(rollout.episode, "prompt")[:-1]
     whole = toy.Tokenizer().apply_chat_template(chat)
     assert text_of(rollout.rows[0].ids) + "\n<|im_start|>assistant\n" == whole
 

@@ -1,10 +1,12 @@
 import pytest
 import skyrl_gym
 from omegaconf import OmegaConf
+from skyrl_gym.metrics import aggregate_for_environment
 
 from sandgym import HarnessError, SetupError
 from sandgym.rewards.calls import naive_any_call
 from sandgym.trainers.skyrl import TextEnv, register
+from tests.trainers.labelled import LABELLED_SHOP
 from tests.trainers.scripts import CASES, CODING_TASK, say, script
 
 SHOP = "tests.envs.shop:make"
@@ -32,6 +34,19 @@ def test_each_step_pays_what_env_step_does(name, actions, task_id, sandboxes):
     assert steps[0]["observations"] == [{"role": "user", "content": env.env.episode.turns[0].observation}]
     assert TextEnv.aggregate_metrics([env.get_metrics()])["success"] == 1
     assert not sandboxes.open
+
+
+def test_skyrl_averages_each_label_over_the_episodes_that_have_it():
+    register("labelled", LABELLED_SHOP)
+    metrics = []
+    for replies in ([say("submit")], [say("add", item="pear", count=3), say("submit")]):
+        env = skyrl_gym.make("labelled", env_config={}, extras={"task_id": "pear"})
+        env.init([])
+        for reply in replies:
+            env.step(reply)
+        metrics.append(env.get_metrics())
+    logged = aggregate_for_environment("labelled", metrics)
+    assert (logged["label/bought"], logged["label/items"], "label/mood" in logged) == (0.5, 3, False)
 
 
 def test_skyrls_turn_limit_ends_the_episode_and_the_work_is_graded():

@@ -15,8 +15,10 @@ from transformers import AutoTokenizer
 from trl import GRPOTrainer
 
 import sandgym
+from sandgym.policies.transcripts import transcript
 from sandgym.trainers.trl import TurnLevelTrainer
 from tests.envs import shop
+from tests.trainers import labelled
 from tests.trainers.installed.trl_setup import on_replies, one_task, trainer_of
 from tests.trainers.scripts import say
 
@@ -122,6 +124,17 @@ def test_an_unscored_episode_is_masked_and_in_no_baseline(kind, tmp_path):
     assert arrived == pytest.approx(sorted(reward - sum(scored) / len(scored) for reward in scored))
 
 
+def test_trl_averages_each_label_over_the_episodes_that_have_it(tmp_path):
+    env = labelled.make(max_turns=1)
+    trainer, _ = trainer_of(GRPOTrainer, env, [ADD, FIRE, SUBMIT], tmp_path, {"max_steps": 1})
+    trainer.train()
+    bought = [episode.labels["bought"] for episode in last_episodes(trainer) if episode.unscored is None]
+    assert set(bought) == {False, True}
+    logged = trainer.state.log_history[0]
+    assert logged["sandgym/label/bought"] == pytest.approx(sum(bought) / len(bought))
+    assert (logged["sandgym/label/items"], "sandgym/label/mood" in logged) == (1, False)
+
+
 @pytest.mark.parametrize(
     "config",
     [
@@ -207,7 +220,7 @@ def test_under_a_real_chat_template_each_prompt_is_the_templates_own(family, too
     assert tokenizer.decode(trained) == "".join(reply + end for reply in replies)
 
     native = tool_format == "native"
-    chat = sandgym.policies.transcripts.transcript(rollout.episode, "native" if native else "prompt")
+    chat = transcript(rollout.episode, "native" if native else "prompt")
     chat[3::2] = [each | {"role": "tool" if native else "user"} for each in chat[3::2]]
     options = {"tools": rollout.episode.tools if native else None, "add_generation_prompt": True}
     assert prompts == [tokenizer.apply_chat_template(chat[:n], tokenize=False, **options) for n in (2, 4, 6)]

@@ -13,6 +13,7 @@ import pytest
 import verifiers.v1 as vf
 
 from sandgym.trainers.verifiers import SandgymEnvConfig
+from tests.trainers.labelled import LABELLED_SHOP
 from tests.trainers.scripts import CASES, say, script
 
 SHOP = "tests.envs.shop:make"
@@ -88,6 +89,13 @@ def test_each_rollout_earns_what_env_step_pays(name, actions, task_id, evaluate)
         assert total(trace) == pytest.approx(sum(rewards))
         assert trace["info"]["turn_rewards"] == pytest.approx(rewards)
         assert trace["metrics"]["success"] == 1
+
+
+def test_labels_are_metrics_and_pay_nothing(evaluate):
+    (episode,) = evaluate([SUBMIT], LABELLED_SHOP, "pear", {})
+    (trace,) = episode["traces"]
+    labels = {name: value for name, value in trace["metrics"].items() if "label" in name}
+    assert (labels, list(trace["rewards"])) == ({"label/bought": 0}, ["success"])
 
 
 def test_a_limit_of_verifiers_still_has_the_work_graded(evaluate):

@@ -11,10 +11,13 @@ from hydra import compose, initialize_config_module
 from omegaconf import OmegaConf
 from verl.experimental.agent_loop.agent_loop import AgentLoopWorker
 from verl.protocol import DataProto
+from verl.trainer.ppo.metric_utils import process_validation_metrics
+from verl.trainer.ppo.reward import extract_reward
 from verl.workers.rollout.replica import TokenOutput
 
 from sandgym import SetupError
 from tests.trainers.installed.tiny import tiny_model, tiny_tokenizer
+from tests.trainers.labelled import LABELLED_SHOP
 from tests.trainers.scripts import CASES, CODING_TASK, say, script, turn_of
 
 SHOP = "tests.envs.shop:make"
@@ -97,6 +100,15 @@ def test_an_unscored_episode_is_masked_and_the_others_are_kept(generate):
     trained, rewards = output.batch["response_mask"].any(1), output.batch["rm_scores"].sum(1)
     outcomes = zip(trained.tolist(), rewards.tolist(), output.non_tensor_batch["unscored"], strict=True)
     assert sorted(outcomes) == [(False, 0, 1), (False, 0, 1), (True, 1, 0)]
+
+
+def test_verl_averages_each_label_over_the_episodes_that_have_it(generate):
+    scripts = [[SUBMIT], [say("add", item="pear", count=3), SUBMIT], [say("add", item="fire")]]
+    _, columns = extract_reward(asyncio.run(generate(scripts, LABELLED_SHOP, "pear")))
+    lists = {name: column.tolist() for name, column in columns.items()}
+    logged = process_validation_metrics(["shop"] * 3, ["group"] * 3, lists)["shop"]
+    assert (logged["label/bought"]["mean@2"], logged["label/items"]["mean@1"]) == (0.5, 3)
+    assert "label/mood" not in logged
 
 
 def test_an_episode_that_fills_the_response_is_graded_and_fits(generate):

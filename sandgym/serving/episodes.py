@@ -4,14 +4,13 @@ All of this runs on the server's event loop. Only the environment and the disk a
 """
 
 import asyncio
-import copy
 import logging
 import secrets
 from collections import OrderedDict
 from collections.abc import Callable, Coroutine, Iterable, Mapping
 from typing import Any, TypeVar
 
-from sandgym.background import in_thread
+from sandgym.background import await_thread
 from sandgym.envs.env import Env, Info, Step
 from sandgym.records import Episode, SandgymError
 
@@ -20,8 +19,8 @@ T = TypeVar("T")
 SERVED = "served"
 """Where an episode's name stands in `episode.details`."""
 
-REMEMBERED = 10_000
-"""How many ended episodes are kept in mind, so that a late call does not start a new one."""
+MAX_ENDED = 10_000
+"""How many ended episodes are kept, so that a late call does not start a new one."""
 
 log = logging.getLogger("sandgym.serving")
 
@@ -35,7 +34,7 @@ class FullError(RefusedError):
 
 
 class Host:
-    """Starts each episode on its own copy of `env`, and hands it to `record` when it has ended.
+    """Starts each episode on its own clone of `env`, and hands it to `record` when it has ended.
 
     `seed` is that of the first episode whose client names none; the next gets one more, and so on.
     `taken` lists the names of episodes that were recorded earlier.
@@ -53,21 +52,21 @@ class Host:
         taken: Iterable[str] = (),
     ) -> None:
         self.env, self.record, self.idle_timeout = env, record, idle_timeout
-        self.in_play: dict[str, Session] = {}
+        self.in_play: dict[str, ServedEpisode] = {}
         self._task_id, self._seed, self._max_episodes = task_id, seed, max_episodes
-        self._ended: OrderedDict[str, Session] = OrderedDict()
+        self._ended: OrderedDict[str, ServedEpisode] = OrderedDict()
         self._taken = set(taken)
         self._work: set[asyncio.Task[Any]] = set()
         self._stopping = False
 
-    def find(self, name: str) -> "Session | None":
+    def find(self, name: str) -> "ServedEpisode | None":
         """The episode of that name, in play or lately ended."""
         return self.in_play.get(name) or self._ended.get(name)
 
     def start(
         self, name: str | None = None, seed: int | None = None, options: Mapping[str, Any] | None = None
-    ) -> "Session":
-        """Take a place and begin a reset. `Session.opening` waits for it."""
+    ) -> "ServedEpisode":
+        """Take a place and begin a reset. `ServedEpisode.opening` waits for it."""
         if self._stopping:
             raise RefusedError("The server is stopping.")
         if name is not None and (name in self._taken or self.find(name)):
@@ -76,22 +75,29 @@ class Host:
             raise FullError(
                 f"The server is full: {self._max_episodes} in play. Try again when one has ended."
             )
-        if seed is None and self._seed is not None:
-            seed, self._seed = self._seed, self._seed + 1
         name = name or secrets.token_hex(16)
-        seed = secrets.randbelow(2**31) if seed is None else seed
-        self.in_play[name] = Session(self, name, seed, {"task_id": self._task_id, **(options or {})})
+        if seed is None:
+            seed = self._next_seed()
+        reset_options = {"task_id": self._task_id, **(options or {})}
+        self.in_play[name] = ServedEpisode(self, name, seed, reset_options)
         return self.in_play[name]
 
-    def retire(self, session: "Session", *, recorded: bool) -> None:
+    def _next_seed(self) -> int:
+        if self._seed is None:
+            return secrets.randbelow(2**31)
+        seed = self._seed
+        self._seed += 1
+        return seed
+
+    def retire(self, served: "ServedEpisode", *, recorded: bool) -> None:
         """Free an ended episode's place."""
-        del self.in_play[session.name]
-        if session.opened:
-            self._ended[session.name] = session
-        if len(self._ended) > REMEMBERED:
+        del self.in_play[served.name]
+        if served.opened:
+            self._ended[served.name] = served
+        if len(self._ended) > MAX_ENDED:
             self._ended.popitem(last=False)
         if recorded:
-            self._taken.add(session.name)
+            self._taken.add(served.name)
 
     def spawn(self, work: Coroutine[Any, Any, T]) -> "asyncio.Future[T]":
         """Run `work` to its end, even if the request that waits for it is cancelled."""
@@ -99,7 +105,7 @@ class Host:
         self._work.add(task)
         task.add_done_callback(self._work.discard)
         waiting = asyncio.shield(task)
-        waiting.add_done_callback(lambda done: done.cancelled() or done.exception())  # Nobody need wait.
+        waiting.add_done_callback(_ignore_error)
         return waiting
 
     async def stop(self, grace: float) -> None:
@@ -107,11 +113,17 @@ class Host:
         self._stopping = True
         if self._work:
             await asyncio.wait(self._work, timeout=grace)
-        stopped = [session.abandon("The server was stopped.") for session in self.in_play.values()]
+        stopped = [served.abandon("The server was stopped.") for served in self.in_play.values()]
         await asyncio.gather(*stopped, return_exceptions=True)
 
 
-class Session:
+def _ignore_error(future: "asyncio.Future[Any]") -> None:
+    """Nobody need wait for `future`, so keep asyncio from warning that its error was never read."""
+    if not future.cancelled():
+        future.exception()
+
+
+class ServedEpisode:
     """One served episode. Its requests are served one at a time, in the order of their arrival."""
 
     def __init__(self, host: Host, name: str, seed: int, options: dict[str, Any]) -> None:
@@ -123,12 +135,12 @@ class Session:
         self.over: str | None = None
         """Why no more can be played, in words that give nothing of the outcome away."""
         self._host = host
-        self._env: Env | None = copy.copy(host.env)
+        self._env: Env | None = host.env.clone()
         self._opening: tuple[str, Info] | None = None
         self._queue = asyncio.Lock()
-        self._expiry: asyncio.TimerHandle | None = None
+        self._idle_timer: asyncio.TimerHandle | None = None
         self._storing: asyncio.Future[None] | None = None
-        self._reset = host.spawn(self._in_turn(self._open, options))
+        self._reset = host.spawn(self._in_order(self._open, options))
 
     async def ready(self) -> None:
         """Wait for the reset, and raise if it failed."""
@@ -143,15 +155,15 @@ class Session:
 
     async def step(self, action: object) -> Step:
         """`Env.step`. If the episode ends, it has been recorded when this returns."""
-        return await self._host.spawn(self._in_turn(self._play, lambda env: env.step(action)))
+        return await self._host.spawn(self._in_order(self._play, lambda env: env.step(action)))
 
     async def finish(self) -> Step:
         """`Env.finish`."""
-        return await self._host.spawn(self._in_turn(self._play, Env.finish))
+        return await self._host.spawn(self._in_order(self._play, Env.finish))
 
     def leave(self, limit: str) -> "asyncio.Future[None]":
         """The client has gone. Its work is graded as it stands, so leaving is no way out of a penalty."""
-        return self._host.spawn(self._in_turn(self._leave, limit))
+        return self._host.spawn(self._in_order(self._leave, limit))
 
     async def abandon(self, cause: str) -> None:
         """End the episode at once, unscored, even in the middle of a turn."""
@@ -160,20 +172,22 @@ class Session:
             if self._env and self.opened and self._env.episode.turns:
                 record = self._env.episode.copy_record()
                 record.turns = record.turns[: self.turns]
-                record.success, record.reward, record.rewards, record.unscored = None, None, {}, cause
+                record.success = None
+                record.mark_unscored(cause)
             self._end(record)
         await self._stored()
 
-    async def _in_turn(self, work: Callable[[Any], Coroutine[Any, Any, T]], argument: object) -> T:
+    async def _in_order(self, work: Callable[[Any], Coroutine[Any, Any, T]], argument: object) -> T:
+        """Run `work` once earlier requests are done. The idle timer stands still meanwhile."""
         async with self._queue:
-            if self._expiry:
-                self._expiry.cancel()
+            if self._idle_timer:
+                self._idle_timer.cancel()
             try:
                 return await work(argument)
             finally:
                 if self._env:
                     loop = asyncio.get_running_loop()
-                    self._expiry = loop.call_later(self._host.idle_timeout, self.leave, "idle")
+                    self._idle_timer = loop.call_later(self._host.idle_timeout, self.leave, "idle")
                 await self._stored()
 
     async def _open(self, options: dict[str, Any]) -> None:
@@ -184,7 +198,7 @@ class Session:
             self._end(None)
             raise RefusedError(f"The episode could not start: {error}") from error
         if self.over:
-            await asyncio.wrap_future(in_thread(env.close))
+            await await_thread(env.close)
             raise RefusedError(self.over)
         self.opened, self._opening = True, (observation, info)
         self.task_id, self.tools = env.episode.task.id, env.episode.tools
@@ -192,14 +206,15 @@ class Session:
     async def _play(self, move: Callable[[Env], Step]) -> Step:
         env = self._playable()
         try:
-            step = await asyncio.wrap_future(in_thread(move, env))
+            step = await await_thread(move, env)
         except Exception as error:
             if env.episode.unscored is None:  # It was no action at all, and the episode is as it was.
                 raise RefusedError(str(error)) from error
             step = "", 0.0, False, True, {"unscored": env.episode.unscored}
         self._playable()  # It may have been abandoned meanwhile, and then its reward does not stand.
         self.turns = len(env.episode.turns)
-        if step[2] or step[3]:
+        _, _, terminated, truncated, _ = step
+        if terminated or truncated:
             self._end(env.episode)
         return step
 
@@ -218,8 +233,8 @@ class Session:
         env, self._env, self._opening = self._env, None, None
         if env is None:
             return
-        if self._expiry:
-            self._expiry.cancel()
+        if self._idle_timer:
+            self._idle_timer.cancel()
         if record:
             limit = record.truncated if record.unscored is None else "the environment failed"
             record.details[SERVED] = {"name": self.name}
@@ -231,14 +246,14 @@ class Session:
     async def _store(self, env: Env, record: Episode | None) -> None:
         try:
             if record:
-                await asyncio.wrap_future(in_thread(self._host.record, record))
+                await await_thread(self._host.record, record)
                 log.info("Recorded the episode %s, on %s.", self.name, self.task_id)
         except Exception as error:
             log.error("The episode %s could not be recorded: %s", self.name, error)
             raise RefusedError("The episode is over, but it could not be recorded.") from error
         finally:
             try:
-                await asyncio.wrap_future(in_thread(env.close))
+                await await_thread(env.close)
             finally:
                 self._host.retire(self, recorded=record is not None)
 

@@ -2,8 +2,8 @@ import asyncio
 
 import pytest
 
-from sandgym.serving import sessions
-from sandgym.serving.sessions import FullError, Host, RefusedError
+from sandgym.serving import episodes
+from sandgym.serving.episodes import FullError, Host, RefusedError
 from tests.envs import shop
 from tests.envs.shop import SUBMIT, call
 from tests.serving.servers import make, until
@@ -12,9 +12,9 @@ from tests.serving.servers import make, until
 def test_an_idle_episode_is_graded_and_frees_its_place_but_a_slow_turn_is_not_idle(tmp_path):
     async def play():
         host = Host(make(), recorded.append, task_id="pear", max_episodes=1, idle_timeout=0.05)
-        session = host.start()
+        served = host.start()
         actions = [call("wait_for", path=str(tmp_path / "go")), call("add", item="pear")]
-        steps = asyncio.gather(*map(session.step, actions))
+        steps = asyncio.gather(*map(served.step, actions))
         await asyncio.sleep(0.2)
         with pytest.raises(FullError):
             host.start()
@@ -22,7 +22,7 @@ def test_an_idle_episode_is_graded_and_frees_its_place_but_a_slow_turn_is_not_id
         await steps
         await asyncio.to_thread(until, lambda: not host.in_play)
         with pytest.raises(RefusedError, match=r"over \(idle\)"):
-            await session.step(SUBMIT)
+            await served.step(SUBMIT)
         host.start()
         await asyncio.to_thread(until, lambda: not host.in_play)
 
@@ -34,9 +34,9 @@ def test_an_idle_episode_is_graded_and_frees_its_place_but_a_slow_turn_is_not_id
 def test_an_episode_ended_from_every_side_at_once_is_recorded_once():
     async def play():
         host = Host(shop.make(), recorded.append)
-        session = host.start()
-        await session.step(call("leaflet"))
-        endings = (session.step(SUBMIT), session.leave("idle"), session.finish(), host.stop(60))
+        served = host.start()
+        await served.step(call("leaflet"))
+        endings = (served.step(SUBMIT), served.leave("idle"), served.finish(), host.stop(60))
         await asyncio.gather(*endings, return_exceptions=True)
 
     recorded = []
@@ -74,5 +74,5 @@ def test_a_recorded_name_stays_taken_after_its_episode_is_forgotten(monkeypatch)
         with pytest.raises(RefusedError, match="has been used"):
             host.start("a")
 
-    monkeypatch.setattr(sessions, "REMEMBERED", 1)
+    monkeypatch.setattr(episodes, "MAX_ENDED", 1)
     asyncio.run(play())
