@@ -15,7 +15,7 @@ from mcp.client.streamable_http import streamable_http_client
 
 import sandgym
 from tests.envs.shop import SUBMIT, call
-from tests.serving.servers import ROOT, SHOP, comparable, make, played_directly, serve_line, serving, until
+from tests.serving.servers import ROOT, SHOP, comparable, played_directly, serve_line, serving, until
 
 VERSIONS = {"legacy": "2025-11-25", "auto": "2026-07-28"}
 both_protocols = pytest.mark.parametrize("mode", VERSIONS)
@@ -86,14 +86,16 @@ async def plays_like_env_step(target, mode, env, calls, task_id, out):
 @sync
 async def test_stdio_gives_the_results_and_rewards_of_env_step(mode, tmp_path):
     target = over_stdio(SHOP, tmp_path / "run", "--task", "pear", "--seed", "7")
-    recorded = await plays_like_env_step(target, mode, make(), SHOPPING, "pear", tmp_path / "run")
+    env = sandgym.make_env(SHOP)
+    recorded = await plays_like_env_step(target, mode, env, SHOPPING, "pear", tmp_path / "run")
     assert recorded.reward == 1.25
 
 
 @both_protocols
 @sync
 async def test_http_gives_the_results_and_rewards_of_env_step(mode, shop):
-    await plays_like_env_step(f"{shop.url}?task_id=pear&seed=7", mode, make(), SHOPPING, "pear", shop.out)
+    env = sandgym.make_env(SHOP)
+    await plays_like_env_step(f"{shop.url}?task_id=pear&seed=7", mode, env, SHOPPING, "pear", shop.out)
 
 
 @pytest.mark.sandbox
