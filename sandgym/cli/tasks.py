@@ -1,7 +1,7 @@
 """`sandgym tasks`: lists, checks and generates tasks."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Annotated
@@ -18,9 +18,9 @@ from sandgym.tasks.starters import starter_coding_tasks
 
 app = new_app()
 
-_STARTERS: dict[str, Callable[[], list[Task]]] = {
-    "coding": lambda: list(starter_coding_tasks()),
-    "search": lambda: list(starter_search_tasks()),
+_STARTERS: dict[str, Callable[[], Sequence[Task]]] = {
+    "coding": starter_coding_tasks,
+    "search": starter_search_tasks,
 }
 _SUMMARY_LENGTH = 80
 _SECONDS_BETWEEN_LINES = 10.0
@@ -54,9 +54,7 @@ def list_tasks(
         return
     width = min(40, max(len(task.id) for task in chosen))
     for task in chosen:
-        words = " ".join(_request(task).split())
-        summary = words if len(words) <= _SUMMARY_LENGTH else f"{words[: _SUMMARY_LENGTH - 3]}..."
-        print(printable(f"{' '.join(task.id.split()):<{width}}  {summary}"))
+        print(printable(f"{_one_line(task.id):<{width}}  {_summary(task)}"))
     console(stderr=True).print(_counted(len(chosen), "task"))
 
 
@@ -78,14 +76,16 @@ def check(
     """
     from sandgym.rollouts.check import TaskCheck, check_tasks, reference_needs_terminal
 
-    started, chosen = time.monotonic(), _choose(_load(sources, tasks), ids, limit)
+    started = time.monotonic()
+    chosen = _choose(_load(sources, tasks), ids, limit)
     done: list[TaskCheck] = []
     with _progress("Checked", len(chosen)) as show:
 
         def report(result: TaskCheck) -> None:
             done.append(result)
-            for problem in () if as_json else result.problems:
-                print(printable(f"{result.id}: {problem}"), flush=True)
+            if not as_json:
+                for problem in result.problems:
+                    print(printable(f"{result.id}: {problem}"), flush=True)
             show(len(done), "")
 
         more = {"corpus": corpus} if corpus else {}
@@ -93,8 +93,9 @@ def check(
             chosen, repeats=repeats, concurrency=concurrency, progress=report, sandbox=sandbox, **more
         )
     problems = {result.id: result.problems for result in done if result.problems}
-    passed, seconds = len(done) - len(problems), round(time.monotonic() - started, 1)
-    scripts = sum(map(reference_needs_terminal, chosen))
+    passed = len(done) - len(problems)
+    seconds = round(time.monotonic() - started, 1)
+    scripts = len(list(filter(reference_needs_terminal, chosen)))
     if as_json:
         counts = {"tasks": len(done), "passed": passed, "failed": len(problems), "terminal_only": scripts}
         print_json(counts | {"problems": problems, "seconds": seconds})
@@ -102,7 +103,8 @@ def check(
         print(f"{passed:,} of {_counted(len(done), 'task')} passed, in {seconds} s.")
         if scripts:
             print(f"References that are scripts, and so were played only in the terminal: {scripts:,}.")
-    raise typer.Exit(1 if problems else 0)
+    if problems:
+        raise typer.Exit(1)
 
 
 @app.command()
@@ -146,51 +148,79 @@ def generate(
     if as_json:
         print_json({"out": str(out), "tasks": len(made.task_ids), **vars(made), "seconds": seconds})
         return
-    short = f" No mutation is left for the other {count - len(made.task_ids):,}." * (
-        len(made.task_ids) < count
-    )
-    print(f"Made {_counted(len(made.task_ids), 'task')} from {made.repository} in {seconds} s.{short}")
+    headline = f"Made {_counted(len(made.task_ids), 'task')} from {made.repository} in {seconds} s."
+    if len(made.task_ids) < count:
+        headline += f" No mutation is left for the other {count - len(made.task_ids):,}."
+    print(headline)
     print(f"Tests that decide success: {made.tests:,}. Left out: {made.tests_left_out:,}.")
     if made.dropped:
-        print(f"Mutations dropped: {', '.join(f'{n:,} {why}' for why, n in made.dropped.most_common())}.")
+        reasons = [f"{number:,} {reason}" for reason, number in made.dropped.most_common()]
+        print(f"Mutations dropped: {', '.join(reasons)}.")
     print(printable(f"Check them with: sandgym tasks check {out}"))
 
 
 def _load(sources: list[str] | None, more: list[str] | None) -> list[Task]:
     """A starter set's name is also an environment's, so `coding --tasks FILE` means the file alone."""
-    named = [*(name for name in sources or () if not (more and name in _STARTERS)), *(more or ())]
-    parts = [_STARTERS[name]() if name in _STARTERS else [name] for name in named or ["coding"]]
-    return load_tasks([item for part in parts for item in part])
+    names = sources or []
+    if more:
+        names = [name for name in names if name not in _STARTERS] + more
+    items: list[Task | str] = []
+    for name in names or ["coding"]:
+        if name in _STARTERS:
+            items.extend(_STARTERS[name]())
+        else:
+            items.append(name)
+    return load_tasks(items)
 
 
 def _choose(tasks: list[Task], ids: list[str] | None, limit: int | None) -> list[Task]:
-    if unknown := set(ids or ()) - {task.id for task in tasks}:
+    if not ids:
+        return tasks[:limit]
+    chosen = [task for task in tasks if task.id in ids]
+    unknown = set(ids) - {task.id for task in chosen}
+    if unknown:
         raise SetupError(f"There is no task {min(unknown)!r}. `sandgym tasks list` shows the ids.")
-    return [task for task in tasks if not ids or task.id in ids][:limit]
+    return chosen[:limit]
 
 
 def _request(task: Task) -> str:
-    return task.question if isinstance(task, SearchTask) else task.prompt
+    if isinstance(task, SearchTask):
+        return task.question
+    return task.prompt
+
+
+def _summary(task: Task) -> str:
+    request = _one_line(_request(task))
+    if len(request) > _SUMMARY_LENGTH:
+        return f"{request[: _SUMMARY_LENGTH - 3]}..."
+    return request
+
+
+def _one_line(text: str) -> str:
+    return " ".join(text.split())
 
 
 def _counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    if number == 1:
+        return f"1 {noun}"
+    return f"{number:,} {noun}s"
 
 
 @contextmanager
 def _progress(verb: str, total: int) -> Iterator[Callable[[int, str], None]]:
     """A bar on a terminal, and in a log a line now and then."""
-    errors, last_line = console(stderr=True), time.monotonic()
+    stderr = console(stderr=True)
+    last_line = time.monotonic()
     columns = (verb, BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), "{task.description}")
-    bar = Progress(*columns, console=errors, transient=True, redirect_stdout=console().is_terminal)
+    bar = Progress(*columns, console=stderr, transient=True, redirect_stdout=console().is_terminal)
     row = bar.add_task("", total=total)
 
     def show(done: int, note: str) -> None:
         nonlocal last_line
         bar.update(row, completed=done, description=note)
-        if not errors.is_terminal and time.monotonic() - last_line >= _SECONDS_BETWEEN_LINES:
+        if not stderr.is_terminal and time.monotonic() - last_line >= _SECONDS_BETWEEN_LINES:
             last_line = time.monotonic()
-            errors.print(f"{verb} {done:,} of {total:,}. {note}".rstrip())
+            stderr.print(f"{verb} {done:,} of {total:,}. {note}".rstrip())
 
-    with bar if errors.is_terminal else nullcontext():
+    with bar if stderr.is_terminal else nullcontext():
         yield show

@@ -2,16 +2,21 @@
 
 import hashlib
 import os
+from collections.abc import Generator
+from contextlib import closing
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
+from sandgym.atomic import replacing
 from sandgym.reading.cache import cache_folder
 from sandgym.records import SetupError
+from sandgym.records.redaction import redact_url
 
 MAX_DOWNLOAD = 16 * 2**30
 _PUBLISHERS = "https://raw.githubusercontent.com"
 _TIMEOUT = 30
+_CHUNK_BYTES = 2**18
 
 
 class DataSet(NamedTuple):
@@ -67,66 +72,73 @@ def download(url: str, sha256: str | None = None) -> Path:
     """The local copy of `url`, which is whole and has the checksum, if one is given."""
     from filelock import FileLock
 
-    folder = cache_folder() / "downloads" / (sha256 or hashlib.sha256(url.encode()).hexdigest())[:16]
+    key = sha256 or hashlib.sha256(url.encode()).hexdigest()
+    folder = cache_folder() / "downloads" / key[:16]
     try:
-        name = PurePosixPath(unquote(urlsplit(url).path)).name.lstrip(".")[-100:]
-        path = folder / (name or "download")
-        if not _is_good(path, sha256):
-            folder.mkdir(parents=True, exist_ok=True)
-            with FileLock(folder / ".lock"):
-                if not _is_good(path, sha256):
-                    _fetch(url, path, sha256)
+        path = folder / _file_name(url)
+        if _is_intact(path, sha256):
+            return path
+        folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(folder / ".lock"):
+            if not _is_intact(path, sha256):  # Another process may have fetched it while this one waited.
+                _fetch(url, path, sha256)
     except SetupError:
         raise
     except (OSError, ValueError) as error:
-        raise SetupError(f"Cannot save {_shown(url)} in {folder} (see SANDGYM_CACHE): {error}") from error
+        raise SetupError(f"Cannot save {redact_url(url)} in {folder} (see SANDGYM_CACHE): {error}") from error
     return path
 
 
-def _is_good(path: Path, sha256: str | None) -> bool:
-    if not path.is_file() or sha256 is None:
-        return path.is_file()
+def _file_name(url: str) -> str:
+    """The last part of the address. It is kept because rows with no id are named after their file."""
+    name = PurePosixPath(unquote(urlsplit(url).path)).name
+    return name.lstrip(".")[-100:] or "download"
+
+
+def _is_intact(path: Path, sha256: str | None) -> bool:
+    if not path.is_file():
+        return False
+    if sha256 is None:
+        return True
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest() == sha256
 
 
-def _shown(url: str) -> str:
-    """`url` less its password and query, which may hold a token."""
-    scheme, _, rest = url.partition("?")[0].partition("://")
-    host, slash, path = rest.partition("/")
-    return f"{scheme}://{host.rpartition('@')[2]}{slash}{path}"
-
-
 def _fetch(url: str, path: Path, sha256: str | None) -> None:
-    import requests
+    shown = redact_url(url)
+    with replacing(path, locked=True) as draft:
+        with draft.open("wb") as file, closing(_chunks(url)) as chunks:
+            for chunk in chunks:
+                if file.tell() == 0 and chunk.lstrip().lower().startswith((b"<!doctype html", b"<html")):
+                    raise SetupError(f"{shown} is a web page. Give the address of the raw file.")
+                _check_size(url, file.tell() + len(chunk))
+                file.write(chunk)
+        if not _is_intact(draft, sha256):
+            raise SetupError(f"{shown} does not have the SHA-256 checksum {sha256}, so it was not kept.")
 
-    partial = path.with_name(".partial")
+
+def _chunks(url: str) -> Generator[bytes, None, None]:
+    import httpx2
+
     try:
-        _receive(url, partial)
-        if not _is_good(partial, sha256):
-            raise SetupError(
-                f"{_shown(url)} does not have the SHA-256 checksum {sha256}, so it was not kept."
-            )
-        partial.replace(path)
-    except requests.RequestException as error:
-        reply = error.response
-        cause = type(error).__name__ if reply is None else f"HTTP {reply.status_code} {reply.reason}"
-        raise SetupError(
-            f"Cannot download {_shown(url)} ({cause}). Fetch the file another way and pass its path."
-        ) from error
-    finally:
-        partial.unlink(missing_ok=True)
+        with httpx2.stream("GET", url, follow_redirects=True, timeout=_TIMEOUT) as response:
+            if not response.is_success:
+                raise _cannot_download(url, f"HTTP {response.status_code} {response.reason_phrase}")
+            _check_size(url, int(response.headers.get("Content-Length", 0)))
+            yield from response.iter_bytes(_CHUNK_BYTES)
+    except (httpx2.HTTPError, httpx2.InvalidURL) as error:
+        # Only the error's type is shown: its message may quote a token in the address.
+        raise _cannot_download(url, type(error).__name__) from error
+    except ImportError as error:  # A SOCKS proxy needs another package, which the message names.
+        raise _cannot_download(url, str(error)) from error
 
 
-def _receive(url: str, path: Path) -> None:
-    import requests
+def _check_size(url: str, size: int) -> None:
+    if size > MAX_DOWNLOAD:
+        raise SetupError(f"{redact_url(url)} is over {MAX_DOWNLOAD:,} bytes. Fetch it and pass its path.")
 
-    with requests.get(url, stream=True, timeout=_TIMEOUT) as reply, path.open("wb") as file:
-        reply.raise_for_status()
-        stated = int(reply.headers.get("Content-Length", 0))
-        for chunk in reply.iter_content(2**18):
-            if not file.tell() and chunk.lstrip().lower().startswith((b"<!doctype html", b"<html")):
-                raise SetupError(f"{_shown(url)} is a web page. Give the address of the raw file.")
-            if max(stated, file.tell() + len(chunk)) > MAX_DOWNLOAD:
-                raise SetupError(f"{_shown(url)} is over {MAX_DOWNLOAD:,} bytes. Fetch it and pass its path.")
-            file.write(chunk)
+
+def _cannot_download(url: str, cause: str) -> SetupError:
+    return SetupError(
+        f"Cannot download {redact_url(url)} ({cause}). Fetch the file another way and pass its path."
+    )

@@ -2,20 +2,19 @@
 
 import json
 import os
-import shutil
-import tempfile
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 import tomli_w
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from sandgym.atomic import replacing
 from sandgym.reading import read_toml
 from sandgym.records import CodingTask, SetupError
 from sandgym.records.files import as_bytes
-from sandgym.tasks.trees import is_passed_over, read_shared_tree, read_tree
+from sandgym.tasks.trees import FolderTree, is_ignored, read_shared_tree, read_tree
 
 FORMAT = 1
 MAX_SETTINGS_CHARACTERS = 64_000_000
@@ -36,7 +35,7 @@ class Replacement(BaseModel):
     new: str
 
 
-class _Layout(BaseModel):
+class _Manifest(BaseModel):
     """The keys of `task.toml` that say where content is. Every other key is a field of the task."""
 
     model_config = ConfigDict(extra="allow")
@@ -62,17 +61,12 @@ def is_task_folder(path: str | Path) -> bool:
 def read_task_folder(path: str | Path) -> CodingTask:
     """The task in a folder. Its id is the folder's name, unless `task.toml` gives one."""
     folder = Path(os.path.abspath(path))
-    layout = _read_layout(folder / "task.toml")
-    base = _read_base(folder, layout.base) if layout.base else {}
-    fields = {"id": folder.name, **_laid_over(base, _fields(folder, layout))}
-    files, solution = fields["files"], fields["solution"]
-    for edit in layout.workspace_edits:
-        files[edit.path] = _replace(files.get(edit.path), edit, folder)
-    for edit in layout.solution_edits:
-        fixed = _replace(solution.get(edit.path, files.get(edit.path)), edit, folder)
-        shared = base.get("files", {}).get(edit.path)
-        solution[edit.path] = shared if fixed == shared else fixed  # One copy in memory for all tasks.
-    solution.update(dict.fromkeys(layout.solution_deletes))
+    manifest = _read_manifest(folder / "task.toml")
+    base: Settings = {}
+    if manifest.base:
+        base = _read_base(folder, manifest.base)
+    fields = {"id": folder.name, **_merge(base, _read_fields(folder, manifest, read_tree))}
+    _apply_edits(fields, manifest, base, folder)
     if not fields.get("prompt"):
         raise SetupError(f'{folder / "task.toml"} has no prompt. Add one: prompt = "What to do."')
     try:
@@ -82,7 +76,15 @@ def read_task_folder(path: str | Path) -> CodingTask:
 
 
 def write_task_folder(task: CodingTask, path: str | Path) -> None:
-    """Write `task` into a new or empty folder, from which `read_task_folder` gives it back."""
+    """Write a coding task as a folder, from which `load_tasks` gives it back. It appears whole or not at all.
+
+    Args:
+        task: The task to write.
+        path: A new or empty folder. Missing parents are made.
+
+    Raises:
+        SetupError: If `path` is a file, or a folder with content.
+    """
     _write_whole(task, Path(path), "task.toml", set())
 
 
@@ -97,14 +99,15 @@ def write_edited_folder(path: Path, base: str, bug: Replacement, fix: Replacemen
     _write_new(path, {"task.toml": _toml({"base": base, **fields, **edits})}, set())
 
 
-def _read_layout(file: Path) -> _Layout:
+def _read_manifest(file: Path) -> _Manifest:
     if not file.is_file():
         raise SetupError(f"{file.parent} is not a task folder: it has no {file.name}.")
     settings = read_toml(file, MAX_SETTINGS_CHARACTERS)
-    if isinstance(version := settings.get("format"), int) and version > FORMAT:
+    version = settings.get("format")
+    if isinstance(version, int) and version > FORMAT:
         raise SetupError(f"{file} has format {version}, and this sandgym reads {FORMAT}. Upgrade sandgym.")
     try:
-        return _Layout.model_validate(settings)
+        return _Manifest.model_validate(settings)
     except ValidationError as error:
         raise _invalid(file, error) from None
 
@@ -114,48 +117,68 @@ def _read_base(folder: Path, name: str) -> Settings:
     file = folder.resolve().parent / name / "base.toml"
     if not file.is_file():
         raise SetupError(f"{folder} needs its base, but {file} is missing. Copy {name}/ along with the task.")
-    layout = _read_layout(file)
-    if layout.base or layout.workspace_edits or layout.solution_edits or layout.solution_deletes:
+    manifest = _read_manifest(file)
+    if manifest.base or manifest.workspace_edits or manifest.solution_edits or manifest.solution_deletes:
         raise SetupError(f"{file}: a base has no base, edits or deletions of its own.")
-    return _fields(file.parent, layout, shared=True)
+    return _read_fields(file.parent, manifest, read_shared_tree)
 
 
-def _fields(folder: Path, layout: _Layout, *, shared: bool = False) -> Settings:
+def _read_fields(folder: Path, manifest: _Manifest, read_subfolder: Callable[[Path], FolderTree]) -> Settings:
     """The fields that one folder gives, in its settings and its subfolders."""
-    fields = dict(layout.model_extra or {})
-    for name, text in layout.as_json.items():
+    fields = dict(manifest.model_extra or {})
+    for name, text in manifest.as_json.items():
         try:
             fields[name] = json.loads(text)
         except (ValueError, RecursionError) as error:
             raise SetupError(f"{folder}: as_json.{name} is not valid JSON: {error}") from None
-    executables, symlinks = list(layout.executables), dict(layout.symlinks)
+    executables, symlinks = list(manifest.executables), dict(manifest.symlinks)
     for field, name in _FOLDERS.items():
         if (folder / name).is_symlink():
             raise SetupError(f"{folder / name} is a symlink, which is never followed. Make it a real folder.")
-        tree = (read_shared_tree if shared else read_tree)(folder / name)
-        inline = getattr(layout, field)
-        if twice := sorted(tree.files.keys() & inline.keys()):
+        tree = read_subfolder(folder / name)
+        inline = getattr(manifest, field)
+        twice = sorted(tree.files.keys() & inline.keys())
+        if twice:
             raise SetupError(f"{folder} gives {twice[0]} twice, in {name}/ and in [{field}]. Keep one.")
         if tree.symlinks and field != "files":
             raise SetupError(f"{folder / name / min(tree.symlinks)}: only workspace/ may hold symlinks.")
         fields[field] = tree.files | inline
         symlinks |= tree.symlinks
-        if "executables" not in layout.model_fields_set:
+        if "executables" not in manifest.model_fields_set:
             executables += tree.executables
     return fields | {"executables": executables, "symlinks": symlinks}
 
 
-def _laid_over(base: Settings, own: Settings) -> Settings:
-    merged = {field: base.get(field, {}) | own[field] for field in (*_FOLDERS, "symlinks")}
-    executables = list(dict.fromkeys(base.get("executables", []) + own["executables"]))
-    return base | own | merged | {"executables": executables}
+def _merge(base: Settings, own: Settings) -> Settings:
+    """A task's own fields replace its base's, but files, symlinks and executables are added to them."""
+    merged = base | own
+    for field in (*_FOLDERS, "symlinks"):
+        merged[field] = base.get(field, {}) | own[field]
+    executables = base.get("executables", []) + own["executables"]
+    merged["executables"] = list(dict.fromkeys(executables))
+    return merged
+
+
+def _apply_edits(fields: Settings, manifest: _Manifest, base: Settings, folder: Path) -> None:
+    files, solution = fields["files"], fields["solution"]
+    for edit in manifest.workspace_edits:
+        files[edit.path] = _replace(files.get(edit.path), edit, folder)
+    for edit in manifest.solution_edits:
+        fixed = _replace(solution.get(edit.path, files.get(edit.path)), edit, folder)
+        original = base.get("files", {}).get(edit.path)
+        if fixed == original:
+            fixed = original  # One copy in memory for all tasks of this base.
+        solution[edit.path] = fixed
+    for path in manifest.solution_deletes:
+        solution[path] = None
 
 
 def _replace(content: object, edit: Replacement, folder: Path) -> str:
     where = f"{folder / 'task.toml'}: an edit of {edit.path}"
     if not isinstance(content, str):
         raise SetupError(f"{where} needs a UTF-8 text file of that name in the workspace.")
-    if (count := content.count(edit.old)) != 1:
+    count = content.count(edit.old)
+    if count != 1:
         raise SetupError(f"{where} needs its `old` text to stand there once, not {count} times: {edit.old!r}")
     return content.replace(edit.old, edit.new)
 
@@ -164,7 +187,7 @@ def _invalid(file: Path, error: ValidationError) -> SetupError:
     first = error.errors()[0]
     key = ".".join(map(str, first["loc"]))
     if first["type"] == "extra_forbidden" and len(first["loc"]) == 1:
-        known = ", ".join(sorted({*CodingTask.model_fields, *_Layout.model_fields}))
+        known = ", ".join(sorted({*CodingTask.model_fields, *_Manifest.model_fields}))
         return SetupError(f"{file} has the unknown key {key!r}. The keys are: {known}.")
     if key == "base":
         return SetupError(f"{file}: base must be the plain name of a folder beside the task's.")
@@ -174,31 +197,49 @@ def _invalid(file: Path, error: ValidationError) -> SetupError:
 def _write_whole(task: CodingTask, folder: Path, settings_name: str, left_out: set[str]) -> None:
     settings = task.model_dump(mode="json", exclude_defaults=True, exclude={*_FOLDERS, *left_out})
     files: dict[str, str | bytes] = {}
+    executables = set()
     for field, name in _FOLDERS.items():
-        present = {path: content for path, content in getattr(task, field).items() if content is not None}
-        inline = set(filter(is_passed_over, present))
-        files |= {f"{name}/{path}": content for path, content in present.items() if path not in inline}
+        inline = set()
+        for path, content in getattr(task, field).items():
+            if content is None:
+                continue
+            if is_ignored(path):  # As a file, it would not be read back.
+                inline.add(path)
+            else:
+                files[f"{name}/{path}"] = content
         if inline:
             settings |= task.model_dump(mode="json", include={field: inline})
-    if deleted := [path for path, content in task.solution.items() if content is None]:
+        for path in task.executables:
+            executables.add(f"{name}/{path}")
+    deleted = [path for path, content in task.solution.items() if content is None]
+    if deleted:
         settings["solution_deletes"] = deleted
-    executables = {f"{name}/{path}" for name in _FOLDERS.values() for path in task.executables}
-    _write_new(folder, files | {settings_name: _toml(settings)}, executables)
+    files[settings_name] = _toml(settings)
+    _write_new(folder, files, executables)
 
 
 def _toml(settings: Settings) -> str:
-    as_json = {key: json.dumps(value) for key, value in settings.items() if _holds_null(value)}
-    table = {"format": FORMAT} | {key: value for key, value in settings.items() if key not in as_json}
-    table |= {"as_json": as_json} if as_json else {}
+    table: Settings = {"format": FORMAT}
+    as_json = {}
+    for key, value in settings.items():
+        if _holds_null(value):  # TOML has no null.
+            as_json[key] = json.dumps(value)
+        else:
+            table[key] = value
+    if as_json:
+        table["as_json"] = as_json
     readable = tomli_w.dumps(table, multiline_strings=True)
-    # Multi-line strings lose carriage returns.
-    return readable if tomllib.loads(readable) == table else tomli_w.dumps(table)
+    if tomllib.loads(readable) != table:  # Multi-line strings lose carriage returns.
+        return tomli_w.dumps(table)
+    return readable
 
 
 def _holds_null(value: object) -> bool:
     if isinstance(value, dict):
         return any(map(_holds_null, value.values()))
-    return any(map(_holds_null, value)) if isinstance(value, list) else value is None
+    if isinstance(value, list):
+        return any(map(_holds_null, value))
+    return value is None
 
 
 def _write_new(folder: Path, files: Mapping[str, str | bytes], executables: set[str]) -> None:
@@ -206,13 +247,9 @@ def _write_new(folder: Path, files: Mapping[str, str | bytes], executables: set[
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise SetupError(f"{folder} already exists. Name a new or empty folder.")
     folder.parent.mkdir(parents=True, exist_ok=True)
-    scratch = Path(tempfile.mkdtemp(prefix=".writing-", dir=folder.parent))
-    try:
+    with replacing(folder) as draft:
         for path, content in files.items():
-            file = scratch / "new" / path
+            file = draft / path
             file.parent.mkdir(parents=True, exist_ok=True)
             file.write_bytes(as_bytes(content))
             file.chmod(0o755 if path in executables else 0o644)
-        (scratch / "new").replace(folder)
-    finally:
-        shutil.rmtree(scratch)

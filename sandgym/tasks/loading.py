@@ -2,9 +2,10 @@
 
 import os
 import re
+import string
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from pydantic import ValidationError
 
@@ -14,10 +15,11 @@ from sandgym.tasks.datasets import DATA_SETS, download
 from sandgym.tasks.folders import is_task_folder, read_task_folder
 from sandgym.tasks.formats import humaneval, mbpp, questions, swe
 from sandgym.tasks.formats.harbor import is_harbor, read_harbor
-from sandgym.tasks.formats.rows import OWN_FORMAT
+from sandgym.tasks.formats.rows import OWN_FORMAT, RowFormat
 
 _Source = str | os.PathLike[str] | Task | Mapping[str, Any]
-TaskSource = _Source | Iterable[_Source]
+#: What `load_tasks` accepts: a path, a URL, a data set's name, a task or a row, or any number of those.
+TaskSource: TypeAlias = _Source | Iterable[_Source]
 
 #: A task, and where it came from.
 _Found = tuple[Task, str]
@@ -27,29 +29,41 @@ MAX_TASKS = 5_000_000
 # A coding row may also have a `prompt` and an `answer`, so the looser question formats go last.
 _FORMATS = [OWN_FORMAT, *humaneval.FORMATS, *mbpp.FORMATS, *swe.FORMATS, *questions.FORMATS]
 _COLUMNS = questions.COLUMNS | {"instance_id", "task_id"}
-_PACKING = r"(\.(gz|bz2|xz|zip))?$"
-_ENDING = re.compile(rf"\.(jsonl?|ndjson|[ct]sv|parquet){_PACKING}", re.IGNORECASE)
+_DATA_SUFFIX = re.compile(r"\.(jsonl?|ndjson|[ct]sv|parquet)(\.(gz|bz2|xz|zip))?$", re.IGNORECASE)
 
 
 def load_tasks(source: TaskSource) -> list[Task]:
-    """The tasks in a file, a URL, a named data set, a task folder, a folder of those, or a list of any.
+    """Read tasks. A file's format is told by its content, and no row is dropped.
 
-    A list may also hold tasks, and rows as dicts. A file's format is told by its content. A bad row
-    raises `SetupError` with its file and line, and so does a repeated id: nothing is passed over.
+    Args:
+        source: A file, an `http(s)` URL, a data set's name such as `"xquad:test"`, a task folder, a folder
+            of those, a `Task`, a row as a dict, or a list of any of them.
+
+    Returns:
+        The tasks in the order given, and at least one.
+
+    Raises:
+        SetupError: For a source that cannot be read, a bad row or a repeated id. It names the file and line.
     """
-    many = isinstance(source, Iterable) and not isinstance(source, str | bytes | Task | Mapping)
-    items: Any = source if many else [source]
-    found: dict[str, _Found] = {}
-    for number, item in enumerate(items, 1):
+    tasks: list[Task] = []
+    places: dict[str, str] = {}
+    for number, item in enumerate(_items(source), 1):
         for task, place in _read(item, number):
-            if task.id in found:
-                raise SetupError(f"{place}: the id {task.id!r} is already used by {found[task.id][1]}.")
-            if len(found) == MAX_TASKS:
+            if task.id in places:
+                raise SetupError(f"{place}: the id {task.id!r} is already used by {places[task.id]}.")
+            if len(tasks) == MAX_TASKS:
                 raise SetupError(f"{place}: there are over {MAX_TASKS:,} tasks. Load a part of them.")
-            found[task.id] = task, place
-    if not found:
+            tasks.append(task)
+            places[task.id] = place
+    if not tasks:
         raise SetupError("The list of tasks is empty.")
-    return [task for task, _ in found.values()]
+    return tasks
+
+
+def _items(source: object) -> Iterable[object]:
+    if isinstance(source, str | bytes | Task | Mapping) or not isinstance(source, Iterable):
+        return [source]
+    return source
 
 
 def _read(item: object, number: int) -> Iterable[_Found]:
@@ -62,28 +76,40 @@ def _read(item: object, number: int) -> Iterable[_Found]:
         raise SetupError(f"Tasks come from a path, a URL, a data set name or a list, not {item!r:.60}.")
     path = Path(os.path.expanduser(item))
     if isinstance(item, str) and not os.path.exists(path):
-        path = _fetched(item)
-    return _read_folder(path) if os.path.isdir(path) else _read_file(path)
+        path = _download_named(item)
+    if os.path.isdir(path):
+        return _read_folder(path)
+    return _read_file(path)
 
 
-def _fetched(name: str) -> Path:
-    if re.match("https?://", name, re.IGNORECASE):
+def _download_named(name: str) -> Path:
+    """The local copy of what a URL or a data set's name stands for."""
+    lowered = name.lower()
+    if lowered.startswith(("http://", "https://")):
         url, _, checksum = name.partition("#sha256=")
-        if checksum and not re.fullmatch("[0-9a-fA-F]{64}", checksum):
+        if checksum and not _is_sha256(checksum):
             raise SetupError(f"{checksum!r} is not a SHA-256 checksum, which has 64 hexadecimal digits.")
         return download(url, checksum.lower() or None)
-    if data_set := DATA_SETS.get(name.lower()):
-        return download(data_set.url, data_set.sha256)
-    if splits := [known for known in DATA_SETS if known.partition(":")[0] == name.lower().partition(":")[0]]:
+    if lowered in DATA_SETS:
+        return download(DATA_SETS[lowered].url, DATA_SETS[lowered].sha256)
+    without_split = lowered.partition(":")[0]
+    splits = [known for known in DATA_SETS if known.startswith(f"{without_split}:")]
+    if splits:
         raise SetupError(f"{name!r} does not name a split that is on offer. Use {' or '.join(splits)}.")
     raise SetupError(f"There is no file or folder {name!r}. The data set names are {', '.join(DATA_SETS)}.")
 
 
+def _is_sha256(text: str) -> bool:
+    return len(text) == 64 and set(text) <= set(string.hexdigits)
+
+
 def _read_folder(folder: Path) -> Iterator[_Found]:
     """Task folders at any depth; failing those, the folder's own data files, such as Parquet shards."""
+    files = []
     try:
         tasks = list(_task_folders(folder, set()))
-        files = [] if tasks else [path for path in _entries(folder) if _ENDING.search(path.name)]
+        if not tasks:
+            files = [path for path in _entries(folder) if _DATA_SUFFIX.search(path.name)]
     except OSError as error:
         raise SetupError(f"Cannot read {error.filename or folder}: {error.strerror}.") from error
     if not tasks and not files:
@@ -101,7 +127,7 @@ def _task_folders(folder: Path, seen: set[Path]) -> Iterator[_Found]:
         yield read_harbor(folder), str(folder)
     elif is_task_folder(folder):
         yield read_task_folder(folder), str(folder)
-    elif (folder / "workspace").is_dir() and any((folder / part).is_dir() for part in ("hidden", "solution")):
+    elif (folder / "workspace").is_dir() and ((folder / "hidden").is_dir() or (folder / "solution").is_dir()):
         raise SetupError(f"{folder} looks like a task folder, but it has no task.toml.")
     else:
         for child in filter(Path.is_dir, _entries(folder)):
@@ -116,7 +142,8 @@ def _read_file(path: Path) -> Iterator[_Found]:
     if path.name == "task.toml" and path.is_file():
         yield from _read_folder(path.parent)
         return
-    stem, count = _ENDING.sub("", path.name), 0
+    stem = _DATA_SUFFIX.sub("", path.name)
+    count = 0
     for number, row in enumerate(read_rows(path, columns=_COLUMNS), 1):
         for found in _convert(row.data, f"{stem}-{number}", row.where):
             count += 1
@@ -126,14 +153,21 @@ def _read_file(path: Path) -> Iterator[_Found]:
 
 
 def _convert(row: dict[str, Any], default_id: str, place: str) -> list[_Found]:
-    layout = next((layout for layout in _FORMATS if layout.matches(row)), None)
-    if layout is None:
-        raise SetupError(f"{place}: {_unknown(row)}")
+    row_format = _format_of(row, place)
     try:
-        made = layout.convert(row, default_id)
-        return [(task, place) for task in ([made] if isinstance(made, Task) else made)]
+        converted = row_format.convert(row, default_id)
+        if isinstance(converted, Task):
+            return [(converted, place)]
+        return [(task, place) for task in converted]
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
-        raise SetupError(f"{place}: bad {layout.name} row: {_problem(error).rstrip('.')}.") from error
+        raise SetupError(f"{place}: bad {row_format.name} row: {_problem(error).rstrip('.')}.") from error
+
+
+def _format_of(row: dict[str, Any], place: str) -> RowFormat:
+    for row_format in _FORMATS:
+        if row_format.matches(row):
+            return row_format
+    raise SetupError(f"{place}: {_why_unknown(row)}")
 
 
 def _problem(error: Exception) -> str:
@@ -141,14 +175,16 @@ def _problem(error: Exception) -> str:
         return "; ".join(f"{'.'.join(map(str, item['loc']))}: {item['msg']}" for item in error.errors()[:3])
     if isinstance(error, KeyError):
         return f"the field {error} is missing"
-    return str(error) if isinstance(error, ValueError) else f"a field has the wrong shape ({error})"
+    if isinstance(error, ValueError):
+        return str(error)
+    return f"a field has the wrong shape ({error})"
 
 
-def _unknown(row: dict[str, Any]) -> str:
+def _why_unknown(row: dict[str, Any]) -> str:
     names = fold_names(row).keys()
     if names.isdisjoint(questions.COLUMNS) and ("contents" in names or {"title", "text"} <= names):
         return "this is a corpus of passages, with no questions. Give it as the corpus, not as the tasks."
-    formats = ", ".join(layout.name for layout in _FORMATS)
+    formats = ", ".join(row_format.name for row_format in _FORMATS)
     return (
         f"a row with the fields {list(row)!r:.300} is in no known format ({formats}). "
         "A question needs `question` and `answer`; a coding task needs `prompt` and `files`."

@@ -13,7 +13,7 @@ MAX_FILES = 100_000
 MAX_BYTES = 1_000_000_000
 
 #: Left by tools that ran in the folder. History and compiled files could also give the fix away.
-_PASSED_OVER = frozenset(
+_IGNORED = frozenset(
     {".git", ".hg", ".svn", "__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".DS_Store"}
 )
 
@@ -33,9 +33,9 @@ class _Entry(NamedTuple):
     changed: int
 
 
-def is_passed_over(path: str) -> bool:
+def is_ignored(path: str) -> bool:
     """Whether reading a folder would leave this relative path out."""
-    return not _PASSED_OVER.isdisjoint(path.split("/"))
+    return not _IGNORED.isdisjoint(path.split("/"))
 
 
 def read_tree(root: Path, leave_out: Callable[[str], bool] | None = None) -> FolderTree:
@@ -46,12 +46,16 @@ def read_tree(root: Path, leave_out: Callable[[str], bool] | None = None) -> Fol
 def read_shared_tree(root: Path) -> FolderTree:
     """As `read_tree`, but callers share one copy for as long as the folder stays unchanged."""
     listing = _listing(root, None)
-    return _read_once(root, listing) if listing else FolderTree({}, [], {})
+    if not listing:  # An absent folder should not push a real one out of the cache.
+        return FolderTree({}, [], {})
+    return _read_cached(root, listing)
 
 
 def _listing(root: Path, leave_out: Callable[[str], bool] | None) -> tuple[_Entry, ...]:
+    if not root.exists():
+        return ()
     entries, size = [], 0
-    for entry in _walk(root, leave_out) if root.exists() else ():
+    for entry in _walk(root, leave_out):
         entries.append(entry)
         size += entry.size
         if len(entries) > MAX_FILES or size > MAX_BYTES:
@@ -68,8 +72,10 @@ def _walk(root: Path, leave_out: Callable[[str], bool] | None) -> Iterator[_Entr
         with os.scandir(root / prefix) as children:
             for child in children:
                 status = child.stat(follow_symlinks=False)
-                path = prefix + child.name + ("/" if stat.S_ISDIR(status.st_mode) else "")
-                if child.name in _PASSED_OVER or (leave_out and leave_out(path)):
+                path = prefix + child.name
+                if stat.S_ISDIR(status.st_mode):
+                    path += "/"
+                if child.name in _IGNORED or (leave_out and leave_out(path)):
                     continue
                 if path.endswith("/"):
                     pending.append(path)
@@ -93,11 +99,13 @@ def _read(root: Path, listing: tuple[_Entry, ...]) -> FolderTree:
     return tree
 
 
-_read_once = lru_cache(maxsize=4)(_read)
+_read_cached = lru_cache(maxsize=4)(_read)
 
 
 def _text_if_possible(data: bytes) -> str | bytes:
+    if b"\0" in data:
+        return data
     try:
-        return data if b"\0" in data else data.decode()
+        return data.decode()
     except UnicodeDecodeError:
         return data

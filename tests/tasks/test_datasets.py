@@ -15,6 +15,12 @@ CHECKSUM = hashlib.sha256(BODY).hexdigest()
 class Publisher(BaseHTTPRequestHandler):
     def do_GET(self):
         self.server.asked.append(self.path)
+        self.server.logins.append(self.headers["Authorization"])
+        if self.path.startswith("/moved/"):
+            self.send_response(302)
+            self.send_header("Location", self.path.removeprefix("/moved"))
+            self.end_headers()
+            return
         self.send_response(self.server.status)
         self.send_header("Content-Length", str(len(self.server.body) + self.server.missing))
         self.end_headers()
@@ -28,6 +34,7 @@ class Publisher(BaseHTTPRequestHandler):
 def server(tmp_path, monkeypatch):
     with ThreadingHTTPServer(("127.0.0.1", 0), Publisher) as server:
         server.asked, server.status, server.body, server.missing = [], 200, BODY, 0
+        server.logins = []
         server.url = f"http://127.0.0.1:{server.server_port}"
         monkeypatch.setenv("SANDGYM_CACHE", str(tmp_path))
         monkeypatch.setenv("SANDGYM_DATA_MIRROR", server.url)
@@ -66,6 +73,19 @@ def test_many_loaders_share_one_download(server):
         loaded = list(pool.map(load_tasks, [f"{server.url}/my%20quiz.csv?v=1"] * 8))
     assert [tasks[0].id for tasks in loaded] == ["my quiz-1"] * 8
     assert len(server.asked) == 1
+
+
+def test_a_redirect_is_followed_with_the_login_in_the_address(server):
+    assert load_tasks(server.url.replace("//", "//me:pw@") + "/moved/q.csv")[0].answers == ["a"]
+    assert server.asked == ["/moved/q.csv", "/q.csv"]
+    assert server.logins == ["Basic bWU6cHc="] * 2
+
+
+def test_a_download_goes_through_the_users_proxy(server, monkeypatch):
+    monkeypatch.setenv("http_proxy", server.url)
+    monkeypatch.setenv("no_proxy", "")
+    assert load_tasks(f"{server.url}/q.csv")[0].answers == ["a"]
+    assert server.asked == [f"{server.url}/q.csv"]  # Only a proxy is sent the whole address.
 
 
 def test_a_damaged_copy_is_fetched_again(server, tmp_path):

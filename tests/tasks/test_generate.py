@@ -5,7 +5,7 @@ import pytest
 from sandgym.records import SetupError
 from sandgym.rollouts.check import check_tasks
 from sandgym.tasks import load_tasks
-from sandgym.tasks.generate import generator as generate
+from sandgym.tasks.generate import baseline, generator
 from sandgym.tasks.generate.generator import generate_tasks
 from tests.tasks.toy_repository import FILES, SOURCE, lay_down
 
@@ -20,7 +20,7 @@ def generated(tmp_path_factory):
 
 @pytest.fixture
 def one_baseline_run(monkeypatch):
-    monkeypatch.setattr(generate, "BASELINE_RUNS", 1)
+    monkeypatch.setattr(baseline, "BASELINE_RUNS", 1)
 
 
 @pytest.mark.sandbox
@@ -74,7 +74,7 @@ def test_a_test_that_does_not_pass_every_time_decides_nothing(tmp_path):
 
 @pytest.mark.sandbox
 def test_code_that_no_test_reaches_is_given_up(tmp_path, monkeypatch, one_baseline_run):
-    monkeypatch.setattr(generate, "_PATIENCE", 2)
+    monkeypatch.setattr(generator, "_MAX_UNNOTICED", 2)
     lay_down(tmp_path / "shop", FILES | {"src/copy.py": SOURCE})
     with pytest.raises(SetupError, match="None of 2 mutations"):
         generate_tasks(tmp_path / "shop", tmp_path / "out", only=["copy.py"])
@@ -92,6 +92,8 @@ def test_a_suite_that_cannot_run_is_refused_with_its_output(tmp_path):
     ("arguments", "cause"),
     [
         ({"count": 0}, "at least 1"),
+        ({"concurrency": 0}, "concurrency must be from 1 to 256, not 0"),
+        ({"concurrency": 257}, "concurrency must be from 1 to 256, not 257"),
         ({"only": ["tests/"]}, "no UTF-8 Python file that matches tests/"),
         ({"test_command": "make test"}, "must start pytest"),
         ({"out": "shop"}, "folder of their own"),

@@ -1,5 +1,9 @@
-"""The starter questions, about a seeded, invented encyclopedia that no model can know from memory."""
+"""The starter questions, about a seeded, invented encyclopedia that no model can know from memory.
 
+Stored runs fingerprint these tasks, so the order of the random draws must not change.
+"""
+
+import itertools
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -24,12 +28,21 @@ class _Page:
     def mention(self) -> str:
         return self.kind.mention.format(self.title)
 
+    def links(self) -> list[tuple[Link, "_Page"]]:
+        return [
+            (fact, value) for fact, value in self.facts if isinstance(fact, Link) and isinstance(value, _Page)
+        ]
+
 
 def starter_search_tasks(size: int = 300, seed: int = 0) -> list[SearchTask]:
-    """`size` questions of one, two and three hops in turn, each with its supporting pages among others.
+    """Questions of one, two and three hops in turn, each with its supporting pages among others.
 
     The same arguments give the same tasks. No two questions ask for the same fact, so any cut of the
-    list is a train/test split; another seed gives another encyclopedia altogether.
+    list is a train/test split.
+
+    Args:
+        size: How many questions, from 1 to 100,000.
+        seed: Another seed gives another encyclopedia altogether.
     """
     if not isinstance(size, int) or not 1 <= size <= MAX_SIZE:
         raise SetupError(f"The encyclopedia's size must be from 1 to {MAX_SIZE:,} questions, not {size!r}.")
@@ -43,12 +56,12 @@ def starter_search_tasks(size: int = 300, seed: int = 0) -> list[SearchTask]:
         index = random.randrange(len(chain[-1].facts))
         fact, value = chain[-1].facts[index]
         answers = _answers(fact, value)
-        if (chain[-1].title, index) in asked or _has_short_cut(
-            [passages[page] for page in chain], answers[0]
-        ):
+        supporting = [passages[page] for page in chain]
+        if (chain[-1].title, index) in asked or _has_shortcut(supporting, answers[0]):
             continue
         asked.add((chain[-1].title, index))
-        shown = list(dict.fromkeys(chain + random.sample(pages, _PASSAGES_A_TASK)))[:_PASSAGES_A_TASK]
+        distractors = random.sample(pages, _PASSAGES_A_TASK)
+        shown = list(dict.fromkeys(chain + distractors))[:_PASSAGES_A_TASK]
         tasks.append(
             SearchTask(
                 id=f"invented-{size}-{seed}-{len(tasks) + 1}",
@@ -72,29 +85,30 @@ def _invent_words(count: int, random: Random) -> list[str]:
 
 def _invent_pages(each: int, random: Random) -> list[_Page]:
     words = _invent_words(2 * each * len(KINDS), random)
-    by_kind: dict[str, list[_Page]] = {name: [] for name in KINDS}
+    by_kind: dict[str, list[_Page]] = {}
     for name, kind in KINDS.items():
+        by_kind[name] = []
         for _ in range(each):
             word = words.pop()
             by_kind[name].append(_Page(kind, kind.title.format(word, words.pop()), word))
     for name, kind in KINDS.items():
         for fact in kind.facts:
             # Each page is drawn once for each fact, so no answer and no page is worth guessing.
-            values: Sequence[_Page | int] = (
-                random.sample(by_kind[fact.kind], each)
-                if isinstance(fact, Link)
-                else random.choices(fact.values, k=each)
-            )
+            values: Sequence[_Page | int]
+            if isinstance(fact, Link):
+                values = random.sample(by_kind[fact.kind], each)
+            else:
+                values = random.choices(fact.values, k=each)
             for page, value in zip(by_kind[name], values, strict=True):
                 page.facts.append((fact, value))
-    return [page for pages in by_kind.values() for page in pages]
+    return list(itertools.chain.from_iterable(by_kind.values()))
 
 
 def _write(page: _Page, random: Random) -> Passage:
-    sentences = [
-        random.choice(fact.says).format(value.mention if isinstance(value, _Page) else value)
-        for fact, value in random.sample(page.facts, len(page.facts))
-    ]
+    sentences = []
+    for fact, value in random.sample(page.facts, len(page.facts)):
+        stated = value.mention if isinstance(value, _Page) else value
+        sentences.append(random.choice(fact.says).format(stated))
     intro = f"{page.mention[0].upper()}{page.mention[1:]} {random.choice(page.kind.intros)}."
     return Passage(title=page.title, text=" ".join([intro, *sentences]))
 
@@ -103,8 +117,7 @@ def _walk(start: _Page, steps: int, random: Random) -> tuple[list[_Page], str]:
     """The pages along `steps` links, and a phrase for the last that names only the first."""
     chain, phrase = [start], start.mention
     for _ in range(steps):
-        facts = chain[-1].facts
-        link, page = random.choice([(f, v) for f, v in facts if isinstance(f, Link) and isinstance(v, _Page)])
+        link, page = random.choice(chain[-1].links())
         chain.append(page)
         phrase = random.choice(link.called).format(phrase)
     return chain, phrase
@@ -114,13 +127,15 @@ def _answers(fact: Link | Figure, value: _Page | int) -> list[str]:
     """The answer as the page spells it, then its other right spellings."""
     if isinstance(value, _Page):
         return list(dict.fromkeys([value.title, value.short_name, value.mention]))
-    units = fact.units if isinstance(fact, Figure) else ()
-    return [str(value), *(f"{value} {unit}" for unit in units)]
+    answers = [str(value)]
+    if isinstance(fact, Figure):
+        answers += [f"{value} {unit}" for unit in fact.units]
+    return answers
 
 
-def _has_short_cut(chain: list[Passage], answer: str) -> bool:
+def _has_shortcut(chain: list[Passage], answer: str) -> bool:
     """Whether a hop can be skipped: the answer shows early, or one end of the chain names the other."""
-    words = [set(re.findall(r"\w+", passage.text)) for passage in chain]
-    if any(set(answer.split()) <= earlier for earlier in words[:-1]):
-        return True
+    for earlier in chain[:-1]:
+        if set(answer.split()) <= set(re.findall(r"\w+", earlier.text)):
+            return True
     return len(chain) == 3 and (chain[2].title in chain[0].text or chain[0].title in chain[2].text)

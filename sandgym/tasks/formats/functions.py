@@ -3,6 +3,9 @@
 import ast
 import json
 import textwrap
+from collections.abc import Iterable
+from contextlib import suppress
+from itertools import chain
 from typing import Any
 
 from sandgym.languages.python import imports, names, parse
@@ -22,11 +25,10 @@ def parsed(source: str, field: str) -> ast.Module:
 
 def strings(row: dict[str, Any], field: str) -> list[str]:
     """A row's list of strings, which may be stored as JSON text. An absent list is empty."""
-    value = row.get(field) or []
-    try:
-        items = json.loads(value) if isinstance(value, str) else value
-    except (ValueError, RecursionError):
-        items = None
+    items = row.get(field) or []
+    if isinstance(items, str):
+        with suppress(ValueError, RecursionError):
+            items = json.loads(items)
     if not isinstance(items, list) or not all(isinstance(item, str) for item in items):
         raise ValueError(f"{field} must be a list of strings, or that list as JSON")
     return items
@@ -34,29 +36,47 @@ def strings(row: dict[str, Any], field: str) -> list[str]:
 
 def definitions(source: str) -> set[str]:
     """The functions, classes and constants that a module defines."""
-    body = parsed(source, "the reference solution").body
-    functions = {node.name for node in body if isinstance(node, ast.FunctionDef | ast.ClassDef)}
-    return functions.union(*(names(node, ast.Store) for node in body if isinstance(node, ast.Assign)))
+    defined = set()
+    for node in parsed(source, "the reference solution").body:
+        if isinstance(node, ast.FunctionDef | ast.ClassDef):
+            defined.add(node.name)
+        elif isinstance(node, ast.Assign):
+            defined |= names(node, ast.Store)
+    return defined
+
+
+def as_module(statements: Iterable[ast.stmt]) -> ast.Module:
+    """One syntax tree of `statements`, to look for names in."""
+    return ast.Module(list(statements), type_ignores=[])
 
 
 def write_tests(cases: list[list[ast.stmt]], defined: set[str], preamble: str = "") -> str:
     """A pytest module with one test a case, importing what the cases use of the `defined` names."""
-    module = ast.Module([node for case in cases for node in case], [])
+    module = as_module(chain.from_iterable(cases))
     used = sorted((names(module, ast.Load) & defined) - imports(module).keys())
-    line = f"from solution import {', '.join(used)}\n" if used else ""
-    # At the top of the file, pytest would take a function called `test_duplicate` for a test.
-    inside = any(name.lower().startswith(("test", "setup", "teardown")) for name in used)
-    parts = [preamble + ("" if inside else line)]
+    import_line = f"from solution import {', '.join(used)}\n"
+    start_of_test = ""
+    if any(name.lower().startswith(("test", "setup", "teardown")) for name in used):
+        # At the top of the file, pytest would take a function called `test_duplicate` for a test.
+        start_of_test = import_line
+    elif used:
+        preamble += import_line
+    parts = []
+    if preamble:
+        parts.append(preamble)
     for number, case in enumerate(cases, 1):
-        body = line * inside + "".join(ast.unparse(node) + "\n" for node in case)
+        body = start_of_test + "".join(ast.unparse(node) + "\n" for node in case)
         parts.append(f"def test_{number}():\n{textwrap.indent(body, '    ')}")
-    return "\n\n".join(filter(None, parts))
+    return "\n\n".join(parts)
 
 
 def function_task(*, start: str, reference: str, visible: str, hidden: str, **fields: Any) -> CodingTask:
     """A task to turn `start` into a module that passes the `hidden` tests, which alone decide."""
+    files: dict[str, str | bytes] = {MODULE: start}
+    if visible:
+        files["test_solution.py"] = visible
     return CodingTask(
-        files={MODULE: start, "test_solution.py": visible} if visible else {MODULE: start},
+        files=files,
         hidden_files={_HIDDEN: hidden},
         solution={MODULE: reference},
         scope=[MODULE],

@@ -13,15 +13,20 @@ from typing import Any
 from sandgym.reading import read_text
 from sandgym.records import CodingTask, SetupError
 from sandgym.records.files import as_bytes
-from sandgym.tasks.trees import read_tree
+from sandgym.tasks.trees import FolderTree, read_tree
 
 _NEWEST_SCHEMA = (1, 4)
 _MAX_TEXT = 10_000_000
 _HARBOR_SETTINGS = re.compile(
     r"^\s*(schema_version\s*=|\[+(verifier|environment|agent|steps)[].])", re.MULTILINE
 )
+_OWN_PROMPT = re.compile(r"^prompt\s*=", re.MULTILINE)
+#: Comments at the top of an instruction that mark it as benchmark data.
 _CANARY = re.compile(r"\A(?:[ \t]*(?:<!--|#)[^\n]*canary[^\n]*\n\s*)+", re.IGNORECASE)
-_TEMPLATE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
+_HOST_VARIABLE = re.compile(r"\$\{\w+(?::-(?P<default>[^}]*))?\}")
+_FROM_OR_WORKDIR = re.compile(r"^\s*(FROM|WORKDIR)\s+(.+?)\s*$", re.MULTILINE | re.IGNORECASE)
+_MEMORY = re.compile(r"(?P<amount>[\d.]+)\s*(?P<unit>[GM])i?B?", re.IGNORECASE)
+_MB_IN = {"M": 1, "G": 1024}
 _COMPOSE_FILES = ("docker-compose.yaml", "docker-compose.yml", "compose.yaml", "compose.yml")
 _UNSUPPORTED = {
     "steps": "multi-step tasks",
@@ -32,7 +37,15 @@ _UNSUPPORTED = {
     "environment.healthcheck": "health checks",
     "verifier.environment": "a separate verifier environment",
     "verifier.collect": "collection from other services",
-    **{f"{part}.allowed_hosts": "network access" for part in ("environment", "agent", "verifier")},
+    "environment.allowed_hosts": "network access",
+    "agent.allowed_hosts": "network access",
+    "verifier.allowed_hosts": "network access",
+}
+_SUPPORTED_VALUES = {
+    "environment.os": ("linux",),
+    "verifier.environment_mode": ("shared",),
+    "agent.user": ("root", 0),
+    "verifier.user": ("root", 0),
 }
 
 
@@ -44,7 +57,7 @@ def is_harbor(path: str | Path) -> bool:
     if (folder / "instruction.md").is_file():
         return True
     text = read_text(folder / "task.toml", _MAX_TEXT)
-    return bool(_HARBOR_SETTINGS.search(text)) and not re.search(r"^prompt\s*=", text, re.MULTILINE)
+    return bool(_HARBOR_SETTINGS.search(text)) and not _OWN_PROMPT.search(text)
 
 
 def read_harbor(path: str | Path) -> CodingTask:
@@ -52,7 +65,8 @@ def read_harbor(path: str | Path) -> CodingTask:
     folder = Path(os.path.abspath(path))
     try:
         settings = tomllib.loads(read_text(folder / "task.toml", _MAX_TEXT))
-        if refused := list(_unsupported(folder, settings)):
+        refused = list(_unsupported(folder, settings))
+        if refused:
             raise ValueError(f"sandgym does not support {', '.join(refused)}")
         for needed in ("instruction.md", "tests/test.sh"):
             if not (folder / needed).is_file():
@@ -76,33 +90,30 @@ def _unsupported(folder: Path, settings: dict[str, Any]) -> Iterator[str]:
     version = str(settings.get("schema_version", settings.get("version", "1.0")))
     if tuple(map(int, re.findall(r"\d+", version)[:2])) > _NEWEST_SCHEMA:
         yield f"schema version {version} (upgrade sandgym)"
-    yield from (f"{what} ({name})" for name, what in _UNSUPPORTED.items() if _get(settings, name))
-    yield from (
-        f"compose services ({name})" for name in _COMPOSE_FILES if (folder / "environment" / name).exists()
-    )
-    allowed = {
-        "environment.os": ("linux",),
-        "verifier.environment_mode": ("shared",),
-        "agent.user": ("root", 0),
-        "verifier.user": ("root", 0),
-    }
-    for name, values in allowed.items():
-        if (value := _get(settings, name)) not in (None, *values):
+    for name, feature in _UNSUPPORTED.items():
+        if _get(settings, name):
+            yield f"{feature} ({name})"
+    for name in _COMPOSE_FILES:
+        if (folder / "environment" / name).exists():
+            yield f"compose services ({name})"
+    for name, supported in _SUPPORTED_VALUES.items():
+        value = _get(settings, name)
+        if value is not None and value not in supported:
             yield f"{name} = {value!r}"
 
 
 def _variables(settings: dict[str, Any], table: str) -> dict[str, str]:
     def default(found: re.Match[str]) -> str:
-        if found[2] is None:
+        if found["default"] is None:
             raise ValueError(
                 f"{table}.env takes {found[0]} from the host, whose variables are never passed in"
             )
-        return found[2]
+        return found["default"]
 
     variables = _get(settings, f"{table}.env") or {}
     if not isinstance(variables, dict):
         raise ValueError(f"{table}.env must be a table")
-    return {name: _TEMPLATE.sub(default, str(value)) for name, value in variables.items()}
+    return {name: _HOST_VARIABLE.sub(default, str(value)) for name, value in variables.items()}
 
 
 def _with_variables(settings: dict[str, Any], table: str, script: str) -> str:
@@ -120,49 +131,57 @@ def _solve_command(folder: Path, settings: dict[str, Any]) -> str | None:
         target, data = f"/solution/{path}", base64.b64encode(as_bytes(content)).decode()
         lines.append(f"mkdir -p {shlex.quote(posixpath.dirname(target))}")
         lines.append(f"printf %s '{data}' | base64 -d > {shlex.quote(target)}")
-    return "\n".join(
-        [*lines, "chmod -R +x /solution", _with_variables(settings, "solution", "/solution/solve.sh")]
-    )
+    lines.append("chmod -R +x /solution")
+    lines.append(_with_variables(settings, "solution", "/solution/solve.sh"))
+    return "\n".join(lines)
 
 
 def _workdir(settings: dict[str, Any], dockerfile: str) -> str:
     workdir = "/"
-    for word, value in re.findall(
-        r"^\s*(FROM|WORKDIR)\s+(.+?)\s*$", dockerfile, re.MULTILINE | re.IGNORECASE
-    ):
-        workdir = "/" if word.upper() == "FROM" else posixpath.join(workdir, value.strip("\"'"))
+    for instruction, value in _FROM_OR_WORKDIR.findall(dockerfile):
+        if instruction.upper() == "FROM":  # A new stage starts afresh.
+            workdir = "/"
+            continue
+        workdir = posixpath.join(workdir, value.strip("\"'"))
     workdir = posixpath.normpath(_get(settings, "environment.workdir") or workdir)
     if "$" in workdir:
         raise ValueError(f"its WORKDIR is {workdir}: state it as environment.workdir")
-    return "/app" if workdir == "/" else workdir
+    if workdir == "/":
+        return "/app"
+    return workdir
 
 
 def _memory_mb(settings: dict[str, Any]) -> Any:
-    if size := re.fullmatch(
-        r"([\d.]+)\s*([GM])i?B?", str(_get(settings, "environment.memory")), re.IGNORECASE
-    ):
-        return int(float(size[1]) * (1024 if size[2].upper() == "G" else 1))
-    return _get(settings, "environment.memory_mb")
+    size = _MEMORY.fullmatch(str(_get(settings, "environment.memory")))
+    if size is None:
+        return _get(settings, "environment.memory_mb")
+    return int(float(size["amount"]) * _MB_IN[size["unit"].upper()])
 
 
 def _task(folder: Path, settings: dict[str, Any]) -> CodingTask:
     image = _get(settings, "environment.docker_image")
     context = read_tree(folder / "environment")
-    builds = "Dockerfile" in context.files
-    if not (image or builds):
+    if not image and "Dockerfile" not in context.files:
         raise ValueError("it has neither environment/Dockerfile nor environment.docker_image")
-    if builds and not image and context.symlinks:
+    if not image and context.symlinks:
         raise ValueError(f"its build context holds a symlink, {min(context.symlinks)}")
+    # With a Dockerfile, environment/ is a build context. With none, it is the workspace.
+    if "Dockerfile" in context.files:
+        dockerfile = read_text(folder / "environment/Dockerfile", _MAX_TEXT)
+        workspace = FolderTree({}, [], {})
+    else:
+        dockerfile = ""
+        workspace = context
     return CodingTask(
         id=_get(settings, "task.name") or folder.name,
         prompt=_CANARY.sub("", read_text(folder / "instruction.md", _MAX_TEXT)).strip(),
         metadata=settings.get("metadata", {}),
         image=image,
         image_files={} if image else context.files,
-        files={} if builds else context.files,
-        symlinks={} if builds else context.symlinks,
+        files=workspace.files,
+        symlinks=workspace.symlinks,
         executables=context.executables,
-        workdir=_workdir(settings, read_text(folder / "environment/Dockerfile", _MAX_TEXT) if builds else ""),
+        workdir=_workdir(settings, dockerfile),
         root=True,
         env=_variables(settings, "environment"),
         memory_mb=_memory_mb(settings),

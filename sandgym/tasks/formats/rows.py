@@ -9,7 +9,7 @@ VERSION = 1
 
 
 class RowFormat(NamedTuple):
-    """A layout of rows. `convert` takes a row, and an id to use if the row has none.
+    """A format of rows. `convert` takes a row, and an id to use if the row has none.
 
     It reports a bad row with `ValueError` or `KeyError`, and the loader adds the file and line.
     """
@@ -27,7 +27,9 @@ def _kind(row: dict[str, Any]) -> type[Task] | None:
         return _KINDS[row["kind"]]
     if "prompt" in row and ("files" in row or "hidden_files" in row):
         return CodingTask
-    return Task if "prompt" in row and row.keys() <= {"id", "prompt", "metadata", "version"} else None
+    if "prompt" in row and row.keys() <= {"id", "prompt", "metadata", "version"}:
+        return Task
+    return None
 
 
 def _own_task(row: dict[str, Any], default_id: str) -> Task:
@@ -39,7 +41,14 @@ def _own_task(row: dict[str, Any], default_id: str) -> Task:
 
 
 def to_row(task: Task) -> dict[str, Any]:
-    """`task` as plain data for one JSON line, which `load_tasks` reads back."""
+    """A task as plain data for one JSON line, which `load_tasks` reads back.
+
+    Args:
+        task: A `Task`, `CodingTask` or `SearchTask`.
+
+    Returns:
+        The task's fields and the format's `version`, ready for `json.dumps`.
+    """
     return {"version": VERSION} | task.model_dump(mode="json")
 
 

@@ -1,6 +1,7 @@
 """Small faults to plant in Python source. Each changes one span, so the file keeps its style."""
 
 import ast
+import codecs
 import itertools
 import re
 from collections.abc import Iterator
@@ -8,16 +9,30 @@ from typing import NamedTuple
 
 from sandgym.languages.python import parse
 
-_COMPARISONS = {"<": ["<=", ">"], "<=": ["<"], ">": [">=", "<"], ">=": [">"], "==": ["!="], "!=": ["=="]}
-_COMPARISONS |= {"in": ["not in"], "not in": ["in"], "is": ["is not"], "is not": ["is"]}
-_ARITHMETIC = {"+": ["-"], "-": ["+"], "*": ["+"], "/": ["*", "//"], "//": ["*", "/"], "|": ["&"], "&": ["|"]}
-_ARITHMETIC |= {"**": ["*"], "<<": [">>"], ">>": ["<<"], "+=": ["=", "-="], "-=": ["+="], "*=": ["+="]}
+# What each operator may become.
+_COMPARISONS = {
+    "<": ["<=", ">"], "<=": ["<"], ">": [">=", "<"], ">=": [">"], "==": ["!="], "!=": ["=="],
+    "in": ["not in"], "not in": ["in"], "is": ["is not"], "is not": ["is"],
+}  # fmt: skip
+_ARITHMETIC = {
+    "+": ["-"], "-": ["+"], "*": ["+"], "/": ["*", "//"], "//": ["*", "/"], "|": ["&"], "&": ["|"],
+    "**": ["*"], "<<": [">>"], ">>": ["<<"], "+=": ["=", "-="], "-=": ["+="], "*=": ["+="],
+}  # fmt: skip
 _LOGIC = {"and": ["or"], "or": ["and"]}
-_PAIRS = (
-    "min max, any all, sorted list, startswith endswith, lower upper, lstrip rstrip, append extend, "
-    "keys values, find rfind, split rsplit, partition rpartition, match search, floor ceil, ljust rjust"
-)
-_LOOKALIKES = {a: b for pair in _PAIRS.split(", ") for a, b in itertools.permutations(pair.split())}
+
+#: Functions that are easily mistaken for each other.
+_SIMILAR_FUNCTIONS = (
+    {"min", "max"}, {"any", "all"}, {"sorted", "list"}, {"startswith", "endswith"}, {"lower", "upper"},
+    {"lstrip", "rstrip"}, {"append", "extend"}, {"keys", "values"}, {"find", "rfind"}, {"split", "rsplit"},
+    {"partition", "rpartition"}, {"match", "search"}, {"floor", "ceil"}, {"ljust", "rjust"},
+)  # fmt: skip
+_REMOVABLE_METHODS = ("strip", "lower", "upper", "copy", "replace")
+_REMOVABLE_FUNCTIONS = ("abs", "int", "list", "reversed", "sorted", "str", "tuple")
+#: Swapping the arguments of these only raises `TypeError`.
+_NEVER_SWAPPED = ("isinstance", "issubclass", "super", "getattr", "hasattr")
+_MAX_REMOVED_LINES = 4
+
+#: What stands between two operands: the operator, among brackets and line breaks.
 _OPERATOR = re.compile(rb"[\s)\\]*(is not|not in|[a-z]+|[-+*/<>=!|&]+)[\s(\\]*")
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
 _Located = ast.expr | ast.stmt | ast.keyword
@@ -47,8 +62,9 @@ def mutations(source: str) -> list[Mutation]:
     spans = _Spans(data)
     found: set[Mutation] = set()
     for node, parameters in _in_functions(module):
-        found.update(_operators(node, spans), _values(node, spans))
-        found.update(_calls(node, spans, parameters), _removals(node, spans))
+        found.update(_operators(node, spans), _values(node, spans), _removals(node, spans))
+        if isinstance(node, ast.Call):
+            found.update(_calls(node, spans), _arguments(node, spans, parameters))
     return sorted(mutation for mutation in found if mutation.text != data[mutation.start : mutation.end])
 
 
@@ -60,9 +76,8 @@ def replacements(source: str, mutation: Mutation) -> tuple[str, str]:
     context = 1
     while True:
         head, tail = "".join(before[-context:]), "".join(after[:context])
-        good, bad = (
-            head + part.decode() + tail for part in (data[mutation.start : mutation.end], mutation.text)
-        )
+        good = head + data[mutation.start : mutation.end].decode() + tail
+        bad = head + mutation.text.decode() + tail
         if source.find(good) == source.rfind(good) and broken.find(bad) == broken.rfind(bad):
             return good, bad
         context *= 2
@@ -74,7 +89,8 @@ class _Spans:
     def __init__(self, data: bytes) -> None:
         self.data = data
         self.line_starts = [0, *itertools.accumulate(map(len, data.splitlines(keepends=True)))]
-        self.line_starts[0] = 3 if data.startswith("\ufeff".encode()) else 0
+        if data.startswith(codecs.BOM_UTF8):  # The parser counts columns from after it.
+            self.line_starts[0] = len(codecs.BOM_UTF8)
 
     def start(self, node: _Located) -> int:
         return self.line_starts[node.lineno - 1] + node.col_offset
@@ -95,7 +111,8 @@ class _Spans:
     def operator(
         self, kind: str, left: ast.expr, right: ast.expr, table: dict[str, list[str]]
     ) -> Iterator[Mutation]:
-        if found := _OPERATOR.fullmatch(self.data, self.end(left), self.start(right)):
+        found = _OPERATOR.fullmatch(self.data, self.end(left), self.start(right))
+        if found:
             for other in table.get(found[1].decode(), []):
                 yield Mutation(kind, left.end_lineno or 0, *found.span(1), other.encode())
 
@@ -107,8 +124,9 @@ def _in_functions(module: ast.Module) -> Iterator[tuple[ast.AST, list[str]]]:
         node, parameters = pending.pop()
         children = list(ast.iter_child_nodes(node))
         if isinstance(node, _Function):
-            names = [argument.arg for argument in node.args.args + node.args.kwonlyargs]
-            parameters, children = [name for name in names if name not in ("self", "cls")], list(node.body)
+            arguments = node.args.args + node.args.kwonlyargs
+            parameters = [argument.arg for argument in arguments if argument.arg not in ("self", "cls")]
+            children = list(node.body)
         elif isinstance(node, ast.AnnAssign):
             children = [node.value] if node.value else []
         elif isinstance(node, ast.JoinedStr):
@@ -128,8 +146,9 @@ def _operators(node: ast.AST, spans: _Spans) -> Iterator[Mutation]:
         case ast.BoolOp(_, values):
             for first, second in itertools.pairwise(values):
                 yield from spans.operator("logic", first, second, _LOGIC)
-            for kept in values if len(values) == 2 else ():
-                yield spans.replace("lost-condition", node, spans.text(kept))
+            if len(values) == 2:
+                for kept in values:
+                    yield spans.replace("lost-condition", node, spans.text(kept))
         case ast.UnaryOp(ast.Not() | ast.USub(), operand):
             yield spans.replace("negation", node, spans.text(operand))
         case ast.If(ast.Name() | ast.Attribute() | ast.Call() as test):
@@ -151,25 +170,36 @@ def _values(node: ast.AST, spans: _Spans) -> Iterator[Mutation]:
             yield spans.replace("loop-exit", node, b"break")
 
 
-def _calls(node: ast.AST, spans: _Spans, parameters: list[str]) -> Iterator[Mutation]:
-    if not isinstance(node, ast.Call):
-        return
-    called, arguments = node.func, node.args
-    name = called.attr if isinstance(called, ast.Attribute) else getattr(called, "id", "")
-    if name in _LOOKALIKES:
-        end = spans.end(called)
-        yield Mutation("wrong-function", node.lineno, end - len(name), end, _LOOKALIKES[name].encode())
-    if isinstance(called, ast.Attribute) and name in ("strip", "lower", "upper", "copy", "replace"):
-        yield spans.replace("lost-call", node, spans.text(called.value))
-    if isinstance(called, ast.Name) and name in ("abs", "int", "list", "reversed", "sorted", "str", "tuple"):
-        yield from (spans.replace("lost-call", node, spans.text(first)) for first in arguments[:1])
-    if len(arguments) >= 2 and name not in ("isinstance", "issubclass", "super", "getattr", "hasattr"):
-        yield spans.swap("swapped-arguments", arguments[0], arguments[1])
-    for argument in arguments:
+def _called_name(call: ast.Call) -> str:
+    match call.func:
+        case ast.Attribute(attr=name) | ast.Name(id=name):
+            return name
+    return ""
+
+
+def _calls(call: ast.Call, spans: _Spans) -> Iterator[Mutation]:
+    """Another function is called, or none."""
+    name = _called_name(call)
+    for pair in _SIMILAR_FUNCTIONS:
+        if name in pair:
+            (other,) = pair - {name}
+            end = spans.end(call.func)
+            yield Mutation("wrong-function", call.lineno, end - len(name), end, other.encode())
+    if isinstance(call.func, ast.Attribute) and name in _REMOVABLE_METHODS:
+        yield spans.replace("lost-call", call, spans.text(call.func.value))
+    if isinstance(call.func, ast.Name) and name in _REMOVABLE_FUNCTIONS and call.args:
+        yield spans.replace("lost-call", call, spans.text(call.args[0]))
+
+
+def _arguments(call: ast.Call, spans: _Spans, parameters: list[str]) -> Iterator[Mutation]:
+    """Two arguments change places, another parameter is passed, or a keyword argument goes missing."""
+    if len(call.args) >= 2 and _called_name(call) not in _NEVER_SWAPPED:
+        yield spans.swap("swapped-arguments", call.args[0], call.args[1])
+    for argument in call.args:
         if isinstance(argument, ast.Name) and argument.id in parameters:
             other = parameters[parameters.index(argument.id) - 1]
             yield spans.replace("wrong-variable", argument, other.encode())
-    passed: list[_Located] = [*arguments, *node.keywords]
+    passed: list[_Located] = [*call.args, *call.keywords]
     for before, keyword in itertools.pairwise(sorted(passed, key=spans.start)):
         if isinstance(keyword, ast.keyword):
             yield Mutation("lost-argument", keyword.lineno, spans.end(before), spans.end(keyword), b"")
@@ -178,15 +208,20 @@ def _calls(node: ast.AST, spans: _Spans, parameters: list[str]) -> Iterator[Muta
 def _removals(node: ast.AST, spans: _Spans) -> Iterator[Mutation]:
     """A short statement goes missing, with its lines, from a block that has others."""
     for block in (getattr(node, "body", None), getattr(node, "orelse", None)):
-        for statement in block if isinstance(block, list) and len(block) > 1 else ():
-            match statement:
-                case ast.Expr(ast.Call()) | ast.AugAssign() | ast.If(orelse=[]) | ast.Raise():
-                    pass
-                case ast.Assign([ast.Attribute() | ast.Subscript()]):
-                    pass
-                case _:
-                    continue
-            last = statement.end_lineno or 0
-            start, end = spans.line_starts[statement.lineno - 1], spans.line_starts[last]
-            if last - statement.lineno < 4 and spans.data[start:end].strip() == spans.text(statement):
-                yield Mutation("lost-statement", statement.lineno, start, end, b"")
+        if not isinstance(block, list) or len(block) < 2:
+            continue
+        for statement in filter(_is_removable, block):
+            first, last = statement.lineno, statement.end_lineno or 0
+            start, end = spans.line_starts[first - 1], spans.line_starts[last]
+            is_alone_on_its_lines = spans.data[start:end].strip() == spans.text(statement)
+            if last - first < _MAX_REMOVED_LINES and is_alone_on_its_lines:
+                yield Mutation("lost-statement", first, start, end, b"")
+
+
+def _is_removable(statement: ast.stmt) -> bool:
+    match statement:
+        case ast.Expr(ast.Call()) | ast.AugAssign() | ast.If(orelse=[]) | ast.Raise():
+            return True
+        case ast.Assign([ast.Attribute() | ast.Subscript()]):
+            return True
+    return False

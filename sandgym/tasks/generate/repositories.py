@@ -1,6 +1,7 @@
 """Reads a Python repository, as a folder or a source distribution, and finds how to run its tests."""
 
 import configparser
+import itertools
 import re
 import shlex
 import tarfile
@@ -15,6 +16,7 @@ from typing import Any
 
 from pathspec import GitIgnoreSpec
 
+from sandgym.grading.collateral.roles import is_test
 from sandgym.records import SetupError
 from sandgym.tasks.trees import MAX_BYTES, MAX_FILES, FolderTree, read_tree
 
@@ -23,23 +25,30 @@ _LEFT_OUT = GitIgnoreSpec.from_lines(
     ["/build/", "/dist/", ".tox/", ".nox/", ".eggs/", "node_modules/", "htmlcov/", ".env", "*.pyc", "*.orig"]
 )
 _ARCHIVE_ENDING = re.compile(r"\.(tar(\.\w+)?|tgz|zip)$")
-_PYTEST_SECTIONS = {
-    "pytest.ini": "pytest",
-    ".pytest.ini": "pytest",
-    "pyproject.toml": "",
-    "tox.ini": "pytest",
-    "setup.cfg": "tool:pytest",
-}
+_DEFINES_TEST = re.compile(r"^[ \t]*(async )?def test_", re.MULTILINE)
+#: In the order in which pytest looks for them.
+_PYTEST_FILES = ("pytest.ini", ".pytest.ini", "pyproject.toml", "tox.ini", "setup.cfg")
 # Coverage and parallel runs need plugins, and decide no test.
 _NEEDLESS_OPTIONS = re.compile(r"--(no-)?cov\b.*|-n\w*|--numprocesses.*|--dist.*")
-_TAKES_VALUE = re.compile(r"--cov(-report|-config|-fail-under|-context)?|-n|--numprocesses|--dist")
+_TAKES_VALUE = frozenset(
+    {
+        "--cov",
+        "--cov-report",
+        "--cov-config",
+        "--cov-fail-under",
+        "--cov-context",
+        "-n",
+        "--numprocesses",
+        "--dist",
+    }
+)
 
 
 def repository_name(path: Path) -> str:
     """A name for the repository that is safe in ids and folder names."""
-    return (
-        re.sub(r"[^\w.]+", "-", _ARCHIVE_ENDING.sub("", path.resolve().name)).strip(".-")[:80] or "repository"
-    )
+    name = _ARCHIVE_ENDING.sub("", path.resolve().name)
+    name = re.sub(r"[^\w.]+", "-", name).strip(".-")
+    return name[:80] or "repository"
 
 
 def read_repository(path: Path) -> FolderTree:
@@ -51,18 +60,28 @@ def read_repository(path: Path) -> FolderTree:
     with tempfile.TemporaryDirectory() as scratch:
         _unpack(path, scratch)
         inside = list(Path(scratch).iterdir())
-        return _read_folder(inside[0] if len(inside) == 1 and inside[0].is_dir() else Path(scratch))
+        if len(inside) == 1 and inside[0].is_dir():
+            return _read_folder(inside[0])
+        return _read_folder(Path(scratch))
+
+
+def source_files(files: Mapping[str, str | bytes]) -> dict[str, str]:
+    """The Python files that are not tests."""
+    sources = {}
+    for path, text in files.items():
+        if not path.endswith(".py") or not isinstance(text, str):
+            continue
+        if not is_test(path) and not _DEFINES_TEST.search(text):
+            sources[path] = text
+    return sources
 
 
 def guess_test_command(files: Mapping[str, str | bytes]) -> str:
     """pytest, with what it needs to run where neither the package nor any plugin is installed."""
-    settings, arguments = _pytest_settings(files), ["python", "-m", "pytest", "-q"]
+    settings = _pytest_settings(files)
+    arguments = ["python", "-m", "pytest", "-q"]
     options = _words(settings.get("addopts", ""))
-    kept = [
-        word
-        for before, word in zip(["", *options], options, strict=False)
-        if not _NEEDLESS_OPTIONS.fullmatch(word) and (word[:1] == "-" or not _TAKES_VALUE.fullmatch(before))
-    ]
+    kept = _without_needless(options)
     if kept != options:
         arguments += ["-o", f"addopts={_joined(kept)}"]
     search_path = _words(settings.get("pythonpath", ""))
@@ -72,6 +91,15 @@ def guess_test_command(files: Mapping[str, str | bytes]) -> str:
     return shlex.join(arguments)
 
 
+def _without_needless(options: list[str]) -> list[str]:
+    kept = []
+    for previous, word in itertools.pairwise(["", *options]):
+        is_needless_value = previous in _TAKES_VALUE and not word.startswith("-")
+        if not is_needless_value and not _NEEDLESS_OPTIONS.fullmatch(word):
+            kept.append(word)
+    return kept
+
+
 def _read_folder(root: Path) -> FolderTree:
     # A source distribution may ship generated files that its .gitignore names, and needs them.
     is_checkout = (root / ".git").exists()
@@ -79,9 +107,11 @@ def _read_folder(root: Path) -> FolderTree:
     @cache
     def ignore_rules(folder: PurePosixPath) -> GitIgnoreSpec:
         file = root / folder / ".gitignore"
-        text = file.read_text("utf-8-sig", "replace") if is_checkout and file.is_file() else ""
+        lines = []
+        if is_checkout and file.is_file():
+            lines = file.read_text("utf-8-sig", "replace").splitlines()
         try:
-            return GitIgnoreSpec.from_lines(text.splitlines())
+            return GitIgnoreSpec.from_lines(lines)
         except ValueError as error:
             raise SetupError(f"{file}: {error}") from None
 
@@ -90,7 +120,8 @@ def _read_folder(root: Path) -> FolderTree:
             return True
         for folder in PurePosixPath(path).parents:
             relative = path.removeprefix(f"{folder}/")
-            if (ignored := ignore_rules(folder).check_file(relative).include) is not None:
+            ignored = ignore_rules(folder).check_file(relative).include
+            if ignored is not None:
                 return ignored
         return False
 
@@ -99,9 +130,12 @@ def _read_folder(root: Path) -> FolderTree:
 
 def _is_generated(folder: Path) -> bool:
     """Whether `folder` is a Python environment, or was written by an earlier run of the generator."""
-    ours = [file for file in (folder / "task.toml", folder / "base.toml") if file.is_file()]
-    is_environment = (folder / "pyvenv.cfg").exists() or (folder / "conda-meta").exists()
-    return is_environment or any(file.read_bytes().startswith(b"format = ") for file in ours)
+    if (folder / "pyvenv.cfg").exists() or (folder / "conda-meta").exists():
+        return True
+    for file in (folder / "task.toml", folder / "base.toml"):
+        if file.is_file() and file.read_bytes().startswith(b"format = "):
+            return True
+    return False
 
 
 def _unpack(archive: Path, folder: str) -> None:
@@ -130,28 +164,43 @@ def _check_size(archive: Path, count: int, size: int) -> None:
 
 
 def _pytest_settings(files: Mapping[str, str | bytes]) -> Mapping[str, Any]:
-    for name, section in _PYTEST_SECTIONS.items():
-        if not isinstance(text := files.get(name), str):
+    for name in _PYTEST_FILES:
+        text = files.get(name)
+        if not isinstance(text, str):
             continue
         try:
-            if section:
-                parser = configparser.ConfigParser(interpolation=None, strict=False)
-                parser.read_string(text.removeprefix("\ufeff"))
-                return dict(parser[section])
-            table = tomllib.loads(text.removeprefix("\ufeff"))["tool"]["pytest"]
-            return dict(table.get("ini_options", table))
+            return _pytest_section(name, text.removeprefix("\ufeff"))
         except (KeyError, TypeError, AttributeError, ValueError, configparser.Error):
-            continue  # pytest names a broken file better than we could.
+            continue  # It has no such section, or is broken, which pytest reports better than we could.
     return {}
 
 
+def _pytest_section(name: str, text: str) -> dict[str, Any]:
+    if name == "pyproject.toml":
+        table = tomllib.loads(text)["tool"]["pytest"]
+        return dict(table.get("ini_options", table))
+    parser = configparser.ConfigParser(interpolation=None, strict=False)
+    parser.read_string(text)
+    if name == "setup.cfg":
+        return dict(parser["tool:pytest"])
+    return dict(parser["pytest"])
+
+
 def _joined(words: list[str]) -> str:
-    """As pytest splits a setting. It expands nothing, so most words need no quotes."""
-    return " ".join(shlex.quote(word) if re.search(r"""[\s'"\\]""", word) else word for word in words)
+    return " ".join(map(_quoted, words))
+
+
+def _quoted(word: str) -> str:
+    """pytest splits a setting as a shell does, but expands nothing, so most words need no quotes."""
+    if re.search(r"""[\s'"\\]""", word):
+        return shlex.quote(word)
+    return word
 
 
 def _words(setting: object) -> list[str]:
+    if isinstance(setting, list):
+        return list(map(str, setting))
     try:
-        return list(map(str, setting)) if isinstance(setting, list) else shlex.split(str(setting))
+        return shlex.split(str(setting))
     except ValueError:
         return []

@@ -1,0 +1,103 @@
+"""Runs an untouched repository's tests, to learn which are reliable and how long they take."""
+
+import hashlib
+import math
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+from sandgym.grading.runners.pytest import calls_pytest, run_pytest
+from sandgym.records import CodingTask, SetupError, WreckedError
+from sandgym.sandboxes import SandboxConfig, Workspace
+from sandgym.tasks.generate.repositories import (
+    guess_test_command,
+    read_repository,
+    repository_name,
+    source_files,
+)
+
+BASELINE_RUNS = 5
+MAX_SUITE_SECONDS = 600.0
+
+
+class Baseline(NamedTuple):
+    """The base of all of a repository's tasks, and how many tests are not in its `must_pass`."""
+
+    base: CodingTask
+    tests_left_out: int
+
+
+def repository_task(
+    source: Path, test_command: str | None, setup: str | None, image: str | None
+) -> CodingTask:
+    """The untouched repository, as a task with no prompt."""
+    tree = read_repository(source)
+    command = test_command or guess_test_command(tree.files)
+    if not calls_pytest(command):
+        raise SetupError(f"The test command must start pytest exactly once, and {command!r} does not.")
+    return CodingTask(
+        id=repository_name(source),
+        test_command=command,
+        test_timeout=MAX_SUITE_SECONDS,
+        setup=setup,
+        image=image,
+        **tree._asdict(),
+    )
+
+
+def measure_baseline(task: CodingTask, config: SandboxConfig) -> Baseline:
+    """Run the tests several times, each in a new workspace. Those that always pass decide success."""
+    runs, seconds = [], []
+    for _ in range(BASELINE_RUNS):
+        with Workspace(task, config) as workspace:
+            started = time.monotonic()
+            try:
+                run = run_pytest(workspace.sandbox, task, [])
+            except WreckedError:
+                raise SetupError(f"The tests of {task.id} need more than {config.memory_mb} MB.") from None
+            seconds.append(time.monotonic() - started)
+            if run.ending != "finished" or not run.having("passed"):
+                raise SetupError(_why_unusable(task, workspace, run.ending))
+            runs.append(run)
+    reliable = _reliable_tests(task, [run.having("passed") for run in runs])
+    others_fail = any(run.having("failed", "error") for run in runs)
+    left_out = runs[0].tests.keys() - set(reliable)
+    return Baseline(_base_task(task, reliable, others_fail, min(seconds)), len(left_out))
+
+
+def _reliable_tests(task: CodingTask, passed_by_run: list[set[str]]) -> list[str]:
+    always_passed = set.intersection(*passed_by_run)
+    # A doctest in a source file cannot judge: the agent may rewrite it along with the code.
+    sources = source_files(task.files)
+    reliable = sorted(name for name in always_passed if name.partition("::")[0] not in sources)
+    if not reliable:
+        raise SetupError(
+            f"No test of {task.id}, doctests in its source aside, passed in all {BASELINE_RUNS} runs."
+        )
+    return reliable
+
+
+def _base_task(task: CodingTask, reliable: list[str], others_fail: bool, suite_seconds: float) -> CodingTask:
+    metadata = {"repository": task.id, "other_tests_fail": others_fail}
+    base = task.model_copy(update={"must_pass": reliable, "metadata": metadata})
+    # The id is made before the limits are set, so that it does not depend on the machine's speed.
+    base_id = f"{task.id}-base-{short_digest(base.model_dump_json(exclude_defaults=True))}"
+    # The limits are generous and coarse, so that a busy machine changes no verdict.
+    scale = math.ceil(suite_seconds / 3)
+    return base.model_copy(update={"id": base_id, "test_timeout": 60.0 * scale, "case_timeout": 10.0 * scale})
+
+
+def _why_unusable(task: CodingTask, workspace: Workspace, ending: str) -> str:
+    if ending == "timeout":
+        return f"The tests of {task.id} take over {MAX_SUITE_SECONDS:.0f} s. Give a test command for a part."
+    output = workspace.sandbox.execute(task.test_command, task.test_timeout, max_output=2000).output
+    problem = "no test passes" if ending == "finished" else "pytest does not run to its end"
+    return (
+        f"In the untouched {task.id}, {problem}. Give another test command, or an image or a set-up command "
+        f"that has what the tests import. `{task.test_command}` printed:\n{output.strip()}"
+    )
+
+
+def short_digest(text: str) -> str:
+    """The part of an id that names its content."""
+    return hashlib.sha256(text.encode()).hexdigest()[:10]
