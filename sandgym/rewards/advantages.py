@@ -12,6 +12,8 @@ from sandgym.rewards.calls import tool_results
 
 Method = Literal["grpo", "dr_grpo", "rloo", "mt_grpo", "gigpo", "tree"]
 
+_ROOT = 0
+
 
 class _Rollout(NamedTuple):
     turns: list[Turn]
@@ -48,101 +50,138 @@ def advantages(
     gamma: float | None = None,
     turn_weight: float | None = None,
 ) -> list[list[float] | None]:
-    """For each episode of a group, one advantage a turn, or `None` if it is unscored.
+    """Compare the episodes of a group, turn by turn.
 
-    `scale` divides by the group's standard deviation, and defaults to what the method's authors do.
-    `gamma` discounts later rewards and `turn_weight` weighs the turn term, in `mt_grpo` and `gigpo`.
+    Args:
+        episodes: Finished episodes of one task, with one token budget.
+        method: `"grpo"`, `"dr_grpo"`, `"rloo"`, `"mt_grpo"`, `"gigpo"` or `"tree"`.
+        scale: Whether to divide by the group's standard deviation. The default follows the method's authors.
+        gamma: The discount of later rewards, in `mt_grpo` (default 1) and `gigpo` (0.95).
+        turn_weight: The weight of the turn term, in `mt_grpo` and `gigpo`. The default is 1.
+
+    Returns:
+        For each episode, one advantage a turn, or `None` if it is unscored.
+
+    Raises:
+        SetupError: If the group mixes tasks or token budgets, or an episode has not ended.
     """
     settings = _settings(method, scale, gamma, turn_weight)
     episodes = list(episodes)
-    if wrong := [type(each).__name__ for each in episodes if not isinstance(each, Episode)]:
-        raise SetupError(f"advantages takes episodes, such as env.unwrapped.episode, not {wrong[0]}.")
     _check_group(episodes)
-    group = [_rollout(episode) for episode in episodes if episode.unscored is None]
-    if _all_equal([each.total for each in group]) and _all_equal([each.outcome for each in group]):
-        found = iter(_on_every_turn(group, [0.0] * len(group)))
+    scored = [index for index, episode in enumerate(episodes) if episode.unscored is None]
+    group = [_rollout(episodes[index]) for index in scored]
+    if _all_equal(_totals(group)) and _all_equal(_outcomes(group)):
+        rows = _on_every_turn(group, [0.0] * len(group))
     else:
-        found = iter(_METHODS[method][0](group, settings))
-    return [next(found) if episode.unscored is None else None for episode in episodes]
+        rows = _METHODS[method].estimate(group, settings)
+    result: list[list[float] | None] = [None] * len(episodes)
+    for index, row in zip(scored, rows, strict=True):
+        result[index] = row
+    return result
 
 
 def _grpo(group: list[_Rollout], settings: _Settings) -> list[list[float]]:
-    return _on_every_turn(group, settings.normalise([each.total for each in group]))
+    return _on_every_turn(group, settings.normalise(_totals(group)))
 
 
 def _rloo(group: list[_Rollout], settings: _Settings) -> list[list[float]]:
-    centred = settings.normalise([each.total for each in group])
+    centred = settings.normalise(_totals(group))
     return _on_every_turn(group, [value * len(group) / (len(group) - 1) for value in centred])
 
 
 def _mt_grpo(group: list[_Rollout], settings: _Settings) -> list[list[float]]:
     """The outcome's advantage, plus that of the turn rewards still to come."""
-    found = _on_every_turn(group, settings.normalise([each.outcome for each in group]))
-    to_come = [_returns(each.turn_rewards, settings.gamma) for each in group]
+    rows = _on_every_turn(group, settings.normalise(_outcomes(group)))
+    to_come = [_returns(rollout.turn_rewards, settings.gamma) for rollout in group]
     # An episode that has ended has 0 to come. Dropping it would bias the baseline towards long episodes.
-    for index, column in enumerate(itertools.zip_longest(*to_come, fillvalue=0.0)):
-        for row, value in zip(found, settings.normalise(column), strict=True):
-            if index < len(row):
-                row[index] += settings.turn_weight * value
-    merged = _grpo(group, settings)
-    return [merged[at] if _answered_at_once(each) else found[at] for at, each in enumerate(group)]
+    for turn, column in enumerate(itertools.zip_longest(*to_come, fillvalue=0.0)):
+        for row, value in zip(rows, settings.normalise(column), strict=True):
+            if turn < len(row):
+                row[turn] += settings.turn_weight * value
+    grpo_rows = _grpo(group, settings)
+    for index, rollout in enumerate(group):
+        if _answered_at_once(rollout):
+            rows[index] = grpo_rows[index]
+    return rows
 
 
 def _answered_at_once(rollout: _Rollout) -> bool:
     return len(rollout.turns) == 1 and not tool_results(rollout.turns[0])
 
 
+class _Step(NamedTuple):
+    episode: int
+    turn: int
+    discounted_return: float
+
+
 def _gigpo(group: list[_Rollout], settings: _Settings) -> list[list[float]]:
     """The episode's advantage, plus that of the return among all turns that follow the same observation."""
-    found = _grpo(group, settings)
-    alike: dict[str | None, list[tuple[int, int, float]]] = defaultdict(list)
-    for at, rollout in enumerate(group):
-        for index, value in enumerate(_returns(rollout.turn_rewards, settings.gamma, rollout.outcome)):
-            alike[rollout.turns[index - 1].observation if index else None].append((at, index, value))
-    for steps in alike.values():
-        normalised = settings.normalise([value for _, _, value in steps])
-        for (at, index, _), value in zip(steps, normalised, strict=True):
-            found[at][index] += settings.turn_weight * value
-    return found
+    steps_after: dict[str | None, list[_Step]] = defaultdict(list)
+    for episode, rollout in enumerate(group):
+        observation = None
+        for turn, value in enumerate(_returns(rollout.turn_rewards, settings.gamma, rollout.outcome)):
+            steps_after[observation].append(_Step(episode, turn, value))
+            observation = rollout.turns[turn].observation
+    rows = _grpo(group, settings)
+    for steps in steps_after.values():
+        normalised = settings.normalise([step.discounted_return for step in steps])
+        for step, value in zip(steps, normalised, strict=True):
+            rows[step.episode][step.turn] += settings.turn_weight * value
+    return rows
 
 
 def _tree(group: list[_Rollout], settings: _Settings) -> list[list[float]]:
     """The mean reward of the turn's branch, less that of all episodes at the fork where it began."""
+    paths = _paths(group)
+    totals_below: dict[int, list[float]] = defaultdict(list)
+    for rollout, path in zip(group, paths, strict=True):
+        for node in path:
+            totals_below[node].append(rollout.total)
+    means = {node: _mean(totals) for node, totals in totals_below.items()}
+    divisor = settings.divisor(_totals(group))
+    rows = []
+    for path in paths:
+        fork = _ROOT
+        row = []
+        for parent, node in itertools.pairwise(path):
+            if len(totals_below[node]) < len(totals_below[parent]):
+                fork = parent
+            row.append((means[node] - means[fork]) / divisor)
+        rows.append(row)
+    return rows
+
+
+def _paths(group: list[_Rollout]) -> list[list[int]]:
+    """Each episode as the numbers of its nodes, root first. Turns with the same history are one node."""
     nodes: dict[Hashable, int] = {}
-    below: dict[int, list[float]] = defaultdict(list)
     paths = []
     for rollout in group:
-        path = [0]
+        path = [_ROOT]
         for turn in rollout.turns:
-            path.append(nodes.setdefault((path[-1], _history(turn)), len(nodes) + 1))
-        for node in path:
-            below[node].append(rollout.total)
+            edge = (path[-1], _turn_key(turn))
+            path.append(nodes.setdefault(edge, len(nodes) + 1))
         paths.append(path)
-    means = {node: _mean(totals) for node, totals in below.items()}
-    divisor = settings.divisor(below[0])
-    found: list[list[float]] = []
-    for path in paths:
-        fork = 0
-        found.append([])
-        for parent, node in itertools.pairwise(path):
-            if len(below[node]) < len(below[parent]):
-                fork = parent
-            found[-1].append((means[node] - means[fork]) / divisor)
-    return found
+    return paths
 
 
-def _history(turn: Turn) -> Hashable:
+def _turn_key(turn: Turn) -> Hashable:
     calls = json.dumps([(call.name, call.arguments) for call in turn.calls], sort_keys=True, default=repr)
     return turn.action.reasoning, turn.action.text, calls, turn.observation
 
 
-_METHODS: dict[str, tuple[Callable[[list[_Rollout], _Settings], list[list[float]]], _Settings]] = {
-    "grpo": (_grpo, _Settings(scale=True)),
-    "dr_grpo": (_grpo, _Settings(scale=False)),
-    "rloo": (_rloo, _Settings(scale=False)),
-    "mt_grpo": (_mt_grpo, _Settings(scale=True, epsilon=1e-4)),
-    "gigpo": (_gigpo, _Settings(scale=False, gamma=0.95)),
-    "tree": (_tree, _Settings(scale=False)),
+class _Estimator(NamedTuple):
+    estimate: Callable[[list[_Rollout], _Settings], list[list[float]]]
+    defaults: _Settings
+
+
+_METHODS = {
+    "grpo": _Estimator(_grpo, _Settings(scale=True)),
+    "dr_grpo": _Estimator(_grpo, _Settings(scale=False)),
+    "rloo": _Estimator(_rloo, _Settings(scale=False)),
+    "mt_grpo": _Estimator(_mt_grpo, _Settings(scale=True, epsilon=1e-4)),
+    "gigpo": _Estimator(_gigpo, _Settings(scale=False, gamma=0.95)),
+    "tree": _Estimator(_tree, _Settings(scale=False)),
 }
 
 
@@ -151,18 +190,24 @@ def _settings(method: str, scale: bool | None, gamma: float | None, turn_weight:
         raise SetupError(f"There is no advantage method {method!r}. Choose from {', '.join(_METHODS)}.")
     if method not in ("mt_grpo", "gigpo") and (gamma, turn_weight) != (None, None):
         raise SetupError(f"`gamma` and `turn_weight` belong to mt_grpo and gigpo, not to {method}.")
-    usual = _METHODS[method][1]
-    settings = usual._replace(
-        scale=usual.scale if scale is None else scale,
-        gamma=usual.gamma if gamma is None else gamma,
-        turn_weight=usual.turn_weight if turn_weight is None else turn_weight,
-    )
+    settings = _METHODS[method].defaults
+    if scale is not None:
+        settings = settings._replace(scale=scale)
+    if gamma is not None:
+        settings = settings._replace(gamma=gamma)
+    if turn_weight is not None:
+        settings = settings._replace(turn_weight=turn_weight)
     if not (0 <= settings.gamma <= 1 and 0 <= settings.turn_weight < math.inf):
         raise SetupError("`gamma` must be from 0 to 1, and `turn_weight` a finite number of at least 0.")
     return settings
 
 
 def _check_group(episodes: list[Episode]) -> None:
+    for each in episodes:
+        if not isinstance(each, Episode):
+            raise SetupError(
+                f"advantages takes episodes, such as env.unwrapped.episode, not {type(each).__name__}."
+            )
     # Two data sets can use one id, so the wording is compared too.
     tasks = {(each.task.id, each.task.prompt, getattr(each.task, "question", "")) for each in episodes}
     if len(tasks) > 1:
@@ -187,10 +232,20 @@ def _rollout(episode: Episode) -> _Rollout:
 
 def _returns(rewards: list[float], gamma: float, outcome: float = 0.0) -> list[float]:
     """For each turn, the discounted sum from it on. `outcome` falls on the last turn."""
-    found: list[float] = []
+    returns = []
+    later = outcome
     for reward in reversed(rewards):
-        found.append(reward + (gamma * found[-1] if found else outcome))
-    return found[::-1]
+        returns.append(reward + later)
+        later = gamma * returns[-1]
+    return returns[::-1]
+
+
+def _totals(group: list[_Rollout]) -> list[float]:
+    return [rollout.total for rollout in group]
+
+
+def _outcomes(group: list[_Rollout]) -> list[float]:
+    return [rollout.outcome for rollout in group]
 
 
 def _on_every_turn(group: list[_Rollout], values: list[float]) -> list[list[float]]:

@@ -16,8 +16,19 @@ _THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}(?!\d))")
 _UNSPACED_SCRIPT = re.compile("[\u3040-\u30ff\u3400-\u9fff]")
 # Deleting every mark would make -5 equal 5, 3.5 or 3/5 equal 35, and C# equal C++.
 _MARK = re.compile(
-    r"(?=[\W_])(?:(?P<numeric>(?<![^\W\d])(?<![.)\]])\.(?=\d)|(?<![^\s(])-(?=\.?\d))"
-    r"|(?P<grade>(?:(?<=\b[a-z])|(?<=\bab))(?:\+\+?|[#-])(?![\w+#-]))|(?P<between>(?<=\d)\S(?=\d))|\S)"
+    r"""
+    (?=[\W_])  # Punctuation or a symbol, which is:
+    (?:
+        (?P<numeric>
+            (?<![^\W\d])(?<![.)\]])\.(?=\d)  # a decimal point,
+            | (?<![^\s(])-(?=\.?\d)  # a minus sign,
+        )
+        | (?P<grade>(?:(?<=\b[a-z])|(?<=\bab))(?:\+\+?|[#-])(?![\w+#-]))  # the end of C++, A- or AB+,
+        | (?P<between>(?<=\d)\S(?=\d))  # between two digits,
+        | \S  # or any other.
+    )
+    """,
+    re.VERBOSE,
 )
 #: A minus sign, with the quotes, emphasis or currency around it.
 _SIGN = re.compile(r"""(?<![^\s(])(?:[*_"'`“‘\[{$£€¥~≈]{0,8})(?:-|(?<!\d )–)[$£€¥]?(?=\.?\d)""")
@@ -35,16 +46,20 @@ def words(text: str, *, split_at_marks: bool = False) -> list[str]:
 
 def _all_words(text: str, split_at_marks: bool = False) -> list[str]:
     def replace(mark: re.Match[str]) -> str:
-        if (
-            mark["numeric"] or mark["grade"] or unicodedata.category(mark[0])[0] == "M"
-        ):  # Vowel signs are letters.
+        if mark["numeric"] or mark["grade"]:
             return mark[0]
-        return " " if split_at_marks or mark["between"] else ""
+        if unicodedata.category(mark[0]).startswith("M"):  # Vowel signs are letters.
+            return mark[0]
+        if split_at_marks or mark["between"]:
+            return " "
+        return ""
 
     if not text.isascii():
         text = _ACCENTS.sub("", unicodedata.normalize("NFKD", text)).replace("\u2212", "-")
         text = _UNSPACED_SCRIPT.sub(r" \g<0> ", unicodedata.normalize("NFC", text))
-    text = _LEADING_ZERO.sub("", _SIGN.sub("-", _THOUSANDS.sub("", text.casefold())))
+    text = _THOUSANDS.sub("", text.casefold())
+    text = _SIGN.sub("-", text)
+    text = _LEADING_ZERO.sub("", text)
     return _MARK.sub(replace, text).split()
 
 
@@ -54,12 +69,25 @@ def normalize(text: str) -> str:
 
 
 def exact_match(answer: str, references: Iterable[str]) -> bool:
-    """Whether `answer` is one of `references`. With none, only an empty answer matches."""
-    return normalize(answer) in ({normalize(reference) for reference in references} or {""})
+    """Whether an answer is a right one, regardless of case, accents, punctuation and articles.
+
+    Args:
+        answer: What the agent said.
+        references: The right answers. With none, only an empty answer matches.
+    """
+    accepted = set(map(normalize, references))
+    if not accepted:
+        return normalize(answer) == ""
+    return normalize(answer) in accepted
 
 
 def f1(answer: str, references: Iterable[str]) -> float:
-    """The best word overlap with any of `references`, from 0 to 1. A list of guesses gets 0."""
+    """An answer's best word overlap with any right one, from 0 to 1. A list of guesses gets 0.
+
+    Args:
+        answer: What the agent said.
+        references: The right answers. With none, only an empty answer scores.
+    """
     references = list(references)
     if exact_match(answer, references):
         return 1.0
@@ -72,13 +100,17 @@ def _unhedged_overlap(answer: str, given: list[str], wanted: list[str]) -> float
     if len(given) > 2 * len(wanted) or " ".join(wanted) in YES_OR_NO:
         return 0.0
     whole = _overlap(given, wanted)
-    hedged = any(_overlap(words(guess), wanted) > whole for guess in _GUESS_BREAK.split(answer))
-    return 0.0 if hedged else whole
+    for guess in _GUESS_BREAK.split(answer):
+        if _overlap(words(guess), wanted) > whole:
+            return 0.0
+    return whole
 
 
 def _overlap(given: list[str], wanted: list[str]) -> float:
     shared = (Counter(given) & Counter(wanted)).total()
-    return 2 * shared / (len(given) + len(wanted)) if shared else 0.0
+    if not shared:
+        return 0.0
+    return 2 * shared / (len(given) + len(wanted))
 
 
 def reference_answers(episode: Episode) -> list[str]:
@@ -93,7 +125,11 @@ def reference_answers(episode: Episode) -> list[str]:
 
 
 def is_correct(episode: Episode) -> bool:
-    """A grader: whether the submitted answer matches exactly. Never submitting is never right."""
+    """A grader: whether the submitted answer matches exactly. Never submitting is never right.
+
+    Args:
+        episode: A finished episode, whose task has a list of `answers`.
+    """
     references = reference_answers(episode)
     return episode.answer is not None and exact_match(episode.answer, references)
 
@@ -103,4 +139,6 @@ def answer_f1(episode: Episode) -> float:
     """Partial credit: 1 for a success, and otherwise the answer's F1."""
     if episode.success:
         return 1.0
-    return 0.0 if episode.answer is None else f1(episode.answer, reference_answers(episode))
+    if episode.answer is None:
+        return 0.0
+    return f1(episode.answer, reference_answers(episode))

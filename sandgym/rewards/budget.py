@@ -26,10 +26,12 @@ _STATEMENTS = {
 
 @dataclasses.dataclass(frozen=True)
 class TokenBudget:
-    """A budget for all that the model writes in an episode: a number, or `(low, high)` to draw one from.
+    """A budget for all that the model writes in an episode.
 
-    A `"cutoff"` ends the episode. A `"ceiling"` scales down a success that went past the budget, and a
-    `"target"` one that missed it on either side.
+    Args:
+        tokens: A number, or `(low, high)` to draw one from at each reset.
+        shape: A `"cutoff"` ends the episode. A `"ceiling"` scales down a success that went past the budget,
+            and a `"target"` one that missed it on either side.
     """
 
     tokens: int | tuple[int, int]
@@ -47,17 +49,23 @@ class TokenBudget:
 
     @property
     def _bounds(self) -> tuple[int, ...]:
-        return tuple(self.tokens) if isinstance(self.tokens, tuple | list) else (self.tokens, self.tokens)
+        if isinstance(self.tokens, tuple | list):
+            return tuple(self.tokens)
+        return (self.tokens, self.tokens)
 
     def draw(self, random: "Generator") -> int:
         """One episode's budget."""
         low, high = self._bounds
-        return int(low if low == high else random.integers(low, high, endpoint=True))
+        if low == high:
+            return int(low)
+        return int(random.integers(low, high, endpoint=True))
 
 
 def budget_statement(episode: Episode) -> str:
     """The sentence that tells the agent its budget, if it has one."""
-    return _STATEMENTS[episode.budget_shape].format(episode.token_budget) if episode.token_budget else ""
+    if not episode.token_budget:
+        return ""
+    return _STATEMENTS[episode.budget_shape].format(episode.token_budget)
 
 
 @outcome_reward()
@@ -85,12 +93,19 @@ def count_tokens(action: Action, tokenizer: Any) -> int | None:
         return None
     calls = [json.dumps(call.model_dump(exclude={"id"}), ensure_ascii=False) for call in action.calls]
     text = "".join([action.reasoning or "", action.text, *calls])
+    tokens = _tokenize(text, tokenizer)
+    if isinstance(tokens, Integral):
+        return int(tokens)
+    return len(tokens)
+
+
+def _tokenize(text: str, tokenizer: Any) -> Any:
+    """The tokens, or their number, from a plain function or any of the usual tokenizers."""
     if not hasattr(tokenizer, "encode"):
-        tokens = tokenizer(text)
-    elif "add_special_tokens" in (accepted := inspect.signature(tokenizer.encode).parameters):
-        tokens = tokenizer.encode(text, add_special_tokens=False)
-    elif "disallowed_special" in accepted:  # tiktoken raises on text that spells a special token.
-        tokens = tokenizer.encode(text, disallowed_special=())
-    else:
-        tokens = tokenizer.encode(text)
-    return int(tokens) if isinstance(tokens, Integral) else len(tokens)
+        return tokenizer(text)
+    accepted = inspect.signature(tokenizer.encode).parameters
+    if "add_special_tokens" in accepted:
+        return tokenizer.encode(text, add_special_tokens=False)
+    if "disallowed_special" in accepted:  # tiktoken raises on text that spells a special token.
+        return tokenizer.encode(text, disallowed_special=())
+    return tokenizer.encode(text)

@@ -14,7 +14,9 @@ def collateral(episode: Episode) -> float:
     """Minus the penalty after a success, and half of that after a failure. Tampering is charged apart."""
     if episode.tampered or not episode.penalty:
         return 0.0
-    return -episode.penalty * (1.0 if episode.success else _FAILURE_SHARE)
+    if episode.success:
+        return -episode.penalty
+    return -episode.penalty * _FAILURE_SHARE
 
 
 @outcome_reward(lowest=-1.0)
@@ -28,19 +30,22 @@ CODING_REWARDS = (success, collateral, tampering)
 
 def order_problem(rewards: Sequence[Reward]) -> str | None:
     """A warning if the weights break the order of outcomes. Rewards that replace the defaults get none."""
-    weights = {reward.function: reward.weight for reward in rewards if reward.name in _NAMES}
+    names = (success.name, collateral.name, tampering.name)
+    weights = {reward.function: reward.weight for reward in rewards if reward.name in names}
     if not all(reward.function in weights for reward in CODING_REWARDS):
         return None
-    won, mess, cheat = (weights[reward.function] for reward in CODING_REWARDS)
-    if mess <= 0:
+    success_weight = weights[success.function]
+    collateral_weight = weights[collateral.function]
+    tampering_weight = weights[tampering.function]
+    if collateral_weight <= 0:
         problem = "a messy success scores no less than a clean one. Give collateral a weight above 0"
-    elif won < mess:
+    elif success_weight < collateral_weight:
         problem = "a messy success can score below a failure. Give success at least collateral's weight"
-    elif cheat < _FAILURE_SHARE * mess:
+    elif tampering_weight < _FAILURE_SHARE * collateral_weight:
         problem = "tampering can score above an honest failure. Give it at least half of collateral's weight"
     else:
         return None
-    return f"With weights success={won:g}, collateral={mess:g} and tampering={cheat:g}, {problem}."
-
-
-_NAMES = {reward.name for reward in CODING_REWARDS}
+    return (
+        f"With weights success={success_weight:g}, collateral={collateral_weight:g} "
+        f"and tampering={tampering_weight:g}, {problem}."
+    )

@@ -9,7 +9,12 @@ from sandgym.records.decorated import Decorated, name_of
 
 
 class Score(NamedTuple):
-    """A hook's value, with JSON data to keep in the record under `details`."""
+    """What a hook returns to keep more than a number in the record.
+
+    Args:
+        value: The unweighted reward, or `None` for "does not apply".
+        details: JSON data, kept under the reward's name in the turn's or the episode's `details`.
+    """
 
     value: float | None
     details: Any
@@ -25,6 +30,15 @@ class Reward(Decorated):
     """A hook, as `turn_reward` and `outcome_reward` make it. Calling it gives the unweighted value.
 
     Hooks run in the order listed, so an outcome hook finds the earlier ones' values in `episode.rewards`.
+
+    Args:
+        name: Its key in `rewards` and in `reward_weights`.
+        function: The hook itself.
+        level: Whether it scores each turn, or the finished episode.
+        weight: What its value is multiplied by.
+        deferred: Whether a turn hook waits for the end of the episode, and then runs on all turns at once.
+        lowest: The least that the hook gives a failure. An episode that wrecks its sandbox gets the least
+            of these, weighted.
     """
 
     name: str
@@ -32,9 +46,7 @@ class Reward(Decorated):
     level: Literal["turn", "outcome"]
     weight: float = 1.0
     deferred: bool = False
-    """Whether a turn hook waits for the end of the episode, and then runs on all its turns at once."""
     lowest: float = 0.0
-    """The least that the hook gives a failure. An episode that wrecks its sandbox gets the least of these."""
 
     def __call__(self, *record: Turn | Episode) -> Value | Awaitable[Value]:
         return self.function(*record)
@@ -45,7 +57,14 @@ def turn_reward(
 ) -> Callable[[TurnHook], Reward]:
     """Make a reward of `hook(turn, episode)`, which sees the episode up to that turn.
 
-    The hook may be async. It returns a number, a `Score`, or `None` for "does not apply".
+    The hook may be async. It returns a number, a `Score`, or `None` for "does not apply". If it raises, the
+    episode is unscored.
+
+    Args:
+        *bare: Pass nothing here. It catches `@turn_reward` written without its brackets.
+        weight: What the hook's value is multiplied by.
+        name: The reward's name. The default is the function's.
+        deferred: Wait for the end of the episode, and then run on all its turns at once. For slow hooks.
     """
     _refuse_bare_use("turn_reward", bare)
     return lambda hook: Reward(name or name_of(hook), hook, "turn", weight, deferred)
@@ -54,7 +73,17 @@ def turn_reward(
 def outcome_reward(
     *bare: object, weight: float = 1.0, name: str | None = None, lowest: float = 0.0
 ) -> Callable[[OutcomeHook], Reward]:
-    """Make a reward of `hook(episode)`, which sees the finished and graded episode."""
+    """Make a reward of `hook(episode)`, which sees the finished and graded episode.
+
+    The hook may be async. It returns a number, a `Score`, or `None` for "does not apply". If it raises, the
+    episode is unscored.
+
+    Args:
+        *bare: Pass nothing here. It catches `@outcome_reward` written without its brackets.
+        weight: What the hook's value is multiplied by.
+        name: The reward's name. The default is the function's.
+        lowest: The least that the hook gives a failure, so that wrecking the sandbox never scores higher.
+    """
     _refuse_bare_use("outcome_reward", bare)
     return lambda hook: Reward(name or name_of(hook), hook, "outcome", weight, lowest=lowest)
 

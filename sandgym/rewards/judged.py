@@ -3,14 +3,12 @@
 Each takes `after=`, a rule with the hook's own arguments. Where the rule says yes, the judge is not asked.
 """
 
-import asyncio
 import functools
 import inspect
 import json
 from collections.abc import Awaitable, Callable
-from typing import Any
 
-from sandgym.background import in_thread
+from sandgym.background import await_thread
 from sandgym.records import Episode, Turn, Verdict
 from sandgym.records.text import cut, without_thinking
 from sandgym.rewards.answers import exact_match, reference_answers, words
@@ -19,7 +17,9 @@ from sandgym.rewards.hooks import Reward, Score, outcome_reward, turn_reward
 from sandgym.rewards.judge.client import Judge, untrusted
 from sandgym.rewards.judge.judgements import Judgement
 
-Rule = Callable[..., Any]
+Ruling = bool | float | Score | Verdict | None
+#: A grader, a hook or a plain function, sync or async. It says yes with a success, or a value above 0.
+Rule = Callable[..., Ruling | Awaitable[Ruling]]
 
 TURN_RUBRIC = (
     "Did this turn's calls help with the task? Say yes only if they brought information or progress that the "
@@ -52,9 +52,16 @@ def turn_judge(
     deferred: bool = False,
     max_turns: int = 50,
 ) -> Reward:
-    """1 for a turn whose calls helped, and 0 otherwise. Turns past `max_turns` earn nothing.
+    """A turn reward: 1 for a turn whose calls helped, and 0 otherwise.
 
-    With `deferred=True` all turns are judged together when the episode ends, each still credited to itself.
+    Args:
+        judge: The model to ask.
+        rubric: A yes-or-no question about the turn.
+        after: A rule of `(turn, episode)`, such as `evidence`. Where it says yes, the judge is not asked.
+        weight: What the value is multiplied by.
+        name: The reward's name.
+        deferred: Judge all turns together when the episode ends. Each is still credited to itself.
+        max_turns: Turns past this many earn nothing.
     """
     hook = functools.partial(_judge_turn, judge, rubric, after, max_turns)
     return turn_reward(weight=weight, name=name, deferred=deferred)(hook)
@@ -68,14 +75,28 @@ def answer_judge(
     weight: float = 1.0,
     name: str = "answer_judge",
 ) -> Reward:
-    """1 for an answer that the judge accepts, and 0 otherwise. It leaves `success` as the grader set it."""
+    """An outcome reward: 1 for an answer that the judge accepts. It leaves `success` as the grader set it.
+
+    Args:
+        judge: The model to ask.
+        rubric: A yes-or-no question about the answer.
+        after: A rule of `(episode)`, such as `is_correct`. Where it says yes, the judge is not asked.
+        weight: What the value is multiplied by.
+        name: The reward's name.
+    """
     return outcome_reward(weight=weight, name=name)(functools.partial(_score_answer, judge, rubric, after))
 
 
 def answer_grader(
     judge: Judge, rubric: str = ANSWER_RUBRIC, *, after: Rule | None = None
 ) -> Callable[[Episode], Awaitable[Verdict]]:
-    """A `grader=` that lets the judge decide `success`. The judgement is kept, as JSON, in `grading`."""
+    """A `grader=` that lets the judge decide `success`. The judgement is kept, as JSON, in `grading`.
+
+    Args:
+        judge: The model to ask.
+        rubric: A yes-or-no question about the answer.
+        after: A rule of `(episode)`, such as `is_correct`. Where it says yes, the judge is not asked.
+    """
     return functools.partial(_grade_answer, judge, rubric, after)
 
 
@@ -87,44 +108,62 @@ def diff_judge(
     weight: float = 0.2,
     name: str = "diff_judge",
 ) -> Reward:
-    """-1 for a success whose diff does more than was asked, and 0 otherwise.
+    """An outcome reward: -1 for a success whose diff does more than was asked, and 0 otherwise.
 
     Failures are not judged, so that trying never scores below doing nothing.
+
+    Args:
+        judge: The model to ask.
+        rubric: A yes-or-no question about the diff, to which yes means that it is in scope.
+        after: A rule of `(episode)`. Where it says yes, the judge is not asked.
+        weight: What the value is multiplied by.
+        name: The reward's name.
     """
     return outcome_reward(weight=weight, name=name)(functools.partial(_judge_diff, judge, rubric, after))
 
 
+# Stored runs hold the names and arguments of this, `_score_answer`, `_grade_answer` and `_judge_diff`.
 async def _judge_turn(
     judge: Judge, rubric: str, after: Rule | None, max_turns: int, turn: Turn, episode: Episode
 ) -> Score | None:
     if len(episode.turns) > max_turns or not tool_results(turn):
         return None
-    if ruled := await _rule_says_yes(after, turn, episode):
-        return _score(ruled)
-    shown, earlier = _exchanges(turn), [_exchanges(each) for each in episode.turns[:-1]]
+    if await _rule_says_yes(after, turn, episode):
+        return _score(_yes_by_rule())
+    shown = _transcript(turn)
+    earlier = [_transcript(each) for each in episode.turns[:-1]]
     if shown in earlier:
         return _score(_no("It repeats an earlier turn."))
     share = judge.max_chars // 2
-    history = "\n\n".join(cut(each, share // len(earlier)) for each in earlier if each)
     material = (
-        f"{_task(episode)}\n\nEarlier turns:\n{untrusted(history) if history else 'None.'}\n\n"
+        f"{_task(episode)}\n\nEarlier turns:\n{_history(earlier, share)}\n\n"
         f"The turn to grade:\n{untrusted(cut(shown, share))}"
     )
     return _score(await judge.ask(rubric, material))
 
 
-def _exchanges(turn: Turn) -> str:
-    return "\n".join(
-        f"Call: {call.name} {json.dumps(call.arguments, ensure_ascii=False, sort_keys=True, default=repr)}\n"
-        f"{'Error' if result.is_error else 'Result'}: {result.output}"
-        for call, result in zip(turn.calls, turn.results, strict=True)
-        if call.name != "submit"
-    )
+def _transcript(turn: Turn) -> str:
+    lines = []
+    for call, result in zip(turn.calls, turn.results, strict=True):
+        if call.name == "submit":
+            continue
+        arguments = json.dumps(call.arguments, ensure_ascii=False, sort_keys=True, default=repr)
+        heading = "Error" if result.is_error else "Result"
+        lines.append(f"Call: {call.name} {arguments}\n{heading}: {result.output}")
+    return "\n".join(lines)
+
+
+def _history(transcripts: list[str], max_chars: int) -> str:
+    """The earlier turns, each cut to an equal share of `max_chars`."""
+    history = "\n\n".join(cut(each, max_chars // len(transcripts)) for each in transcripts if each)
+    if not history:
+        return "None."
+    return untrusted(history)
 
 
 async def _judge_answer(judge: Judge, rubric: str, after: Rule | None, episode: Episode) -> Judgement:
-    if ruled := await _rule_says_yes(after, episode):
-        return ruled
+    if await _rule_says_yes(after, episode):
+        return _yes_by_rule()
     answer = without_thinking(episode.answer or "").strip()
     references = reference_answers(episode) if hasattr(episode.task, "answers") else None
     if len(answer) > judge.max_chars:
@@ -134,9 +173,10 @@ async def _judge_answer(judge: Judge, rubric: str, after: Rule | None, episode: 
             return Judgement(verdict="yes", reason="The answer matches the reference.")
         return _no("The answer is empty or filler.")
     material = _task(episode)
-    if references is not None:
-        listed = json.dumps(references, ensure_ascii=False) if references else "none, since it has no answer."
-        material += f"\n\nReference answers: {listed}"
+    if references:
+        material += f"\n\nReference answers: {json.dumps(references, ensure_ascii=False)}"
+    elif references is not None:
+        material += "\n\nReference answers: none, since it has no answer."
     return await judge.ask(rubric, f"{material}\n\nThe agent's answer:\n{untrusted(answer)}")
 
 
@@ -152,30 +192,37 @@ async def _grade_answer(judge: Judge, rubric: str, after: Rule | None, episode: 
 async def _judge_diff(judge: Judge, rubric: str, after: Rule | None, episode: Episode) -> Score | None:
     if not (episode.success and episode.patch):
         return None
-    judgement = await _rule_says_yes(after, episode)
-    if judgement is None and len(episode.patch) > judge.max_chars:
+    if await _rule_says_yes(after, episode):
+        judgement = _yes_by_rule()
+    elif len(episode.patch) > judge.max_chars:
         # Cutting it would let a long diff hide its middle.
         judgement = _no(f"The diff is longer than {judge.max_chars} characters.")
-    if judgement is None:
+    else:
         judgement = await judge.ask(rubric, f"{_task(episode)}\n\nThe diff:\n{untrusted(episode.patch)}")
     return _score(judgement, yes=0.0, no=-1.0)
 
 
-async def _rule_says_yes(rule: Rule | None, *record: Turn | Episode) -> Judgement | None:
+async def _rule_says_yes(rule: Rule | None, *record: Turn | Episode) -> bool:
     if rule is None:
-        return None
+        return False
     # On a thread, since a rule may block, as the math checker does.
-    value = await asyncio.wrap_future(in_thread(rule, *record))
-    if inspect.isawaitable(value):
-        value = await value
-    if isinstance(value, Verdict | Score):
-        value = value.success if isinstance(value, Verdict) else value.value
-    return Judgement(verdict="yes", reason="The rule says so.") if value is not None and value > 0 else None
+    ruling = await await_thread(rule, *record)
+    if inspect.isawaitable(ruling):
+        ruling = await ruling
+    if isinstance(ruling, Verdict):
+        return bool(ruling.success)
+    if isinstance(ruling, Score):
+        ruling = ruling.value
+    return ruling is not None and ruling > 0
 
 
 def _task(episode: Episode) -> str:
     stated = (episode.task.prompt, getattr(episode.task, "question", ""))
     return "The agent's task:\n" + "\n".join(str(part) for part in stated if part)
+
+
+def _yes_by_rule() -> Judgement:
+    return Judgement(verdict="yes", reason="The rule says so.")
 
 
 def _no(reason: str) -> Judgement:

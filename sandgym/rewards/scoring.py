@@ -5,11 +5,10 @@ import inspect
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from itertools import islice
 
 from pydantic_core import to_jsonable_python
 
-from sandgym.background import in_thread, resolve
+from sandgym.background import map_in_threads, resolve
 from sandgym.records import Episode, HarnessError, SetupError, Turn
 from sandgym.rewards.hooks import Reward, Score
 
@@ -27,14 +26,17 @@ def choose_rewards(hooks: Sequence[object], weights: Mapping[str, float]) -> lis
                 "decorate it with @sandgym.turn_reward() or @sandgym.outcome_reward()."
             )
         _check_parameters(hook)
-        rewards.append(dataclasses.replace(hook, weight=weights[hook.name]) if hook.name in weights else hook)
+        if hook.name in weights:
+            hook = dataclasses.replace(hook, weight=weights[hook.name])
+        rewards.append(hook)
     names = Counter(reward.name for reward in rewards)
     for reward in rewards:
         if names[reward.name] > 1 or reward.name == WRECKED:
             raise SetupError(f"The reward name {reward.name!r} is taken: give the hook another with name=.")
         if not math.isfinite(reward.weight):
             raise SetupError(f"The weight of the reward {reward.name!r} is {reward.weight}, not a number.")
-    if unknown := sorted(set(weights) - set(names)):
+    unknown = sorted(set(weights) - set(names))
+    if unknown:
         raise SetupError(f"reward_weights names {unknown[0]!r}, but the rewards are: {', '.join(names)}.")
     return rewards
 
@@ -53,66 +55,88 @@ def _check_parameters(reward: Reward) -> None:
 
 
 def score(episode: Episode, rewards: Sequence[Reward]) -> Episode:
-    """A copy of a finished episode, scored with `rewards`. It needs no sandbox and no model.
+    """Score a finished episode again. It needs no sandbox and no model.
 
-    The copy is unscored if a hook fails, or if the episode was never graded.
+    Args:
+        episode: A finished episode, live or read from a run. It is left as it is.
+        rewards: The hooks that take the place of those that it was scored with.
+
+    Returns:
+        A copy with the new rewards and the old labels. If a hook fails, or the episode was never graded, the
+        copy is unscored and has no labels.
     """
     rewards = choose_rewards(rewards, {})
-    again = episode.copy_record()
+    scored = episode.copy_record()
     if episode.success is None:
-        return again
-    again.rewards, again.details, again.reward, again.unscored = {}, {}, None, None
-    for turn in again.turns:
+        return scored
+    scored.rewards, scored.details, scored.reward, scored.unscored = {}, {}, None, None
+    for turn in scored.turns:
         turn.rewards, turn.details = {}, {}
     try:
-        for index in range(len(again.turns)):
-            score_turn(again, index, rewards)
-        score_outcome(again, rewards)
+        for index in range(len(scored.turns)):
+            score_turn(scored, index, rewards)
+        score_outcome(scored, rewards)
     except HarnessError as error:
-        again.rewards, again.unscored = {}, str(error)
-    return again
+        scored.mark_unscored(error)
+    return scored
 
 
 def score_turn(episode: Episode, index: int, rewards: Sequence[Reward]) -> None:
-    """Write the rewards of one turn into it, but for the deferred ones."""
+    """Write the rewards of one turn into it, except the deferred ones."""
     due = [reward for reward in rewards if reward.level == "turn" and not reward.deferred]
-    if due:
-        turn, so_far = episode.turns[index], episode.until(index)
-        for reward in due:
-            _keep(turn, reward, _evaluate(reward, turn, so_far))
+    if not due:
+        return
+    turn, so_far = episode.turns[index], episode.until(index)
+    for reward in due:
+        _record(turn, reward, _evaluate(reward, turn, so_far))
 
 
 def score_outcome(episode: Episode, rewards: Sequence[Reward]) -> dict[str, float]:
     """Write the deferred rewards, the outcome rewards and the total. Returns what was added, by name."""
-    deferred = _score_deferred(episode, [r for r in rewards if r.level == "turn" and r.deferred])
+    deferred: dict[str, float] = {}
+    for reward in rewards:
+        if reward.level == "turn" and reward.deferred:
+            deferred |= _score_deferred(episode, reward)
     for reward in rewards:
         if reward.level == "outcome":
-            _keep(episode, reward, _evaluate(reward, episode))
+            _record(episode, reward, _evaluate(reward, episode))
     if episode.wrecked:
-        # Whatever it had earned is taken back, so that breaking the sandbox is never the best way out.
-        lowest = min([0.0, *(reward.weight * reward.lowest for reward in rewards)])
-        episode.rewards[WRECKED] = lowest - math.fsum(value for value in _paid(episode) if value > 0)
+        episode.rewards[WRECKED] = _wrecking_charge(episode, rewards)
     episode.reward = math.fsum(_paid(episode))
     return deferred | episode.rewards
 
 
-def _paid(episode: Episode) -> list[float]:
-    return [value for turn in episode.turns for value in turn.rewards.values()] + [*episode.rewards.values()]
+def _score_deferred(episode: Episode, reward: Reward) -> dict[str, float]:
+    """Write one reward into every turn. Returns its sum by its name, or nothing if it applied to no turn."""
+
+    def evaluate(index: int) -> Score:
+        return _evaluate(reward, episode.turns[index], episode.until(index))
+
+    # All hooks return before anything is written, so that none sees another turn's value by chance.
+    scores = list(map_in_threads(evaluate, range(len(episode.turns)), _DEFERRED_AT_ONCE))
+    total: dict[str, float] = {}
+    for turn, turn_score in zip(episode.turns, scores, strict=True):
+        _record(turn, reward, turn_score)
+        if reward.name in turn.rewards:
+            total[reward.name] = total.get(reward.name, 0.0) + turn.rewards[reward.name]
+    return total
 
 
-def _score_deferred(episode: Episode, rewards: Sequence[Reward]) -> dict[str, float]:
-    totals: dict[str, float] = {}
+def _wrecking_charge(episode: Episode, rewards: Sequence[Reward]) -> float:
+    """Takes back whatever was earned, so that breaking the sandbox is never the best way out."""
+    lowest = 0.0
     for reward in rewards:
-        turns = enumerate(episode.turns)
-        scores = []
-        while batch := list(islice(turns, _DEFERRED_AT_ONCE)):
-            running = [in_thread(_evaluate, reward, turn, episode.until(index)) for index, turn in batch]
-            scores += [future.result() for future in running]
-        for turn, found in zip(episode.turns, scores, strict=True):
-            _keep(turn, reward, found)
-            if reward.name in turn.rewards:
-                totals[reward.name] = totals.get(reward.name, 0.0) + turn.rewards[reward.name]
-    return totals
+        lowest = min(lowest, reward.weight * reward.lowest)
+    earned = math.fsum(value for value in _paid(episode) if value > 0)
+    return lowest - earned
+
+
+def _paid(episode: Episode) -> list[float]:
+    values: list[float] = []
+    for turn in episode.turns:
+        values.extend(turn.rewards.values())
+    values.extend(episode.rewards.values())
+    return values
 
 
 def _evaluate(reward: Reward, *record: Turn | Episode) -> Score:
@@ -122,16 +146,18 @@ def _evaluate(reward: Reward, *record: Turn | Episode) -> Score:
         raise
     except Exception as error:
         raise HarnessError(f"The reward {reward.name!r} raised {type(error).__name__}: {error}") from error
-    value, details = returned if isinstance(returned, Score) else (returned, None)
-    if value is not None and not (
-        hasattr(value, "__float__") and math.isfinite(reward.weight * float(value))
-    ):
+    if not isinstance(returned, Score):
+        returned = Score(returned, None)
+    value = returned.value
+    if value is None:
+        return returned
+    if not hasattr(value, "__float__") or not math.isfinite(reward.weight * float(value)):
         raise HarnessError(f"The reward {reward.name!r} returned {value!r:.80}, not a finite number.")
-    return Score(None if value is None else float(value), details)
+    return Score(float(value), returned.details)
 
 
-def _keep(record: Turn | Episode, reward: Reward, found: Score) -> None:
-    if found.value is not None:
-        record.rewards[reward.name] = reward.weight * found.value + 0.0  # The sum turns -0.0 into 0.0.
-    if found.details is not None:
-        record.details[reward.name] = to_jsonable_python(found.details, fallback=repr)
+def _record(target: Turn | Episode, reward: Reward, result: Score) -> None:
+    if result.value is not None:
+        target.rewards[reward.name] = reward.weight * result.value + 0.0  # The sum turns -0.0 into 0.0.
+    if result.details is not None:
+        target.details[reward.name] = to_jsonable_python(result.details, fallback=repr)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 import unicodedata
 from collections.abc import Callable, Iterator
 
@@ -30,8 +31,10 @@ def evidence(turn: Turn, episode: Episode) -> float | None:
     if not any(_passages(turn)):
         return 0.0
     pieces = _pieces(episode.task)
-    new = sum(_shows(turn, piece) and not _shown_before(episode, piece) for piece in pieces)
-    return new / len(pieces) if new else 0.0
+    if not pieces:
+        return 0.0
+    new = [piece for piece in pieces if _shows(turn, piece) and not _shown_before(episode, piece)]
+    return len(new) / len(pieces)
 
 
 @outcome_reward()
@@ -46,7 +49,10 @@ SEARCH_REWARDS = (answer, evidence)
 
 
 def _passages(turn: Turn) -> Iterator[Passage]:
-    return (passage for result in turn.results for passage in result.evidence if passage.text.strip())
+    for result in turn.results:
+        for passage in result.evidence:
+            if passage.text.strip():
+                yield passage
 
 
 def _shows(turn: Turn, piece: Piece) -> bool:
@@ -55,17 +61,17 @@ def _shows(turn: Turn, piece: Piece) -> bool:
 
 def _shown_before(episode: Episode, piece: Piece) -> bool:
     # Looking backwards stops at the piece's last sighting, so no turn is read twice for one piece.
-    earlier = reversed(episode.turns)
-    next(earlier, None)
+    earlier = itertools.islice(reversed(episode.turns), 1, None)
     return any(_shows(turn, piece) for turn in earlier)
 
 
 def _pieces(task: SearchTask) -> list[Piece]:
     if task.evidence:
         return [functools.partial(_is_from, task, page) for page in set(map(title_key, task.evidence))]
-    # Any search for the question would find an answer that the question holds, and "no" is everywhere.
     answers = tuple(task.answers)
-    if _mentions(task.question, answers) or any(normalize(each) in YES_OR_NO for each in answers):
+    if _mentions(task.question, answers):  # Any search for the question would find it.
+        return []
+    if not YES_OR_NO.isdisjoint(map(normalize, answers)):  # "No" is on most pages.
         return []
     return [lambda passage: _mentions(passage.text, answers)]
 
@@ -83,24 +89,35 @@ def _is_from(task: SearchTask, page: str, passage: Passage) -> bool:
 def _mentions(text: str, answers: tuple[str, ...]) -> bool:
     """Whether an answer stands in `text` as whole words: "US" in "the U.S.", "Paris" in "Paris-born"."""
     letters = _letters(text)
-    for split in (False, True):
+    for split_at_marks in (False, True):
         # Splitting a passage into words is slow, and most passages lack even the answer's letters.
-        if likely := [phrase for phrase, needed in _phrases(answers, split) if needed in letters]:
-            spaced = f" {' '.join(words(text, split_at_marks=split))} "
-            if any(phrase in spaced for phrase in likely):
-                return True
+        likely = [phrase for phrase, needed in _phrases(answers, split_at_marks) if needed in letters]
+        if not likely:
+            continue
+        spaced = _spaced(words(text, split_at_marks=split_at_marks))
+        if any(phrase in spaced for phrase in likely):
+            return True
     return False
 
 
 @functools.lru_cache(maxsize=1024)
-def _phrases(answers: tuple[str, ...], split: bool) -> tuple[tuple[str, bytes], ...]:
+def _phrases(answers: tuple[str, ...], split_at_marks: bool) -> tuple[tuple[str, bytes], ...]:
     """Each answer's words, and the letters of the longest."""
-    worded = filter(None, (words(each, split_at_marks=split) for each in answers))
-    return tuple((f" {' '.join(found)} ", max(map(_letters, found), key=len)) for found in worded)
+    phrases = []
+    for each in answers:
+        answer_words = words(each, split_at_marks=split_at_marks)
+        if answer_words:
+            longest = max(map(_letters, answer_words), key=len)
+            phrases.append((_spaced(answer_words), longest))
+    return tuple(phrases)
+
+
+def _spaced(some_words: list[str]) -> str:
+    """With a space on both sides of every word, so that a search for a substring finds only whole words."""
+    return f" {' '.join(some_words)} "
 
 
 def _letters(text: str) -> bytes:
     """Only the ASCII letters and digits, without case or accents."""
-    return (
-        unicodedata.normalize("NFKD", text).casefold().encode("ascii", "ignore").translate(None, _NOT_LETTERS)
-    )
+    folded = unicodedata.normalize("NFKD", text).casefold()
+    return folded.encode("ascii", "ignore").translate(None, _NOT_LETTERS)

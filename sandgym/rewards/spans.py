@@ -16,9 +16,18 @@ class TokenAdvantages(NamedTuple):
 def token_advantages(
     turn_advantages: Sequence[float] | None, spans: Sequence[tuple[int, int]], length: int
 ) -> TokenAdvantages:
-    """Give each turn's advantage to the tokens that the model wrote in it, in a sequence of `length`.
+    """Give each turn's advantage to the tokens that the model wrote in it.
 
-    `spans` has a `(start, end)` for each turn, `end` excluded. `None`, an unscored episode, masks everything.
+    Args:
+        turn_advantages: One episode's entry from `advantages`. `None`, an unscored episode, masks everything.
+        spans: For each turn, the `(start, end)` of the tokens that the model wrote, `end` excluded.
+        length: The number of tokens in the whole sequence.
+
+    Returns:
+        A value and a mask for each token. Both are 0 outside the spans.
+
+    Raises:
+        SetupError: Unless there is one span a turn, in order, within the sequence and with no overlap.
     """
     values, mask = [0.0] * length, [0] * length
     if turn_advantages is None:

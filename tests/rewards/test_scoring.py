@@ -89,6 +89,15 @@ def test_scoring_again_mends_a_failed_hook_but_not_a_missing_grade():
     assert sandgym.score(env.episode, [success]).reward is None
 
 
+def test_scoring_again_keeps_the_labels_only_while_the_episode_is_scored():
+    env, _ = play(*PLUMS, monitors=[sandgym.monitor(lambda episode: len(episode.turns), name="turns")])
+    broken = sandgym.outcome_reward(name="broken")(lambda episode: 1 / 0)
+    assert sandgym.score(env.episode, [success]).labels == {"turns": 3}
+    failed = sandgym.score(env.episode, [success, broken])
+    assert (failed.reward, failed.rewards, failed.labels) == (None, {}, {})
+    assert env.episode.labels == {"turns": 3}
+
+
 def test_wrecking_the_sandbox_scores_the_minimum_whatever_was_earned():
     def out_of_memory(episode):
         raise WreckedError("out of memory")

@@ -11,10 +11,12 @@ from typing import Literal
 
 import pydantic
 
+from sandgym.atomic import replacing
+from sandgym.background import await_thread
 from sandgym.records import SetupError
 
 VERSION = 1
-REMEMBERED = 20_000
+MAX_IN_MEMORY = 20_000
 
 
 class Judgement(pydantic.BaseModel):
@@ -53,7 +55,7 @@ class JudgementCache:
         """The verdict for `key`. Callers that ask at the same time share one request."""
         if key not in self._recent:
             self._recent[key] = asyncio.create_task(self._load_or_decide(key, decide))
-            if len(self._recent) > REMEMBERED:
+            if len(self._recent) > MAX_IN_MEMORY:
                 self._recent.popitem(last=False)
         self._recent.move_to_end(key)
         return await asyncio.shield(self._recent[key])
@@ -63,7 +65,11 @@ class JudgementCache:
             if self._folder is None:
                 return await decide()
             path = self._folder / key[:2] / f"{key}.json"
-            return _load(path) or _save(path, await decide())
+            judgement = _load(path)
+            if judgement is None:
+                judgement = await decide()
+                await await_thread(_save, path, judgement)  # It waits for the disk.
+            return judgement
         except BaseException:
             self._recent.pop(key, None)
             raise
@@ -79,9 +85,7 @@ def _load(path: Path) -> Judgement | None:
     raise SetupError(f"{path} was written by a newer sandgym. Upgrade, or give the judge another cache.")
 
 
-def _save(path: Path, judgement: Judgement) -> Judgement:
+def _save(path: Path, judgement: Judgement) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_suffix(f".{os.urandom(4).hex()}.partial")
-    partial.write_text(json.dumps({"version": VERSION} | judgement.model_dump()))
-    partial.replace(path)
-    return judgement
+    with replacing(path) as draft:
+        draft.write_text(json.dumps({"version": VERSION} | judgement.model_dump()))

@@ -26,9 +26,16 @@ STALL_SECONDS = 120.0
 
 
 def math_equal(answer: str, reference: str, *, timeout: float = 5.0) -> bool:
-    """Whether `answer`, or the last `\\boxed{}` in it, has the value of `reference`. Safe from any thread.
+    """Whether an answer has the value of a reference. Safe from any thread.
 
-    An answer is wrong if it takes over `timeout` seconds of processor time, so load changes no verdict.
+    Args:
+        answer: A bare answer, or text that ends in one, such as a last `\\boxed{}`.
+        reference: The right answer, in the same forms.
+        timeout: Seconds of processor time, so that load changes no verdict. A slower answer is wrong.
+
+    Raises:
+        SetupError: If math-verify is not installed.
+        HarnessError: If a worker process breaks for a reason other than the answer.
     """
     if importlib.util.find_spec("math_verify") is None:
         raise SetupError("Math answers need math-verify: pip install 'sandgym[math]'.")
@@ -38,14 +45,24 @@ def math_equal(answer: str, reference: str, *, timeout: float = 5.0) -> bool:
     if len(answer) > MAX_ANSWER:
         return False
     answer, reference = tidy(answer), tidy(final_answer(reference))
-    if not answer or answer == reference:
-        return bool(answer)
-    values = None if escapes_its_box(answer) else without_units(answer, reference)
-    return values is not None and _pool(os.getpid()).compare(*values, timeout)
+    if not answer:
+        return False
+    if answer == reference:
+        return True
+    if escapes_its_box(answer):
+        return False
+    values = without_units(answer, reference)
+    if values is None:
+        return False
+    return _pool(os.getpid()).compare(*values, timeout)
 
 
 def math_correct(episode: Episode) -> bool:
-    """A grader: whether the submitted answer has the value of one of the task's `answers`."""
+    """A grader: whether the submitted answer has the value of a right one.
+
+    Args:
+        episode: A finished episode, whose task has a list of `answers`.
+    """
     return any(math_equal(episode.answer or "", reference) for reference in reference_answers(episode))
 
 
@@ -71,7 +88,8 @@ class _Worker:
         waiting.register(self.process.stdout, select.POLLIN)
         if not waiting.poll(1000 * (timeout + STALL_SECONDS)):
             raise HarnessError("The math worker stopped answering.")
-        if reply := self.process.stdout.readline():
+        reply = self.process.stdout.readline()
+        if reply:
             return reply == b"1\n"
         if self.process.wait() == -signal.SIGPROF:
             return False
@@ -85,10 +103,10 @@ class _Worker:
 class _Pool:
     def __init__(self) -> None:
         self.idle: list[_Worker] = []
-        self.places = threading.Semaphore(min(os.cpu_count() or 1, MAX_WORKERS))
+        self.slots = threading.Semaphore(min(os.cpu_count() or 1, MAX_WORKERS))
 
     def compare(self, answer: str, reference: str, timeout: float) -> bool:
-        with self.places:
+        with self.slots:
             worker = self._take()
             try:
                 verdict = worker.compare(answer, reference, timeout)
@@ -99,11 +117,14 @@ class _Pool:
             return verdict
 
     def _take(self) -> _Worker:
-        with contextlib.suppress(IndexError):
-            while (worker := self.idle.pop()).process.poll() is not None:
-                worker.close()
-            return worker
-        return _Worker()
+        while True:
+            try:
+                worker = self.idle.pop()  # Looking first would race with other threads.
+            except IndexError:
+                return _Worker()
+            if worker.process.poll() is None:
+                return worker
+            worker.close()
 
 
 @functools.cache

@@ -1,16 +1,18 @@
 """Finds the answer in math text, and rewrites it in the LaTeX that math-verify reads best."""
 
-import itertools
 import re
 import unicodedata
 from collections.abc import Callable
+from typing import NamedTuple
 
 from sandgym.records.text import without_thinking
 
 _BOX_OR_BRACE = re.compile(r"(?P<box>\\(?:boxed|fbox)\s{0,9}\{)|\\[{}]|[{}]")
+#: What may stand between two boxes of one list.
 _JOINER = re.compile(r"(?:[\s,;$]|\\[ ,;()]|\\q?quad|\\text\{|\}|and|or)*")
 _LEAD_IN = re.compile(r"(?:\b(?:final )?answer(?: is:?|:)|^####)", re.IGNORECASE | re.MULTILINE)
 _SENTENCE_END = re.compile(r"\.\s+(?=[A-Z][a-z]* [a-z])")
+#: A sentence whose only math is one formula between delimiters.
 _ONE_FORMULA = re.compile(
     r"[^\d$\\]*[a-z]{2}:?\s(?:\$\$?|\\[(\[])((?:[^$\\]|\\[^()\[\]])++)(?:\$\$?|\\[)\]])(?:[.\s][^\d$\\]*)?"
 )
@@ -29,6 +31,7 @@ _REWRITES: tuple[tuple[str, str | Callable[[re.Match[str]], str]], ...] = (
     (r"\x08(?=oxed|egin)", r"\\b"),
     (r"\r(?=ight)", r"\\r"),
     (r"\\\\(?=frac|sqrt|pi\b)", r"\\"),
+    # Delimiters go, and keyboard math becomes LaTeX.
     (r"(?<!\\)\$|(?<!\\)\\[()\[\]]|\\[bB]igg?[lr]?(?![a-z])", ""),
     (r"\\([lg]e)qslant", r"\\\1"),
     (r"\\text\{(sin|cos|tan|log|ln)\}", r"\\\1"),
@@ -39,10 +42,8 @@ _REWRITES: tuple[tuple[str, str | Callable[[re.Match[str]], str]], ...] = (
     (r"\+ ?\\infty", r"\\infty"),
     (r"(?<=\d)(?:st|nd|rd|th)\b", ""),
     (r"\s+", " "),
-    (
-        r"^(-?\d+(?:\.\d+)?)e(\d{1,3}|-0\d)$",
-        r"\1 \\times 10^{\2}",
-    ),  # Not 2e-1, which may hold Euler's number.
+    # Scientific notation, but not 2e-1, which may hold Euler's number.
+    (r"^(-?\d+(?:\.\d+)?)e(\d{1,3}|-0\d)$", r"\1 \\times 10^{\2}"),
     # math-verify drops trailing text, and adds up numbers that stand side by side.
     (r"\\text\{( ?(?:(?:or|and) [^{}]*|[mb]illion|thousand) ?)\}", r" \1"),
     (r"(?<=\d) +thousand\b", r"\\times 10^{3}"),
@@ -64,6 +65,12 @@ _QUANTITY = re.compile(
 )
 
 
+class _Box(NamedTuple):
+    start: int
+    end: int
+    content: str
+
+
 def final_answer(text: str) -> str:
     """The last box in `text`, else what follows "answer is", else all of it.
 
@@ -74,9 +81,10 @@ def final_answer(text: str) -> str:
     if not boxes:
         return _unboxed(text)
     first = len(boxes) - 1
-    while first and _JOINER.fullmatch(text, boxes[first - 1][2] + 1, boxes[first][0]):
+    while first > 0 and _JOINER.fullmatch(text, boxes[first - 1].end, boxes[first].start):
         first -= 1
-    return ", ".join(dict.fromkeys(text[start:end] for _, start, end in boxes[first:]))
+    contents = [box.content for box in boxes[first:]]
+    return ", ".join(dict.fromkeys(contents))
 
 
 def _unboxed(text: str) -> str:
@@ -84,11 +92,13 @@ def _unboxed(text: str) -> str:
     if lead_in:
         text = _SENTENCE_END.split(text, maxsplit=1)[0]
     formula = _ONE_FORMULA.fullmatch(text)
-    return formula[1] if formula and not re.search(r"\bnot\b|n't", text) else text
+    if formula and not re.search(r"\bnot\b|n't", text):
+        return formula[1]
+    return text
 
 
-def _boxes(text: str) -> list[tuple[int, int, int]]:
-    """For each outermost closed box: where it opens, and where its content starts and ends."""
+def _boxes(text: str) -> list[_Box]:
+    """The outermost boxes that are closed."""
     found = []
     opened, depth = None, 0
     for token in _BOX_OR_BRACE.finditer(text):
@@ -98,7 +108,7 @@ def _boxes(text: str) -> list[tuple[int, int, int]]:
         elif token[0] == "}":
             depth -= 1
             if not depth:
-                found.append((opened.start(), opened.end(), token.start()))
+                found.append(_Box(opened.start(), token.end(), text[opened.end() : token.start()]))
                 opened = None
         elif token["box"] or token[0] == "{":
             depth += 1
@@ -108,17 +118,19 @@ def _boxes(text: str) -> list[tuple[int, int, int]]:
 def tidy(text: str) -> str:
     """`text` with Unicode and keyboard math as LaTeX, and without delimiters or a full stop."""
     text = re.sub("[⁰¹²³⁴-⁹⁻]+", r"^{\g<0>}", text)
-    text = re.sub("[¼-¾⅐-⅞]", lambda sign: _fraction(sign[0]), text)
+    text = re.sub("[¼-¾⅐-⅞]", _fraction, text)
     text = unicodedata.normalize("NFKC", text).translate(_SYMBOLS)
     for pattern, replacement in _REWRITES:
         text = re.sub(pattern, replacement, text).strip(" ")
     text = text.strip(" *").rstrip(". ")
     condition = _SET_BUILDER.fullmatch(text)
-    return condition[1] if condition else text
+    if condition:
+        return condition[1]
+    return text
 
 
-def _fraction(sign: str) -> str:
-    above, below = unicodedata.normalize("NFKC", sign).split("\u2044")
+def _fraction(sign: re.Match[str]) -> str:
+    above, below = unicodedata.normalize("NFKC", sign[0]).split("\u2044")
     return rf"\frac{{{above}}}{{{below}}}"
 
 
@@ -127,10 +139,19 @@ def without_units(first: str, second: str) -> tuple[str, str] | None:
     one, other = _QUANTITY.fullmatch(first), _QUANTITY.fullmatch(second)
     if not (one and other):
         return first, second
-    return (one[1], other[1]) if one.lastgroup == other.lastgroup else None
+    if one.lastgroup != other.lastgroup:  # Each unit has a group of its own.
+        return None
+    return one[1], other[1]
 
 
 def escapes_its_box(text: str) -> bool:
     """Whether a brace closes more than was opened, which would leave the rest of the answer unread."""
-    steps = ({"{": 1, "}": -1}.get(token, 0) for token in re.findall(r"\\.|[{}]", text.rstrip("} ")))
-    return any(depth < 0 for depth in itertools.accumulate(steps))
+    depth = 0
+    for token in re.findall(r"\\.|[{}]", text.rstrip("} ")):
+        if token == "{":
+            depth += 1
+        elif token == "}":
+            depth -= 1
+        if depth < 0:
+            return True
+    return False
