@@ -74,10 +74,13 @@ def check(
 
     Both are played twice under each action space. The exit status is 1 if any task has a problem.
     """
-    from sandgym.rollouts.check import TaskCheck, check_tasks, reference_needs_terminal
+    from sandgym.rollouts.check import CheckArguments, TaskCheck, check_tasks, reference_needs_terminal
 
     started = time.monotonic()
     chosen = _choose(_load(sources, tasks), ids, limit)
+    arguments: CheckArguments = {"sandbox": sandbox}
+    if corpus:
+        arguments["corpus"] = corpus
     done: list[TaskCheck] = []
     with _progress("Checked", len(chosen)) as show:
 
@@ -88,10 +91,7 @@ def check(
                     print(printable(f"{result.id}: {problem}"), flush=True)
             show(len(done), "")
 
-        more = {"corpus": corpus} if corpus else {}
-        check_tasks(
-            chosen, repeats=repeats, concurrency=concurrency, progress=report, sandbox=sandbox, **more
-        )
+        check_tasks(chosen, repeats=repeats, concurrency=concurrency, progress=report, **arguments)
     problems = {result.id: result.problems for result in done if result.problems}
     passed = len(done) - len(problems)
     seconds = round(time.monotonic() - started, 1)

@@ -93,15 +93,19 @@ def _invent_pages(each: int, random: Random) -> list[_Page]:
             by_kind[name].append(_Page(kind, kind.title.format(word, words.pop()), word))
     for name, kind in KINDS.items():
         for fact in kind.facts:
-            # Each page is drawn once for each fact, so no answer and no page is worth guessing.
-            values: Sequence[_Page | int]
-            if isinstance(fact, Link):
-                values = random.sample(by_kind[fact.kind], each)
-            else:
-                values = random.choices(fact.values, k=each)
+            values = _draw_values(fact, by_kind, each, random)
             for page, value in zip(by_kind[name], values, strict=True):
                 page.facts.append((fact, value))
     return list(itertools.chain.from_iterable(by_kind.values()))
+
+
+def _draw_values(
+    fact: Link | Figure, by_kind: dict[str, list[_Page]], count: int, random: Random
+) -> Sequence[_Page | int]:
+    if isinstance(fact, Figure):
+        return random.choices(fact.values, k=count)
+    # Each page is drawn once for each fact, so no answer and no page is worth guessing.
+    return random.sample(by_kind[fact.kind], count)
 
 
 def _write(page: _Page, random: Random) -> Passage:
