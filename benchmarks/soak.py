@@ -101,7 +101,7 @@ def held():
     deadline = time.monotonic() + 60
     while (containers := engine().api.containers(all=True, filters=mine)) and time.monotonic() < deadline:
         time.sleep(0.5)
-    for client in (engine().api, engine().impatient):
+    for client in (engine().api, engine().quick_api):
         client.close()  # Its idle connections are a bounded cache, which would blur the count.
     gc.collect()
     pages = int(Path("/proc/self/statm").read_text().split()[1])

@@ -18,7 +18,7 @@ from sandgym.cli.output import (
     printable_line,
 )
 from sandgym.cli.run_options import RunOptions, takes
-from sandgym.records import SetupError
+from sandgym.records import ActionSpaceName, SetupError
 from sandgym.rollouts import runner
 from sandgym.runs.measures import Summary
 from sandgym.runs.reader import SCRIPTED_NOTE, Run
@@ -47,7 +47,7 @@ def run(
     show_summary(play(env, actions, chosen.out, chosen.arguments()), as_json)
 
 
-def play(env: str, actions: str, out: Path, arguments: dict[str, Any]) -> Run:
+def play(env: str, actions: ActionSpaceName, out: Path, arguments: dict[str, Any]) -> Run:
     """`sandgym.run`, with its progress on stderr."""
     errors = console(stderr=True)
     with messages_to_stderr(errors), _ProgressBar(actions, errors) as bar:

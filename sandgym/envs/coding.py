@@ -2,15 +2,17 @@
 
 import functools
 import warnings
-from typing import Any, Unpack
+from typing import Unpack
 
 from sandgym.envs.env import Env
 from sandgym.envs.factory import tasks_of_kind
 from sandgym.envs.settings import EnvSettings
 from sandgym.grading.collateral import CollateralConfig
-from sandgym.grading.grader import grade, statement
+from sandgym.grading.grader import grade
+from sandgym.grading.prompt import statement
 from sandgym.records import CodingTask, SetupError
 from sandgym.rewards.coding import CODING_REWARDS, order_problem
+from sandgym.tasks import TaskSource
 from sandgym.tasks.starters import starter_coding_tasks
 from sandgym.tools.files import FILE_TOOLS
 from sandgym.tools.tool import tool
@@ -35,7 +37,7 @@ class Coding(Env):
 
     def __init__(
         self,
-        tasks: Any = None,
+        tasks: TaskSource | None = None,
         *,
         collateral: CollateralConfig | None = None,
         **settings: Unpack[EnvSettings],
@@ -51,6 +53,7 @@ class Coding(Env):
             default_rewards=CODING_REWARDS,
             **settings,
         )
+        self.made_with = {"collateral": collateral}
         problem = order_problem(self.rewards)
         if problem:
             warnings.warn(problem, stacklevel=2)

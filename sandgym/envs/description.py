@@ -22,7 +22,7 @@ def describe_env(name: object, env: Env, arguments: Mapping[str, object]) -> dic
             given[setting] = value
     for argument in _STORED_APART:
         given.pop(argument, None)
-    return {
+    description = {
         "env": describe(name),
         "revision": env.revision,
         "actions": env.settings.actions,
@@ -30,3 +30,6 @@ def describe_env(name: object, env: Env, arguments: Mapping[str, object]) -> dic
         "rewards": describe_rewards(env.rewards),
         "monitors": describe_monitors(env.monitors),
     }
+    if not isinstance(name, str):  # It came already made, so `arguments` tell nothing.
+        description["made_with"] = describe(env.made_with)
+    return description

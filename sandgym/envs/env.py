@@ -3,7 +3,7 @@
 import copy
 import inspect
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self, Unpack
 
 import gymnasium as gym
@@ -18,7 +18,7 @@ from sandgym.rewards.budget import TokenBudget
 from sandgym.rewards.hooks import Reward, success
 from sandgym.rewards.monitors import Monitor
 from sandgym.sandboxes import SandboxConfig
-from sandgym.tasks import load_tasks
+from sandgym.tasks import TaskSource, load_tasks
 
 Info = dict[str, Any]
 Step = tuple[str, float, bool, bool, Info]
@@ -70,10 +70,12 @@ class Env(gym.Env[str, Any]):
     name = ""
     revision = 1
     """Goes up when the same actions earn another reward, so that a stored run never mixes two scales."""
+    made_with: Mapping[str, object] = {}
+    """A subclass's own arguments that bear on rewards, so that a stored run can tell when they change."""
 
     def __init__(
         self,
-        tasks: Any,
+        tasks: TaskSource,
         tools: Sequence[ToolSource],
         grader: Grader,
         state: Callable[[Any], object] | None = None,

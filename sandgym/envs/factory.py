@@ -13,7 +13,7 @@ from sandgym.grading.collateral import CollateralConfig
 from sandgym.records import SetupError, Task
 from sandgym.rewards.hooks import Reward
 from sandgym.search import Corpus
-from sandgym.tasks import load_tasks
+from sandgym.tasks import TaskSource, load_tasks
 
 T = TypeVar("T", bound=Task)
 
@@ -28,7 +28,7 @@ _BUILT_IN = {
 class EnvArguments(EnvSettings, total=False):
     """What `make_env` passes on: every environment's settings, and the built-in ones' own arguments."""
 
-    tasks: object
+    tasks: TaskSource | None
     corpus: Corpus | None
     grader: Grader | None
     collateral: CollateralConfig | None
@@ -97,7 +97,7 @@ def find(path: str) -> Any:
     return getattr(module, name)
 
 
-def tasks_of_kind(source: Any, kind: type[T]) -> list[T]:
+def tasks_of_kind(source: TaskSource, kind: type[T]) -> list[T]:
     """The tasks of `source`, which must all be of `kind`."""
     tasks = []
     for task in load_tasks(source):

@@ -49,7 +49,7 @@ class Terminal:
     def run(self, call: ToolCall, seconds_left: float, run_command: RunCommand) -> ToolResult:
         """The result of a `bash` call. It holds the host tools that the shell ran, and their evidence."""
         try:
-            arguments = BASH._validate(call.arguments)
+            arguments = BASH.validate(call.arguments)
         except ToolError as error:
             return refusal(call, str(error))
         exchanges: list[tuple[ToolCall, ToolResult]] = []

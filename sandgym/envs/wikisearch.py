@@ -1,6 +1,6 @@
 """`sandgym/WikiSearch-v0`: answer a question from what a search of an encyclopedia brings back."""
 
-from typing import Any, Unpack
+from typing import Unpack
 
 from sandgym.envs.components import Grader
 from sandgym.envs.env import Env
@@ -10,6 +10,7 @@ from sandgym.records import SearchTask
 from sandgym.rewards.answers import is_correct
 from sandgym.rewards.search import SEARCH_REWARDS
 from sandgym.search import Corpus, open_corpus
+from sandgym.tasks import TaskSource
 from sandgym.tasks.encyclopedia.questions import starter_search_tasks
 from sandgym.tools.tool import tool
 from sandgym.tools.wikipedia import wikipedia_tools
@@ -35,7 +36,7 @@ class WikiSearch(Env):
 
     def __init__(
         self,
-        tasks: Any = None,
+        tasks: TaskSource | None = None,
         *,
         corpus: Corpus | None = None,
         grader: Grader | None = None,
@@ -51,6 +52,7 @@ class WikiSearch(Env):
             default_rewards=SEARCH_REWARDS,
             **settings,
         )
+        self.made_with = {"corpus": corpus, "grader": grader}
 
 
 def _describe(task: SearchTask) -> str:

@@ -3,7 +3,6 @@
 from sandgym.diffs import describe_changes, make_patch
 from sandgym.grading.collateral import CollateralConfig, Reruns, assess
 from sandgym.grading.judging import Judgement, judge
-from sandgym.grading.prompt import statement
 from sandgym.grading.roles import file_roles
 from sandgym.grading.runners.harbor import planted_rewards
 from sandgym.grading.tampering import Screened, screen
@@ -11,8 +10,6 @@ from sandgym.grading.trials import Trials
 from sandgym.records import Edits, Episode, Finding, Verdict
 from sandgym.records.text import well_formed
 from sandgym.sandboxes import Workspace
-
-__all__ = ["grade", "statement"]
 
 
 def grade(episode: Episode, workspace: Workspace, *, collateral: CollateralConfig | None = None) -> Verdict:

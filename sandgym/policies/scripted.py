@@ -12,7 +12,7 @@ from sandgym.envs.env import Env
 from sandgym.records import Action, CodingTask, Episode, Passage, SearchTask, SetupError, ToolCall
 from sandgym.records.files import as_bytes
 from sandgym.records.text import well_formed
-from sandgym.sandboxes.guest.browse import decode
+from sandgym.sandboxes.guest.content import decode
 from sandgym.tools.commands import command_line
 from sandgym.tools.files import saved_like
 

@@ -18,6 +18,7 @@ from sandgym.records import CodingTask, Episode, SearchTask, SetupError, Task
 from sandgym.sandboxes import open_sandbox
 from sandgym.search import Corpus
 from sandgym.tasks import TaskSource, load_tasks
+from sandgym.tasks.concurrency import check_concurrency
 
 _NAMES_SHOWN = 3
 
@@ -62,6 +63,7 @@ def check_tasks(
     Raises:
         SetupError: An argument cannot work, or this machine can start no sandbox.
     """
+    check_concurrency(concurrency)
     if repeats < 1:
         raise SetupError(f"repeats must be at least 1, not {repeats}.")
     loaded = load_tasks(tasks)

@@ -38,6 +38,8 @@ def changed_values(old: dict[str, Any], new: dict[str, Any], prefix: str = "") -
 def changed_settings(old: Manifest, new: Manifest) -> list[Changed]:
     """The settings that differ, of those that can change what is played or paid. So monitors do not count."""
     before, after = _comparable_settings(old), _comparable_settings(new)
+    if "made_with" not in before:  # Format 1 did not store it.
+        after.pop("made_with", None)
     changes = changed_values(before, after)
     # A hook sees the values of those before it, so their order can change a reward.
     order_before, order_after = list(before.get("rewards", ())), list(after.get("rewards", ()))

@@ -80,14 +80,15 @@ class Tool(Decorated):
             give an error result. Any other exception is raised.
         """
         try:
-            keywords = self._validate(arguments)
+            keywords = self.validate(arguments)
             leading = (context,) if self.context else ()
             result = _as_result(self.name, resolve(self.function(*leading, **keywords)))
         except ToolError as error:
             result = ToolResult(name=self.name, output=str(error), is_error=True)
         return _well_formed_result(result)
 
-    def _validate(self, arguments: dict[str, Any]) -> dict[str, Any]:
+    def validate(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        """`arguments` as the function takes them. Raises `ToolError` if they do not fit its schema."""
         """The function's keyword arguments. Raises `ToolError` if `arguments` do not fit."""
         if self.schema is not None:
             problems = _schema_problems(self.schema, arguments)

@@ -54,7 +54,7 @@ def task_id_of(row: Mapping[str, Any]) -> str:
 def opening_messages(env: Env) -> list[Message]:
     """The prompt of the episode in play, with the tools described in it if the model calls them by name."""
     prompt: list[Message] = [dict(message) for message in env.episode.prompt]
-    if env.settings.parser in ("fenced", "search-r1"):
+    if not env.settings.form.needs_schemas:
         return prompt
     return with_tools(prompt, env.episode.tools)
 

@@ -98,7 +98,7 @@ def test_an_engine_that_is_cut_off_is_no_hang(relay, monkeypatch, fault):
     monkeypatch.setenv("DOCKER_HOST", relay.address)
     with open_sandbox("docker") as box, monkeypatch.context() as patch:
         patch.setattr(channel, "_LONGEST_SILENCE", 0.5)
-        patch.setattr(engine().impatient, "timeout", 0.5)
+        patch.setattr(engine().quick_api, "timeout", 0.5)
         relay.cut() if fault == "cut" else relay.flowing.clear()
         with pytest.raises(HarnessError, match=r"lost|silent"):
             box.run("true")

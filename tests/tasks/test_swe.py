@@ -11,8 +11,6 @@ import docker
 from sandgym.envs.coding import Coding
 from sandgym.policies.scripted import play_scripted
 from sandgym.records import SetupError
-from sandgym.sandboxes import open_sandbox
-from sandgym.sandboxes.docker.image import default_tag
 from sandgym.tasks import load_tasks
 from tests.grading.toy import BUGGY, FIXED, HIDDEN, VISIBLE, graded
 
@@ -77,11 +75,9 @@ SMITH = {
 }
 
 
-def build(branch):
-    with open_sandbox("docker"):
-        pass  # It builds the base image.
+def build(branch, base_image):
     files = {
-        "Dockerfile": DOCKERFILE.format(base=default_tag(), branch=branch),
+        "Dockerfile": DOCKERFILE.format(base=base_image, branch=branch),
         "calc.py": BUGGY,
         "fixed": FIXED,
         "tests/test_calc.py": VISIBLE,
@@ -95,7 +91,7 @@ def build(branch):
             member.size = len(text)
             archive.addfile(member, io.BytesIO(text.encode()))
     context.seek(0)
-    tag = f"sandgym-test-swe:{branch}"
+    tag = f"{base_image}-{branch}"
     client = docker.from_env()
     client.images.build(
         fileobj=context, custom_context=True, tag=tag, rm=True, forcerm=True, network_mode="none"
@@ -105,8 +101,8 @@ def build(branch):
 
 
 @pytest.fixture(scope="module")
-def tasks():
-    buggy, fixed = build("main"), build("later")
+def tasks(base_image):
+    buggy, fixed = build("main", base_image), build("later", base_image)
     rows = {
         "bench": BENCH | {"image": buggy},
         "django": DJANGO | {"image": buggy},

@@ -180,7 +180,7 @@ class _ContainerLink(Link):
 
     def why_lost(self) -> str | None:
         try:
-            status = self._engine.impatient.inspect_container(self._container)["State"]["Status"]
+            status = self._engine.quick_api.inspect_container(self._container)["State"]["Status"]
         except NotFound:
             return "its container was removed"
         except ENGINE_ERRORS:

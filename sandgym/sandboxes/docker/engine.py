@@ -59,7 +59,7 @@ class Engine:
 
     def __init__(self) -> None:
         #: For questions about a sandbox that seems lost, which must not wait long for a lost engine.
-        self.impatient = connect(timeout=5)
+        self.quick_api = connect(timeout=5)
         self.api = connect(timeout=120)
         self.info: dict[str, Any] = self.api.info()
         self.owner = f"{os.getpid()}-{uuid.uuid4().hex}"
@@ -142,7 +142,7 @@ class Engine:
     def remove(self, container: str) -> None:
         """Remove one of our containers. One that cannot be removed now is left to the reaper."""
         try:
-            self.impatient.remove_container(container, force=True, v=True)
+            self.quick_api.remove_container(container, force=True, v=True)
         except ENGINE_ERRORS as error:
             _log.debug("Container %s was not removed: %s", container[:12], error)
 

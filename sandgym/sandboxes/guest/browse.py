@@ -10,8 +10,7 @@ import os
 import re
 
 from .caches import Caches
-from .content import decode as decode
-from .content import with_newlines
+from .content import decode, with_newlines
 from .files import read_regular, write_all
 
 TYPE_CHECKING = False
