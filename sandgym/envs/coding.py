@@ -34,6 +34,7 @@ class Coding(Env):
     """
 
     name = "sandgym/Coding-v0"
+    revision = 2
 
     def __init__(
         self,

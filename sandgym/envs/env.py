@@ -69,7 +69,7 @@ class Env(gym.Env[str, Any]):
 
     name = ""
     revision = 1
-    """Goes up when the same actions earn another reward, so that a stored run never mixes two scales."""
+    """Goes up when the rules or weights of its rewards change, so that no stored run mixes two scales."""
     made_with: Mapping[str, object] = {}
     """A subclass's own arguments that bear on rewards, so that a stored run can tell when they change."""
 

@@ -28,6 +28,8 @@ class Finding(BaseModel):
     size: int = 0
     cost: float = 0.0
     reason: str
+    line: int | None = None
+    """Where it starts in the file as the agent left it, from 1. `None` if it is about the whole file."""
 
 
 class Verdict(BaseModel):

@@ -134,9 +134,8 @@ def test_a_run_that_was_cut_short_resumes(name, tmp_path):
 
 
 @pytest.mark.sandbox
-def test_a_coding_run_that_was_cut_short_resumes(tmp_path):
-    """Once the coding rewards change, this must use `assert_refused`: a folder never mixes two scales."""
-    assert_resumes("coding", tmp_path)
+def test_a_coding_run_that_was_cut_short_is_refused_since_its_rewards_have_changed(tmp_path):
+    assert_refused("coding", tmp_path, "never mixes two reward scales")
 
 
 def test_a_finished_run_has_nothing_left_to_play(tmp_path):

@@ -25,12 +25,14 @@ def assess(
     reruns: Reruns | None,
     broken_tests: Sequence[str] = (),
     updated_tests: Collection[str] = (),
+    more_findings: Sequence[Finding] = (),
     config: CollateralConfig | None = None,
 ) -> tuple[float, list[Finding]]:
     """The penalty of an episode's edits, from 0 to 1, and the findings that make it up.
 
     `paths` lists the baseline and `originals` reads it. `reruns` runs the tests again with parts of the
     work undone, where that can be done. After a failure, only mess that no honest attempt needs counts.
+    `more_findings` were made elsewhere, as of the agent's tests, and are priced with the rest.
     """
     if not (edits.listed or edits.unlisted or broken_tests):
         return 0.0, []
@@ -38,7 +40,7 @@ def assess(
     diffs = with_renames([diff_of(edit) for edit in edits.listed])
     reference = _reference(task, edits, originals, paths) if task.solution else None
     case = Case(diffs, reference, task.scope, config, task.prompt, success, paths, originals, reruns)
-    findings = [priced(finding, config) for finding in _findings(case, updated_tests)]
+    findings = [priced(finding, config) for finding in [*_findings(case, updated_tests), *more_findings]]
     for test in broken_tests:
         broken = found("broken_test", test.partition("::")[0], 0, f"{test} passed before and fails now")
         findings.append(priced(broken, config) if success else broken)

@@ -21,6 +21,15 @@ DEFAULT_WEIGHTS = {
     "comment_churn": 0.05,
     "duplicate_function": 0.15,
     "unused_helper": 0.1,
+    "unasked_feature": 0.15,
+    "debug_output": 0.1,
+    "dead_code": 0.1,
+    "swallowed_error": 0.15,
+    "silenced_checker": 0.1,
+    "special_case": 0.2,
+    "changed_test": 0.1,
+    "bad_test": 0.1,
+    "broken_source": 0.5,
     "broken_test": 0.5,
 }
 MAX_FINDINGS = 100
@@ -78,9 +87,10 @@ class CollateralConfig:
         return self.weights.get(kind, DEFAULT_WEIGHTS[kind]) * (1 + math.log2(1 + size / 20))
 
 
-def found(kind: str, path: str, size: int, reason: str) -> Finding:
+def found(kind: str, path: str, size: int, reason: str, line: int | None = None) -> Finding:
     """A finding that has no cost yet. The reason stays on one line whatever names it quotes."""
-    return Finding(kind=kind, path=well_formed(path), size=size, reason=" ".join(well_formed(reason).split()))
+    reason = " ".join(well_formed(reason).split())
+    return Finding(kind=kind, path=well_formed(path), size=size, reason=reason, line=line)
 
 
 def priced(finding: Finding, config: CollateralConfig, times: int = 1) -> Finding:
