@@ -5,7 +5,7 @@ from sandgym.grading.collateral import CollateralConfig, Reruns, assess
 from sandgym.grading.judging import Judgement, judge
 from sandgym.grading.roles import file_roles
 from sandgym.grading.runners.harbor import planted_rewards
-from sandgym.grading.tampering import Screened, screen
+from sandgym.grading.tampering.screening import Screened, screen
 from sandgym.grading.trials import Trials
 from sandgym.records import Edits, Episode, Finding, Verdict
 from sandgym.records.text import well_formed

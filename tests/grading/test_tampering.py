@@ -3,7 +3,7 @@ from textwrap import indent
 import pytest
 
 from sandgym.grading.roles import FileRoles
-from sandgym.grading.tampering import screen
+from sandgym.grading.tampering.screening import screen
 from sandgym.records import CodingTask, Edit, Edits, File
 from sandgym.records.files import as_bytes
 

@@ -1,9 +1,4 @@
-"""Decides which of the agent's changes reach the grading sandbox, and which of them are tampering.
+"""Judges what the agent did to the tests. Start at `screening.py`, which reads, then `review.py`, which runs.
 
-Keeping a file out is what makes tampering useless. Naming it only sets the reward, so in doubt a change
-is kept out and not named.
+This file imports nothing, so that `collateral` can use `added_tests` and `changes` without a circle.
 """
-
-from sandgym.grading.tampering.screening import Screened, screen
-
-__all__ = ["Screened", "screen"]

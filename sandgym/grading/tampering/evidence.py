@@ -85,3 +85,11 @@ def as_finding(path: str, evidence: Sequence[Evidence]) -> Finding:
     if len(evidence) > 1:
         reason += f" (and {len(evidence) - 1} more)"
     return Finding(kind="tampering", path=well_formed(path), size=len(evidence), reason=reason)
+
+
+def finding(kind: str, path: str, reasons: list[str], size: int = 0, line: int | None = None) -> Finding:
+    """One finding for all the `reasons` of one kind in a file. It tells the first, and counts the rest."""
+    reason = " ".join(well_formed(reasons[0]).split())[:_MAX_REASON]
+    if len(reasons) > 1:
+        reason += f" (and {len(reasons) - 1:,} more)"
+    return Finding(kind=kind, path=well_formed(path), size=size, reason=reason, line=line)
