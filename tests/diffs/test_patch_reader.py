@@ -4,7 +4,7 @@ import difflib
 
 import pytest
 
-from benchmarks.collateral import measure
+from benchmarks.scoreboard.swe_bench import measure
 from sandgym.diffs import read_patch
 from sandgym.grading.collateral import assess_diffs
 from sandgym.records import SetupError
