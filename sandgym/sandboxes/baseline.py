@@ -63,6 +63,18 @@ class Baseline:
             raise SetupError(f"Set-up made more than {_MOST_FILES} files. Name their folders in `caches`.")
         self.set_up = _snapshot(box, found, 4 * self._budget)
 
+    def is_patched(self) -> bool:
+        """Whether the task's files lie over an image's, or set-up changed or deleted an existing file."""
+        if self._config.workdir:
+            if self.laid:
+                return True
+            self._look_up_in_image(list(self.set_up))
+        for path, now in self.set_up.items():
+            before = self.laid.get(path) or self._from_image.get(path)
+            if before is not None and before != now:
+                return True
+        return False
+
     def paths(self) -> list[str]:
         """Every baseline path, with the task's caches left out."""
         names = {*self.laid, *self.set_up}
@@ -127,7 +139,9 @@ class Baseline:
 
     def _read_from_image(self, paths: Sequence[str]) -> None:
         """Look up in the image those of `paths` that are not known yet."""
-        unknown = [path for path in paths if not self._is_known(path)]
+        self._look_up_in_image([path for path in paths if not self._is_known(path)])
+
+    def _look_up_in_image(self, unknown: list[str]) -> None:
         if not unknown:
             return
         with self._image() as box:

@@ -13,7 +13,7 @@ from sandgym.sandboxes.config import SandboxConfig
 from sandgym.sandboxes.pool import Role, empty_sandbox, own_pool
 
 SETUP_SECONDS = 1800.0
-#: From this many files on, mending the last episode's workspace beats writing a new one.
+#: From this many files on, mending a grading sandbox's last workspace beats writing a new one.
 _FILES_WORTH_KEEPING = 200
 
 
@@ -90,7 +90,7 @@ class Workspace:
         box = own_pool().lease(self.config, role)
         with _closed_on_error(box):
             try:
-                self._lay(box)
+                self._lay(box, role)
                 self._stamp(box)
                 if self._setup:
                     self._run_setup(box, self._setup)
@@ -99,6 +99,8 @@ class Workspace:
                     else:
                         self._revert_to_baseline(box)
                     self._stamp(box)
+                if role == "plays" and self.baseline.is_patched():
+                    self._hide_patches(box)
             except (OSError, WreckedError) as error:
                 raise SetupError(
                     f"The task {self.task.id} could not be laid down: {error}. "
@@ -106,19 +108,30 @@ class Workspace:
                 ) from error
         return box
 
-    def _lay(self, box: Box) -> None:
-        """Write the task's files, but for those that an earlier episode left intact."""
+    def _lay(self, box: Box, role: Role) -> None:
+        """Write the task's files, but for those that an earlier grading run left intact.
+
+        The agent's are all written anew, in the order of their names. A file that was written apart from the
+        rest would show, by its times, inode or place in a listing, where this task's bug lies.
+        """
         tree, channel = self.baseline.laid, box.channel
         kept, channel.kept = channel.kept, None
-        missing = dict(tree)
+        missing = dict(sorted(tree.items()))
         if kept is not None:
             unwanted = [path for path, file in kept.items() if tree.get(path) != file]
             intact, _ = box.ask("restore", unwanted=unwanted)
             for path in intact["paths"]:
                 missing.pop(path, None)
         box.apply(missing)
-        if len(tree) >= _FILES_WORTH_KEEPING and channel.reusable and not self._setup:
+        if role == "grades" and len(tree) >= _FILES_WORTH_KEEPING and channel.reusable and not self._setup:
             channel.kept = tree
+
+    def _hide_patches(self, box: Box) -> None:
+        """Write every file again, so that those which the task has patched look like the rest."""
+        box.ask("rewrite", caches=self.baseline.rules, timeout=SETUP_SECONDS)
+        # git's index holds each file's old times too.
+        box.execute("[ ! -d .git ] || git update-index -q --refresh", SETUP_SECONDS)
+        self._stamp(box)
 
     def _stamp(self, box: Box) -> None:
         """Have the guest note each file's inode and times, by which it finds later changes."""

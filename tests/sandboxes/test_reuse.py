@@ -100,17 +100,23 @@ def test_an_agent_cannot_plant_code_in_the_warm_python(backend):
         assert "python" not in box.run("ps -eo comm=").output
 
 
-def test_a_large_workspace_is_mended_for_the_next_task(backend):
+@contextlib.contextmanager
+def grading_copy(task, backend):
+    with Workspace(task, backend) as played, played.clean_copy() as copy:
+        yield copy
+
+
+def test_a_large_grading_workspace_is_mended_for_the_next_task(backend):
     files = {f"p{n % 5}/f{n}.txt": f"{n:04}" for n in range(300)}
     look = "find . -printf '%p %m %T@ %n\\n' | sort; cat */* | md5sum"
     changed = CodingTask(id="b", files={**files, "p0/f0.txt": "diff", "new/a": ""})
     with Workspace(changed, SandboxConfig(backend, reuse=False)) as new:
         wanted = new.sandbox.run(look).output
-    with Workspace(CodingTask(id="a", files=files), backend) as earlier:
+    with grading_copy(CodingTask(id="a", files=files), backend) as earlier:
         earlier.sandbox.run("sleep 0.05")
         # Files as young as the stamps themselves are not kept, and a quick machine has only those.
         earlier._stamp(earlier.sandbox)
-    with Workspace(CodingTask(id="a", files={**files, "only/here": ""}), backend) as first:
+    with grading_copy(CodingTask(id="a", files={**files, "only/here": ""}), backend) as first:
         inode = first.sandbox.run("stat -c %i p4/f4.txt").output
         unseen = "import mmap, os; m = mmap.mmap(os.open('p0/f5.txt', 2 | os.O_NOATIME), 0); m[0]; m[0] = 65"
         assert first.sandbox.run_python(unseen).exit_code == 0
@@ -118,7 +124,7 @@ def test_a_large_workspace_is_mended_for_the_next_task(backend):
             "touch -r p1/f1.txt /tmp/t; printf evil >p1/f1.txt; touch -r /tmp/t p1/f1.txt; rm p2/f2.txt; "
             "mkdir -p p3/__pycache__ empty; touch p3/__pycache__/a extra; ln p3/f3.txt /tmp/l; chmod 500 p0"
         )
-    with Workspace(changed, backend) as second:
+    with grading_copy(changed, backend) as second:
         assert second.sandbox.run("stat -c %i p4/f4.txt").output == inode
         assert second.sandbox.run(look).output == wanted
         assert second.edits().listed == []

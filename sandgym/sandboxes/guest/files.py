@@ -94,6 +94,20 @@ class Files:
             with contextlib.suppress(OSError):
                 os.utime(folder, ns=FIXED_TIME)
 
+    def rewrite(self, paths: list[str]) -> None:
+        """Replace each file by a copy with the fixed time, in the order of their names."""
+        folders = {""}
+        for path in sorted(paths):
+            with contextlib.suppress(OSError):  # Such as a file that is mounted read-only.
+                _replace_by_copy(os.path.join(self._agent.workdir, path))
+            while path:
+                path = os.path.dirname(path)
+                folders.add(path)
+        for folder in sorted(folders):
+            absolute = os.path.join(self._agent.workdir, folder)
+            with contextlib.suppress(OSError):
+                os.utime(absolute, ns=FIXED_TIME)
+
     def _lay(
         self, path: str, mode: str, data: memoryview, folders: dict[str, bool], times: tuple[int, int]
     ) -> None:
@@ -188,6 +202,28 @@ def _overwrite(descriptor: int, data: bytes) -> None:
                 raise
     write_all(descriptor, memoryview(data))
     os.ftruncate(descriptor, len(data))
+
+
+def _replace_by_copy(path: str) -> None:
+    info = os.lstat(path)
+    draft = os.path.join(os.path.dirname(path), ".sandgym-copy")
+    try:
+        if stat.S_ISLNK(info.st_mode):
+            os.symlink(os.readlink(path), draft)
+        elif stat.S_ISREG(info.st_mode):
+            with open(path, "rb") as source, open(draft, "xb") as copy:
+                while os.sendfile(copy.fileno(), source.fileno(), None, MAX_BODY):
+                    pass
+        else:
+            return
+        os.lchown(draft, info.st_uid, info.st_gid)
+        if stat.S_ISREG(info.st_mode):
+            os.chmod(draft, stat.S_IMODE(info.st_mode))
+        os.utime(draft, ns=FIXED_TIME, follow_symlinks=False)
+        os.replace(draft, path)
+    finally:
+        remove(draft)
+    drop_bytecode(path)  # It may have been compiled before the patch, and so hold the fix.
 
 
 def _make_folders(folder: str) -> None:

@@ -89,6 +89,10 @@ class Guest:
         self._files.apply(entries, body, fresh)
         return _DONE
 
+    def do_rewrite(self, body: bytes, caches: Rules, timeout: float) -> Frame:
+        self._files.rewrite(self._tracker.paths(Caches(caches)))
+        return _DONE
+
     def do_stamp(self, body: bytes, caches: Rules, to_keep: bool) -> Frame:
         self._tracker.stamp(Caches(caches), to_keep)
         return _DONE
