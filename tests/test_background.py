@@ -9,10 +9,11 @@ from sandgym.background import map_in_threads
 from sandgym.records import SetupError
 
 INTERRUPTED = """
-import signal, threading
+import signal, threading, time
 from sandgym.background import map_in_threads
 def never_ends(number):
     if number == 1:
+        time.sleep(0.5)  # Python misses a signal that comes in the instant when it begins to wait.
         signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
     threading.Event().wait()
 list(map_in_threads(never_ends, range(10), at_once=2))

@@ -91,7 +91,7 @@ def test_a_check_of_no_runs_is_refused():
 @pytest.mark.sandbox
 @pytest.mark.parametrize(
     ("arguments", "message"),
-    [({"concurrency": 0}, "concurrency must be at least 1"), ({"max_turns": 3}, "no actions or max_turns")],
+    [({"concurrency": 0}, "concurrency must be from 1 to"), ({"max_turns": 3}, "no actions or max_turns")],
 )
 def test_a_setting_that_cannot_work_is_refused(arguments, message):
     with pytest.raises(SetupError, match=message):
