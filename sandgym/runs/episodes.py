@@ -105,16 +105,16 @@ def _parent(data: Any, path: FieldPath) -> Any:
 
 
 class Encoder:
-    """Makes lines of episodes. `stored_keys` are those that the folder's shared file already has."""
+    """Makes lines of episodes. `stored_keys` are the shared file's, and the writer keeps them current."""
 
     def __init__(self, stored_keys: set[str]) -> None:
         self._stored_keys = stored_keys
         self._tasks: dict[str, tuple[Task, str]] = {}
 
-    def lines(self, episode: Episode, unknown_fields: UnknownFields) -> tuple[bytes, bytes]:
-        """What to add to the shared file, which must be written first, and the episode's line."""
+    def lines(self, episode: Episode, unknown_fields: UnknownFields) -> tuple[dict[str, bytes], bytes]:
+        """The lines that the shared file needs first, by key, and the episode's own line."""
         body = plain_episode(episode)
-        shared_lines: list[bytes] = []
+        shared_lines: dict[str, bytes] = {}
         task = episode.task
         if unknown_fields:
             body["task"] = plain(task)
@@ -125,20 +125,19 @@ class Encoder:
             task_key = self._share_task(task, shared_lines)
         body["tools"] = {"shared": self._share(episode.tools, shared_lines)}
         head = {"format": FORMAT, "task": {"id": task.id, "kind": task.kind, "shared": task_key}}
-        return b"".join(shared_lines), encode(head | body)
+        return shared_lines, encode(head | body)
 
-    def _share_task(self, task: Task, shared_lines: list[bytes]) -> str:
-        """A task may be large, so its key is worked out only once."""
+    def _share_task(self, task: Task, shared_lines: dict[str, bytes]) -> str:
+        """A task may be large, so the key of one that is stored is not worked out again."""
         last, key = self._tasks.get(task.id, (None, ""))
-        if last is not task and last != task:
+        if key not in self._stored_keys or (last is not task and last != task):
             key = self._share(plain(task), shared_lines)
             self._tasks[task.id] = task, key
         return key
 
-    def _share(self, value: object, shared_lines: list[bytes]) -> str:
+    def _share(self, value: object, shared_lines: dict[str, bytes]) -> str:
         key = digest(value)
         if key not in self._stored_keys:
             line = encode({"format": FORMAT, "key": key, "value": value})
-            shared_lines.append(within_limit(line, "A task or its list of tools"))
-            self._stored_keys.add(key)
+            shared_lines[key] = within_limit(line, "A task or its list of tools")
         return key

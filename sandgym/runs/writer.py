@@ -60,7 +60,8 @@ class RunWriter:
                 created = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
                 stamp = {"versions": _versions(), "created": created}
                 _write_manifest(self.path, manifest.model_copy(update=stamp))
-            self._encoder = Encoder(_shared_keys(self.path / SHARED))
+            self._stored_keys = _shared_keys(self.path / SHARED)
+            self._encoder = Encoder(self._stored_keys)
             self._shared = opened.enter_context(_append_lines(self.path / SHARED))
             self._episodes = opened.enter_context(_append_lines(self.path / EPISODES))
             self._opened = opened.pop_all()
@@ -69,14 +70,16 @@ class RunWriter:
         """Store a finished episode. It is with the operating system when this returns.
 
         An episode that is copied from another folder brings the `unknown_fields` that its line had there.
+
+        Raises:
+            OSError: The disk is full, or the like. The folder is as it was, and a later call may work.
         """
         with self._appending:
             shared, line = self._encoder.lines(episode, unknown_fields or {})
-            # Written even if the episode is refused, since the encoder now counts these as stored.
-            self._shared.write(shared)
-            self._shared.flush()
-            self._episodes.write(within_limit(line, f"The episode of task {episode.task.id!r}"))
-            self._episodes.flush()
+            for key, entry in shared.items():
+                _write_whole(self._shared, entry)
+                self._stored_keys.add(key)
+            _write_whole(self._episodes, within_limit(line, f"The episode of task {episode.task.id!r}"))
 
     def close(self) -> None:
         """Give the folder up. Closing twice is harmless."""
@@ -174,7 +177,7 @@ def _move_lines(source: Path, numbers: set[int], target: Path) -> None:
     with replacing(source, locked=True) as draft, draft.open("wb") as rest, _append_lines(target) as moved:
         for number, line in numbered_lines(source):
             if number in numbers:
-                moved.write(line)
+                _write_whole(moved, line)
             else:
                 rest.write(line)
 
@@ -190,9 +193,22 @@ def _shared_keys(path: Path) -> set[str]:
 @contextlib.contextmanager
 def _append_lines(path: Path) -> Iterator[BinaryIO]:
     """Open for appending at the start of a line, even if the last writer stopped in the middle of one."""
-    with path.open("a+b") as file:
+    with path.open("a+b", buffering=0) as file:
         if file.tell():
             file.seek(-1, os.SEEK_END)
             if file.read(1) != b"\n":
                 file.write(b"\n")
         yield file
+
+
+def _write_whole(file: BinaryIO, line: bytes) -> None:
+    """Append all of `line` or none. A part of it would damage the line that is written next."""
+    size = file.seek(0, os.SEEK_END)
+    rest = memoryview(line)
+    try:
+        while rest:
+            rest = rest[file.write(rest) :]
+    except OSError as error:
+        file.truncate(size)
+        cause = f"{error.strerror}. The episodes stored so far are safe, and the run can be resumed"
+        raise OSError(error.errno, cause, str(file.name)) from error
