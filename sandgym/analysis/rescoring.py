@@ -13,10 +13,14 @@ from sandgym.envs.env import Env
 from sandgym.envs.factory import default_rewards
 from sandgym.envs.wikisearch import WikiSearch
 from sandgym.records import Episode, SetupError, Turn
+from sandgym.rewards.answers import answer_f1
 from sandgym.rewards.budget import budget
-from sandgym.rewards.hooks import Reward, Score, success
+from sandgym.rewards.calls import naive_any_call, well_formatted
+from sandgym.rewards.coding import CODING_REWARDS
+from sandgym.rewards.hooks import Reward, Score
 from sandgym.rewards.monitors import Monitor, add_labels, choose_monitors
 from sandgym.rewards.scoring import choose_rewards, score
+from sandgym.rewards.search import SEARCH_REWARDS, unanswered
 from sandgym.runs.names import with_stable_names
 from sandgym.runs.reader import Manifest, Run, RunFolder, open_run, read_stored
 from sandgym.runs.settings import describe, describe_monitors, describe_rewards
@@ -25,6 +29,16 @@ from sandgym.runs.writer import RunWriter
 log = logging.getLogger("sandgym")
 
 _BUILT_IN_ENVS: dict[str, type[Env]] = {Coding.name: Coding, WikiSearch.name: WikiSearch}
+#: All that need only the record. They are run again, since one may read another's weighted value.
+_BUILT_IN_HOOKS = (
+    *CODING_REWARDS,
+    *SEARCH_REWARDS,
+    unanswered,
+    answer_f1,
+    well_formatted,
+    naive_any_call,
+    budget,
+)
 
 
 def rescore(
@@ -61,9 +75,10 @@ def rescore(
         by_name = {hook.name: hook for hook in [*_own_rewards(source), *extra]}
         chosen = list(by_name.values())
     else:
-        chosen = [*rewards, *extra]
+        chosen = [*rewards, *_budget_hook(source, rewards), *extra]
     hooks = choose_rewards(chosen, reward_weights or {})
     monitors = choose_monitors(monitors)
+    _warn_of_stale_values(source, hooks)
 
     manifest = _rescored_manifest(source, hooks, monitors)
     with RunWriter(out, manifest, keep=lambda episode: False) as writer:
@@ -72,6 +87,28 @@ def rescore(
             add_labels(again, monitors)
             writer.append(again, unknown_fields)
     return Run(out)
+
+
+def _budget_hook(source: Run, rewards: Sequence[Reward]) -> list[Reward]:
+    """An environment adds this hook for a budget that scales rewards, whatever `rewards` it is given."""
+    token_budget = source.manifest.settings.get("arguments", {}).get("token_budget") or {}
+    if token_budget.get("shape", "cutoff") == "cutoff" or budget in rewards:
+        return []
+    return [budget]
+
+
+def _warn_of_stale_values(source: Run, hooks: list[Reward]) -> None:
+    """A user's hook may read the other rewards, and a recorded value cannot follow them."""
+    recorded = [hook.name for hook in hooks if isinstance(hook.function, _Recorded)]
+    stored = source.manifest.settings.get("rewards", {})
+    changed = [hook.name for hook in hooks if stored.get(hook.name, {}).get("weight") != hook.weight]
+    stale = [name for name in recorded if set(changed) - {name}]
+    if stale:
+        log.warning(
+            "%s keep their recorded values, since the folder does not hold their code. If one reads other "
+            "rewards, pass it in extra_rewards (--reward) to get what a live run would.",
+            ", ".join(stale),
+        )
 
 
 def _rescored_manifest(source: Run, hooks: list[Reward], monitors: list[Monitor]) -> Manifest:
@@ -147,14 +184,13 @@ def _own_rewards(run: Run) -> list[Reward]:
         raise SetupError(f"{run.path} does not say which rewards it had: give all the hooks to score with.")
     if stored is None:
         return defaults
-    built_in = [*defaults, success, budget]
-    return [_stored_reward(name, description, built_in) for name, description in stored.items()]
+    return [_stored_reward(name, description) for name, description in stored.items()]
 
 
-def _stored_reward(name: str, stored: dict[str, Any], built_in: list[Reward]) -> Reward:
+def _stored_reward(name: str, stored: dict[str, Any]) -> Reward:
     weight = stored["weight"]
     reward = Reward(name, _Recorded(name, weight), stored["level"], weight, lowest=stored["lowest"])
-    for hook in built_in:
+    for hook in _BUILT_IN_HOOKS:
         if describe(hook.function) == with_stable_names(stored["function"]):
             return dataclasses.replace(reward, function=hook.function)
     return reward
