@@ -3,12 +3,34 @@
 `__init__.pyi` lists the public names, and each is imported on first use. docs/api.md describes them.
 """
 
+import importlib
+
 import gymnasium
 import lazy_loader
 
 __version__ = "0.1.0"
 
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+_public_name, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+_PACKAGES = (
+    "reading",
+    "records",
+    "rewards",
+    "rollouts",
+    "sandboxes",
+    "search",
+    "tasks",
+    "testing",
+    "tools",
+    "trainers",
+)
+
+
+def __getattr__(name: str) -> object:
+    """A public name, or a package that the manual names, so that `import sandgym` is enough for both."""
+    if name in _PACKAGES:
+        return importlib.import_module(f"{__name__}.{name}")
+    return _public_name(name)
+
 
 gymnasium.register(
     "sandgym/Coding-v0",

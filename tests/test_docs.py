@@ -56,3 +56,9 @@ def test_every_listed_name_of_a_module_exists():
         if not module.startswith("sandgym.trainers."):  # Those need their trainers: make test-trainers.
             found = importlib.import_module(module)
             assert [name for name in re.findall(r"`(\w+)`", names) if not hasattr(found, name)] == []
+
+
+def test_importing_sandgym_is_enough_to_reach_every_listed_module():
+    modules = re.findall(r"^\| `(sandgym\.[\w.]+)` \|", (ROOT / "docs" / "api.md").read_text(), re.MULTILINE)
+    reachable = [module for module in modules if not module.startswith("sandgym.trainers.")]
+    subprocess.run([sys.executable, "-c", "\n".join(["import sandgym", *reachable])], check=True)

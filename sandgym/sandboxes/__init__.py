@@ -1,5 +1,7 @@
 """Isolated places to run an agent's commands."""
 
+import lazy_loader
+
 from sandgym.sandboxes.backends import Check, describe, diagnose
 from sandgym.sandboxes.box import Box
 from sandgym.sandboxes.config import SandboxConfig
@@ -18,6 +20,9 @@ __all__ = [
     "diagnose",
     "open_sandbox",
 ]
+
+# The modules that the manual names are imported on first use.
+__getattr__ = lazy_loader.attach(__name__, submodules=["contract", "launchers", "layout"])[0]
 
 
 def open_sandbox(config: str | SandboxConfig = "auto") -> Box:

@@ -1,1 +1,6 @@
 """One thin adapter a trainer."""
+
+import lazy_loader
+
+# The modules that the manual names are imported on first use.
+__getattr__ = lazy_loader.attach(__name__, submodules=["skyrl", "trl", "verl"])[0]
