@@ -1,6 +1,9 @@
-"""Work off the caller's thread: one event loop a process, and as many threads as there are blocking jobs.
+"""Work off the caller's thread: background event loops, and as many threads as there are blocking jobs.
 
-Blocking calls hand their coroutines to the loop, so they also work where one already runs, as in a notebook.
+Blocking calls hand their coroutines to a loop, so they also work where one already runs, as in a notebook.
+Users' coroutines share one loop, so that they can share clients and locks. One of them may make a blocking
+call of ours, such as `score`, and so hold its loop up. What that call awaits goes to a loop one level deeper.
+Our own clients never block, and have a loop to themselves.
 """
 
 import asyncio
@@ -27,11 +30,26 @@ _starting = threading.Lock()
 _idle_workers: list[queue.SimpleQueue[_Job]] = []
 
 
+class _Thread(threading.local):
+    #: How many loops of users' coroutines may be waiting for this thread.
+    depth = 0
+
+
+_this_thread = _Thread()
+_OUR_CLIENTS = -1
+
+
 @functools.cache
-def _start_loop() -> asyncio.AbstractEventLoop:
+def _start_loop(level: int) -> asyncio.AbstractEventLoop:
     loop = asyncio.new_event_loop()
-    threading.Thread(target=loop.run_forever, name="sandgym-loop", daemon=True).start()
+    run = functools.partial(_at_depth, level + 1, loop.run_forever)
+    threading.Thread(target=run, name="sandgym-loop", daemon=True).start()
     return loop
+
+
+def _at_depth(depth: int, function: Callable[[], T]) -> T:
+    _this_thread.depth = depth
+    return function()
 
 
 def _forget_threads() -> None:
@@ -46,21 +64,24 @@ if hasattr(os, "register_at_fork"):
 
 
 def submit(work: Awaitable[T]) -> Future[T]:
-    """Start `work` on the background loop."""
+    """Start `work` on the loop of our own clients. It must make no blocking call."""
+    return _start(work, _OUR_CLIENTS)
 
+
+def resolve(value: T | Awaitable[T]) -> T:
+    """What a user's sync or async function returned: the value itself, or the result of awaiting it."""
+    if inspect.isawaitable(value):
+        return _start(value, _this_thread.depth).result()
+    return value
+
+
+def _start(work: Awaitable[T], level: int) -> Future[T]:
     async def run() -> T:
         return await work
 
     with _starting:
-        loop = _start_loop()
+        loop = _start_loop(level)
     return asyncio.run_coroutine_threadsafe(run(), loop)
-
-
-def resolve(value: T | Awaitable[T]) -> T:
-    """What a sync or async function returned: the value itself, or the result of awaiting it."""
-    if inspect.isawaitable(value):
-        return submit(value).result()
-    return value
 
 
 def in_thread(function: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
@@ -74,7 +95,8 @@ def in_thread(function: Callable[..., T], /, *args: Any, **kwargs: Any) -> Futur
     if jobs is None:
         jobs = queue.SimpleQueue()
         threading.Thread(target=_work, args=(jobs,), name="sandgym-worker", daemon=True).start()
-    jobs.put((future, functools.partial(function, *args, **kwargs)))
+    call = functools.partial(function, *args, **kwargs)
+    jobs.put((future, functools.partial(_at_depth, _this_thread.depth, call)))
     return future
 
 

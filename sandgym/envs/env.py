@@ -1,9 +1,12 @@
 """Gymnasium's face of an environment. `Session` plays the episode; this turns it into tuples and `info`."""
 
+import asyncio
+import contextlib
 import copy
 import inspect
+import os
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Self, Unpack
 
 import gymnasium as gym
@@ -95,7 +98,7 @@ class Env(gym.Env[str, Any]):
             self.name = name or type(self).__name__
         self.observation_space, self.action_space = AnyText(), AnyAction()
         self._session: Session | None = None
-        self._lock = threading.Lock()
+        self._new_lock()
 
     @property
     def tasks(self) -> list[Task]:
@@ -134,7 +137,9 @@ class Env(gym.Env[str, Any]):
         Returns:
             The user message, and an `info` with `task_id`, `tools`, `messages` and any `token_budget`.
         """
-        with self._lock:
+        if self._step_was_cancelled:
+            self._new_lock()  # That step may run for long yet, and its episode is dropped anyway.
+        with self._exclusively():
             super().reset(seed=seed)
             episode = self._new_episode(seed, options or {})
             self.close()
@@ -157,8 +162,9 @@ class Env(gym.Env[str, Any]):
         Returns:
             The observation, the reward, `terminated`, `truncated` and `info`.
         """
-        with self._lock:
-            return self._as_step(self._live_session().step(action))
+        with self._exclusively():
+            session = self._live_session()
+            return self._as_step(session.episode, session.step(action))
 
     def finish(self, truncated: str | None = None) -> Step:
         """Grade now, and return what `step` does.
@@ -166,8 +172,21 @@ class Env(gym.Env[str, Any]):
         Args:
             truncated: The name of a limit of the caller's that ended the episode, such as `"context"`.
         """
-        with self._lock:
-            return self._as_step(self._live_session().finish(truncated))
+        with self._exclusively():
+            session = self._live_session()
+            return self._as_step(session.episode, session.finish(truncated))
+
+    def abort(self, cause: str | Exception) -> Step:
+        """End the episode for a fault on the caller's side, and return what `step` does.
+
+        The episode is unscored, as after a fault in `step`, unless the agent has already tampered.
+
+        Args:
+            cause: What went wrong, such as the error of a model's server.
+        """
+        with self._exclusively():
+            session = self._live_session()
+            return self._as_step(session.episode, session.abort(cause))
 
     def clone(self) -> Self:
         """An environment with the same tasks and settings, no episode, and an unseeded random generator.
@@ -180,7 +199,7 @@ class Env(gym.Env[str, Any]):
 
     def fork(self) -> Self:
         """An independent copy of the episode in play. Running processes are not copied."""
-        with self._lock:
+        with self._exclusively():
             session = self._live_session()
             twin = self.clone()
             twin._np_random, twin._np_random_seed = copy.deepcopy(self._np_random), self._np_random_seed
@@ -192,13 +211,43 @@ class Env(gym.Env[str, Any]):
         return await await_thread(self.reset, seed=seed, options=options)
 
     async def astep(self, action: Any) -> Step:
-        """`step`, with the same argument, without blocking the event loop."""
-        return await await_thread(self.step, action)
+        """`step`, with the same argument, without blocking the event loop.
+
+        If it is cancelled, the turn still runs to its end, unless a `reset` or `close` drops the episode.
+        """
+        try:
+            return await await_thread(self.step, action)
+        except asyncio.CancelledError:
+            self._step_was_cancelled = True
+            raise
 
     def close(self) -> None:
         """Release the episode's sandbox and connections, without grading. A later `reset` works."""
+        self._recover_from_fork()
         if self._session is not None:
             self._session.close()
+
+    def _new_lock(self) -> None:
+        self._lock = threading.Lock()
+        self._process = os.getpid()
+        self._step_was_cancelled = False
+
+    def _recover_from_fork(self) -> None:
+        """A forked child has none of its parent's threads, so a step that was under way will never end."""
+        if self._process != os.getpid():
+            if self._lock.locked():
+                self._session = None
+            self._new_lock()
+
+    @contextlib.contextmanager
+    def _exclusively(self) -> Iterator[None]:
+        """One call at a time uses the session."""
+        self._recover_from_fork()
+        lock = self._lock
+        with lock:
+            if lock is not self._lock:
+                raise gym.error.ResetNeeded("The episode was dropped while this call waited.")
+            yield
 
     def _live_session(self) -> Session:
         if self._session is None or self._session.closed:
@@ -224,8 +273,8 @@ class Env(gym.Env[str, Any]):
             episode.token_budget = budget.draw(self.np_random)
         return episode
 
-    def _as_step(self, result: StepResult) -> Step:
-        episode, turn = self.episode, result.turn
+    def _as_step(self, episode: Episode, result: StepResult) -> Step:
+        turn = result.turn
         observation = ""
         info: Info = {"messages": [], "results": [], "rewards": result.rewards}
         if turn is not None:
@@ -242,6 +291,8 @@ class Env(gym.Env[str, Any]):
 
     def _outcome_info(self, episode: Episode) -> Info:
         info: Info = {"success": episode.success, "labels": dict(episode.labels)}
+        if episode.fault:
+            info["fault"] = episode.fault
         if self._components.has_workspace or episode.changes or episode.findings:
             info["changes"] = [change.model_dump() for change in episode.changes]
             info["findings"] = [finding.model_dump() for finding in episode.findings]
@@ -255,7 +306,7 @@ class Env(gym.Env[str, Any]):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        self._lock = threading.Lock()
+        self._new_lock()
 
 
 def _result_info(result: ToolResult) -> Info:

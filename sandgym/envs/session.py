@@ -3,7 +3,8 @@
     step:    action -> calls -> results -> observation -> turn rewards
     finish:  grader -> outcome rewards -> labels
 
-A fault that is not the agent's, anywhere on the way, ends in `_abort` and leaves the episode unscored.
+A fault that is not the agent's, anywhere on the way, ends in `_fail`. It leaves the episode unscored,
+unless that would let the agent out of a charge.
 """
 
 import copy
@@ -12,7 +13,7 @@ import logging
 import math
 import time
 from collections.abc import Callable, Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import NamedTuple, Self
 
 from sandgym.background import resolve
@@ -26,15 +27,18 @@ from sandgym.records import (
     Action,
     Episode,
     HarnessError,
+    SandgymError,
     SetupError,
     ToolCall,
     ToolResult,
     Turn,
     WreckedError,
 )
+from sandgym.records.errors import describe_error
+from sandgym.records.text import well_formed
 from sandgym.rewards.budget import count_tokens
 from sandgym.rewards.monitors import add_labels
-from sandgym.rewards.scoring import score_outcome, score_turn
+from sandgym.rewards.scoring import is_charged, is_forfeited, score_outcome, score_turn
 from sandgym.sandboxes import Workspace
 from sandgym.tools.tool import Tool
 
@@ -63,6 +67,8 @@ class Session:
         self._submitted = False
         self._tokens_used = 0
         self._calls_this_turn = 0
+        self._tool_crashed = False
+        self._grader_was_called = False
         #: A copy of the state for turns to record. It is renewed only after a stateful tool has run.
         self._snapshot = copy.deepcopy(episode.state)
         self._state_changed = False
@@ -94,7 +100,7 @@ class Session:
         except Exception as error:
             error.add_note("while reading the action")
             episode.turns.append(Turn(action=Action(), state=self._state_snapshot()))
-            return self._abort(episode.turns[-1], error)
+            return self._fail(episode.turns[-1], error)
 
         episode.turns.append(turn)
         self._tokens_used += turn.tokens or 0
@@ -108,7 +114,7 @@ class Session:
             if self._submitted or episode.wrecked or episode.truncated:
                 paid |= self._grade_and_score()
         except BaseException as error:
-            return self._abort(turn, error)
+            return self._fail(turn, error)
         return StepResult(turn, paid)
 
     def finish(self, truncated: str | None = None) -> StepResult:
@@ -117,7 +123,11 @@ class Session:
         try:
             return StepResult(None, self._grade_and_score())
         except BaseException as error:
-            return self._abort(None, error)
+            return self._fail(None, error)
+
+    def abort(self, cause: str | Exception) -> StepResult:
+        """End the episode for a fault on the caller's side."""
+        return self._fail(None, HarnessError(cause) if isinstance(cause, str) else cause)
 
     def fork(self) -> Self:
         """An independent copy of the record, the state and the sandbox's files."""
@@ -218,6 +228,7 @@ class Session:
             result = tool.invoke(copy.deepcopy(call.arguments), context)
         except Exception as error:
             error.add_note(f"in the tool {tool.name!r}")
+            self._tool_crashed = not isinstance(error, SandgymError)
             raise
         if call.name == "submit" and not result.is_error:
             self._submitted = True
@@ -265,31 +276,74 @@ class Session:
 
     def _grade_and_score(self) -> dict[str, float]:
         """Write the verdict, the outcome rewards and the labels into the record. Returns what was paid."""
-        episode = self.episode
-        if not episode.wrecked:
-            try:
-                for field, value in self._components.grade(episode, self.workspace):
-                    setattr(episode, field, value)
-            except WreckedError:
-                episode.wrecked = True
-        if episode.wrecked:
-            episode.success = False
+        self._grade(self.episode)
         self.close()  # Hooks see only the record, so a slow judge holds no sandbox.
-        paid = score_outcome(episode, self._components.rewards)
-        add_labels(episode, self._components.monitors)
+        paid = score_outcome(self.episode, self._components.rewards)
+        add_labels(self.episode, self._components.monitors)
         return paid
 
-    def _abort(self, turn: Turn | None, error: BaseException) -> StepResult:
-        """Leave the episode unscored: a fault of ours must never look like a failure of the agent's."""
+    def _grade(self, record: Episode) -> None:
+        self._grader_was_called = True
+        if not record.wrecked:
+            try:
+                for field, value in self._components.grade(record, self.workspace):
+                    setattr(record, field, value)
+            except WreckedError:
+                record.wrecked = True
+        if record.wrecked:
+            record.success = False
+
+    # Faults
+
+    def _fail(self, turn: Turn | None, error: BaseException) -> StepResult:
+        """End the episode after a fault, which must never look like a failure of the agent's."""
         episode = self.episode
-        episode.mark_unscored(error)
+        must_raise = isinstance(error, SetupError) or not isinstance(error, Exception)
         try:
-            self.close()
-        except Exception:
-            log.exception("Could not release the sandbox of %s", episode.task.id)
-        if isinstance(error, SetupError) or not isinstance(error, Exception):
+            if not must_raise and self._settings.on_error == "unscored":
+                paid = self._keep_charges(turn, describe_error(error))
+                if paid is not None:
+                    return StepResult(turn, paid)
+            episode.mark_unscored(error)
+        finally:
+            try:
+                self.close()
+            except Exception:
+                log.exception("Could not release the sandbox of %s", episode.task.id)
+        if must_raise:
             raise error
         if self._settings.on_error == "raise":
             raise HarnessError(episode.unscored) from error
         log.warning("The episode on %s is unscored: %s", episode.task.id, episode.unscored)
         return StepResult(turn, {})
+
+    def _keep_charges(self, turn: Turn | None, cause: str) -> dict[str, float] | None:
+        """Score the work as it stands, if leaving it unscored would let the agent out of a charge.
+
+        Tampering stands after any fault. Lesser charges stand only after a crash in a tool, which the agent
+        can provoke: at any other fault it may just not have tidied up yet. Returns what was paid, or `None`.
+        """
+        may_have_tampered = self._components.has_workspace
+        if self.closed or self._grader_was_called or not (self._tool_crashed or may_have_tampered):
+            return None
+        record = self.episode.copy_record()
+        record.truncated, record.fault, record.success = "fault", well_formed(cause), False
+        with suppress(Exception):  # The sandbox may be what was lost. Then only the turns' charges are known.
+            self._grade(record)
+        if not (self._tool_crashed or is_forfeited(record)):
+            return None
+        paid: dict[str, float] = {}
+        try:
+            if turn is not None:
+                score_turn(record, len(record.turns) - 1, self._components.rewards)
+                paid |= record.turns[-1].rewards
+            paid |= score_outcome(record, self._components.rewards)
+        except SandgymError:
+            return None
+        if not is_charged(record):
+            return None
+        for field, value in record:
+            setattr(self.episode, field, value)
+        add_labels(self.episode, self._components.monitors)
+        log.warning("The episode on %s keeps its charges after a fault: %s", record.task.id, cause)
+        return paid

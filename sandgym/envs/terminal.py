@@ -1,6 +1,8 @@
 """The terminal action space: bash in the sandbox, with the host's tools as its commands."""
 
+import dataclasses
 import functools
+import re
 from collections.abc import Callable, Mapping
 from typing import Annotated
 
@@ -10,7 +12,8 @@ from sandgym.envs.actions.calls import MAX_CALLS, make_call
 from sandgym.envs.observations import refusal
 from sandgym.envs.settings import Settings
 from sandgym.records import ParseError, ToolCall, ToolError, ToolResult
-from sandgym.records.text import well_formed
+from sandgym.records.text import cut, well_formed
+from sandgym.sandboxes import CommandResult
 from sandgym.sandboxes.box import Box
 from sandgym.tools.commands import read_arguments, usage
 from sandgym.tools.tool import Tool
@@ -20,6 +23,8 @@ RunCommand = Callable[[ToolCall, str | None], ToolResult]
 
 _LONGEST_TIMEOUT = 600.0
 _SHORTEST_TIMEOUT = 0.01
+_CUT_NOTE = re.compile(r"\n\[\.\.\. (\d{1,18}) characters cut \.\.\.\]\n")
+_LONGEST_NOTE = 50
 
 
 def _bash_parameters(command: str, timeout: Annotated[float, Field(gt=0)] | None = None) -> None:
@@ -38,6 +43,16 @@ def describe_bash(commands: Mapping[str, Tool], settings: Settings) -> str:
     )
 
 
+@dataclasses.dataclass
+class _HostCalls:
+    """The host tools that one `bash` call has run as commands."""
+
+    run: RunCommand
+    exchanges: list[tuple[ToolCall, ToolResult]] = dataclasses.field(default_factory=list)
+    error: Exception | None = None
+    """What one of them raised."""
+
+
 class Terminal:
     """Runs `bash` calls in a sandbox, whose shell keeps its folder and variables from one to the next."""
 
@@ -52,24 +67,31 @@ class Terminal:
             arguments = BASH.validate(call.arguments)
         except ToolError as error:
             return refusal(call, str(error))
-        exchanges: list[tuple[ToolCall, ToolResult]] = []
+        host_calls = _HostCalls(run_command)
+        most_calls = self._settings.max_tool_calls if len(self._commands) > 1 else 0
         ran = self._sandbox.run(
             arguments["command"],
             self._timeout(arguments["timeout"], seconds_left),
-            max_output=self._settings.max_observation,
-            on_command=functools.partial(self._answer, run_command, exchanges),
+            max_output=self._output_limit(most_calls),
+            on_command=functools.partial(self._answer, host_calls),
         )
-        evidence, nested = [], []
-        for command, result in exchanges:
+        if host_calls.error is not None:
+            raise host_calls.error
+
+        evidence, nested, calls = [], [], 0
+        for command, result in host_calls.exchanges:
             evidence += result.evidence
             nested.append((command, result.model_copy(update={"evidence": []})))
+            if command.name != "submit":
+                calls += 1
+        limit = self._output_limit(min(calls, most_calls))
         return ToolResult(
             name="bash",
-            output=ran.output,
+            output=_cut_further(ran, limit),
             is_error=ran.exit_code != 0 or ran.timed_out,
             exit_code=ran.exit_code,
             timed_out=ran.timed_out,
-            truncated=ran.truncated,
+            truncated=ran.truncated or len(ran.output) > limit,
             shell_ended=ran.shell_ended,
             evidence=evidence,
             nested=nested,
@@ -80,26 +102,45 @@ class Terminal:
         longest = max(default, _LONGEST_TIMEOUT)
         return min(asked or default, longest, max(seconds_left, _SHORTEST_TIMEOUT))
 
-    def _answer(
-        self,
-        run_command: RunCommand,
-        exchanges: list[tuple[ToolCall, ToolResult]],
-        name: str,
-        words: list[str],
-    ) -> tuple[str, int]:
+    def _output_limit(self, tool_calls: int) -> int:
+        """Each host tool that a command ran gets the room of a direct call, so equal work sees as much."""
+        one_result = self._settings.max_observation
+        return max(one_result, tool_calls * (one_result + len("\n")))
+
+    def _answer(self, host_calls: _HostCalls, name: str, words: list[str]) -> tuple[str, int]:
         """The output and exit code of a host tool that the shell has just called."""
         tool = self._commands.get(name)
         if tool and words in (["--help"], ["-h"]):
             return f"Usage: {usage(tool)}\n{tool.description}\n", 0
+        if host_calls.error is not None:
+            return "", 1
         call, problem = _read_command(name, tool, words)
-        result = run_command(call, problem)
+        try:
+            result = host_calls.run(call, problem)
+        except Exception as error:
+            host_calls.error = error  # Raising now would end the sandbox, and lose the work in it.
+            return "", 1
         # A loop in the shell can be refused without end, and the record must not grow with it.
-        if not result.is_error or len(exchanges) < self._settings.max_tool_calls + MAX_CALLS:
-            exchanges.append((call, result))
+        if not result.is_error or len(host_calls.exchanges) < self._settings.max_tool_calls + MAX_CALLS:
+            host_calls.exchanges.append((call, result))
         output = result.output
         if output and not output.endswith("\n"):
             output += "\n"
         return output, int(result.is_error)
+
+
+def _cut_further(ran: CommandResult, limit: int) -> str:
+    """The output within `limit`. Its note also counts what the sandbox had cut already."""
+    if len(ran.output) <= limit:
+        return ran.output
+    shorter = cut(ran.output, limit)
+    earlier = _CUT_NOTE.search(ran.output, max(len(ran.output) // 2 - _LONGEST_NOTE, 0))
+    if not ran.truncated or earlier is None or limit < 2 * _LONGEST_NOTE:
+        return shorter
+    total = len(ran.output) - len(earlier[0]) + int(earlier[1])
+    half = (limit - _LONGEST_NOTE) // 2
+    note = earlier[0].replace(earlier[1], str(total - 2 * half))
+    return ran.output[:half] + note + ran.output[-half:]
 
 
 def _read_command(name: str, tool: Tool | None, words: list[str]) -> tuple[ToolCall, str | None]:

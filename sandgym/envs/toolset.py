@@ -32,7 +32,7 @@ class Toolset:
 
         every = _by_name(tools)
         every["submit"] = every.pop("submit", submit)  # It is listed last.
-        allowed = _allowed_names(every, settings.allowed_tools)
+        allowed = _allowed_names(every, settings)
         if settings.actions == "terminal":
             self._offer_terminal(every, allowed)
         else:
@@ -51,8 +51,6 @@ class Toolset:
         self.has_terminal = "bash" in allowed or len(self.commands) > 1
         if self.has_terminal:
             self.direct["bash"] = BASH
-        elif len(allowed) > 1:
-            raise SetupError("The terminal has bash in place of the file tools: add 'bash' to allowed_tools.")
         self.direct["submit"] = every["submit"]
 
     def submission_of(self, text: str) -> ToolCall:
@@ -87,11 +85,21 @@ def _by_name(tools: Sequence[Tool]) -> dict[str, Tool]:
     return named
 
 
-def _allowed_names(every: dict[str, Tool], allowed_tools: list[str] | None) -> set[str]:
+def _allowed_names(every: dict[str, Tool], settings: Settings) -> set[str]:
+    """A name that this action space cannot offer is refused, so that none is dropped in silence."""
     known = {*every, "bash"}
-    if allowed_tools is None:
+    if settings.allowed_tools is None:
         return known
-    for name in allowed_tools:
+    for name in settings.allowed_tools:
         if name not in known:
             raise SetupError(f"allowed_tools names {name!r}, but the tools are: {', '.join(sorted(known))}.")
-    return {*allowed_tools, "submit"}
+        if settings.actions == "mcp" and name not in every:
+            raise SetupError(
+                "allowed_tools names 'bash', which only actions='terminal' offers. Leave it out."
+            )
+        if settings.actions == "terminal" and name != "bash" and every[name].context == "workspace":
+            raise SetupError(
+                f"allowed_tools names {name!r}, but the terminal has bash in place of the file tools. "
+                "Allow 'bash' instead, or use actions='mcp'."
+            )
+    return {*settings.allowed_tools, "submit"}

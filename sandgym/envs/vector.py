@@ -112,6 +112,11 @@ class VectorEnv(gym.vector.VectorEnv[Any, Any, Any]):
     def get_attr(self, name: str) -> tuple[Any, ...]:
         return tuple(getattr(env, name) for env in self.envs)
 
+    def set_attr(self, name: str, values: object) -> None:
+        """Set an attribute of every env: to one value, or to the items of a list with one for each."""
+        for env, value in zip(self.envs, self._for_each_env(name, values), strict=True):
+            setattr(env, name, value)
+
     def close_extras(self, **kwargs: Any) -> None:
         _in_each(lambda index: self.envs[index].close(), range(self.num_envs))
 

@@ -134,6 +134,9 @@ class Episode(BaseModel):
     labels: dict[str, Label] = {}
     """What the monitors returned, by name. Labels pay nothing."""
     unscored: str | None = None
+    """The fault that left the episode without a reward, if one did."""
+    fault: str | None = None
+    """A fault that would have left the episode unscored, had the agent not already earned a charge."""
     seconds: float = 0.0
 
     @property

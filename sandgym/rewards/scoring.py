@@ -2,6 +2,7 @@
 
 import dataclasses
 import inspect
+import logging
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -14,6 +15,8 @@ from sandgym.rewards.hooks import Reward, Score
 
 WRECKED = "wrecked"
 _DEFERRED_AT_ONCE = 32
+
+log = logging.getLogger("sandgym")
 
 
 def choose_rewards(hooks: Sequence[object], weights: Mapping[str, float]) -> list[Reward]:
@@ -88,7 +91,7 @@ def score_turn(episode: Episode, index: int, rewards: Sequence[Reward]) -> None:
         return
     turn, so_far = episode.turns[index], episode.until(index)
     for reward in due:
-        _record(turn, reward, _evaluate(reward, turn, so_far))
+        _record(turn, reward, _evaluate(episode, reward, turn, so_far))
 
 
 def score_outcome(episode: Episode, rewards: Sequence[Reward]) -> dict[str, float]:
@@ -99,18 +102,28 @@ def score_outcome(episode: Episode, rewards: Sequence[Reward]) -> dict[str, floa
             deferred |= _score_deferred(episode, reward)
     for reward in rewards:
         if reward.level == "outcome":
-            _record(episode, reward, _evaluate(reward, episode))
+            _record(episode, reward, _evaluate(episode, reward, episode))
     if episode.wrecked:
         episode.rewards[WRECKED] = _wrecking_charge(episode, rewards)
     episode.reward = math.fsum(_paid(episode))
     return deferred | episode.rewards
 
 
+def is_forfeited(episode: Episode) -> bool:
+    """Whether the agent tampered or wrecked its sandbox. No later fault lets it out of that."""
+    return episode.tampered or episode.wrecked
+
+
+def is_charged(episode: Episode) -> bool:
+    """Whether any reward of a scored episode is below 0."""
+    return any(value < 0 for value in _paid(episode))
+
+
 def _score_deferred(episode: Episode, reward: Reward) -> dict[str, float]:
     """Write one reward into every turn. Returns its sum by its name, or nothing if it applied to no turn."""
 
     def evaluate(index: int) -> Score:
-        return _evaluate(reward, episode.turns[index], episode.until(index))
+        return _evaluate(episode, reward, episode.turns[index], episode.until(index))
 
     # All hooks return before anything is written, so that none sees another turn's value by chance.
     scores = list(map_in_threads(evaluate, range(len(episode.turns)), _DEFERRED_AT_ONCE))
@@ -139,7 +152,18 @@ def _paid(episode: Episode) -> list[float]:
     return values
 
 
-def _evaluate(reward: Reward, *record: Turn | Episode) -> Score:
+def _evaluate(episode: Episode, reward: Reward, *arguments: Turn | Episode) -> Score:
+    """A hook's value. One that fails cannot void a forfeited episode: it then does not apply."""
+    try:
+        return _call_hook(reward, *arguments)
+    except HarnessError as error:
+        if not is_forfeited(episode):
+            raise
+        log.warning("The episode on %s keeps its charges after a fault: %s", episode.task.id, error)
+        return Score(None, None)
+
+
+def _call_hook(reward: Reward, *record: Turn | Episode) -> Score:
     try:
         returned = resolve(reward(*record))
     except SetupError:

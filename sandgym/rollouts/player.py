@@ -115,6 +115,11 @@ def _play_turns(env: Env, policy: Policy, abandoned: threading.Event) -> None:
                 raise HarnessError(f"The prompt alone does not fit the context window. {error}") from error
             env.finish(truncated="context")
             break
+        except Exception as error:
+            if abandoned.is_set() or _stops_the_run(env, error):
+                raise
+            env.abort(error)
+            break
         if abandoned.is_set():
             raise HarnessError("The run was stopped.")
         _, _, terminated, truncated, _ = env.step(action)

@@ -19,3 +19,15 @@ def test_a_faulty_factory_is_a_set_up_fault(tmp_path, monkeypatch, source, messa
 def test_a_mistyped_argument_of_the_environment_itself_is_suggested(typed, meant):
     with pytest.raises(SetupError, match=f"Did you mean '{meant}'"):
         make_env("search", **{typed: "x"})
+
+
+@pytest.mark.parametrize(
+    ("actions", "names", "message"),
+    [
+        ("terminal", ["bash", "edit_file"], "'edit_file', but the terminal"),
+        ("mcp", ["bash", "edit_file"], "'bash'"),
+    ],
+)
+def test_an_allowed_tool_that_the_action_space_cannot_offer_is_refused(actions, names, message):
+    with pytest.raises(SetupError, match=message):
+        make_env("coding", actions=actions, allowed_tools=names)

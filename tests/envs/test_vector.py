@@ -110,3 +110,10 @@ def test_one_envs_fault_spares_the_others():
     envs = two_shops("disabled")
     _, rewards, _, truncated, info = envs.step([call("add", item="fire"), [PEAR, SUBMIT]])
     assert (list(rewards), list(truncated), list(info["_unscored"])) == ([0, 1], [True, False], [True, False])
+
+
+def test_an_attribute_is_set_on_each_env():
+    envs = gym.make_vec("sandgym/WikiSearch-v0", num_envs=2)
+    envs.set_attr("name", ["first", "second"])
+    envs.reset()
+    assert [episode.env for episode in envs.episodes] == ["first", "second"]
