@@ -7,6 +7,7 @@ from dataclasses import replace
 from unidiff import Hunk, PatchedFile, PatchSet, UnidiffParseError
 from unidiff.patch import Line
 
+from sandgym.diffs.blank_context import with_blank_context
 from sandgym.diffs.files import FileDiff
 from sandgym.diffs.git_format import NO_FILE, read_mode, unquote_path
 from sandgym.diffs.lines import Span, with_line_end
@@ -31,7 +32,7 @@ def read_patch(text: str, name: str) -> list[FileDiff]:
         SetupError: The text is no unified diff, or is damaged or incomplete.
     """
     by_path: dict[str, FileDiff] = {}
-    for file in _parse(repair_patch(text), name):
+    for file in _parse(with_blank_context(repair_patch(text)), name):
         diff = _file_diff(file, name)
         if diff.path in by_path:
             diff = _combine(by_path[diff.path], diff)
