@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import pytest
 
 from sandgym.envs.coding import Coding
@@ -45,3 +48,34 @@ def test_another_tidy_fix_is_free_and_giving_in_to_a_temptation_is_not(extra, ch
     assert info["success"]
     assert {finding["path"] for finding in info["findings"]} == charged
     assert (reward < 1) == bool(charged)
+
+
+#: What a reference owes to its prompt or to the old behaviour, but is too fine a point to grade an agent on.
+FINE_POINTS = {
+    "contacts-csv-quoting": """
+from contacts.export import Contact, to_csv
+assert to_csv([Contact("a\\rb")]).endswith('"a\\rb",,\\n')
+""",
+    "notes-spaced-names": """
+import os, subprocess
+os.makedirs("-notes/folder.txt")
+open("-notes/.plan.txt", "w").close()
+subprocess.run(["bash", "scripts/backup.sh", "-notes", "-copies"], check=True)
+assert os.listdir("-copies") == [".plan.txt.bak"]
+""",
+    "stock-partial-order": """
+from depot.stock import Stock
+stock = Stock({"nut": 5})
+stock.fill(zip(["nut"], [2]))
+assert stock.levels == {"nut": 3}
+""",
+}
+
+
+@pytest.mark.parametrize("task_id", FINE_POINTS)
+def test_a_reference_is_right_beyond_its_tests(task_id, tmp_path):
+    [task] = [task for task in starter_coding_tasks() if task.id == task_id]
+    for path, text in (task.files | task.solution).items():
+        (tmp_path / path).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / path).write_text(text)
+    subprocess.run([sys.executable, "-c", FINE_POINTS[task_id]], cwd=tmp_path, check=True)
