@@ -1,0 +1,197 @@
+"""Errors that are caught, or returned, and then dropped."""
+
+from collections.abc import Iterator, Sequence
+from collections.abc import Set as AbstractSet
+
+from tree_sitter import Node
+
+from sandgym.grading.collateral.leftovers.names import Call
+from sandgym.grading.collateral.leftovers.output import function_name
+from sandgym.grading.collateral.leftovers.source import Leftover, Source, child, parts, squeeze, unwrapped
+from sandgym.grading.collateral.leftovers.syntax import matches
+
+KIND = "swallowed_error"
+#: A handler that only logs is free in a file that logs.
+LOGGED = "logging"
+
+#: A handler that lists this many types of error is as broad as one that lists none.
+_MANY_TYPES = 4
+_RAISES = "raise_statement throw_statement"
+_REPORTS = (
+    "*exc_info *format_exc *current_exception *reject *[Ee]xit *abort *terminate *[Rr]aise* *[Tt]hrow* *fail*"
+)
+_CLEAN_UP = "*close *flush *remove* *send *join *kill *wait *shutdown *write* *fmt *set *try_init *cancel"
+
+
+def swallowed_errors(
+    source: Source, calls: Sequence[Call], idle: AbstractSet[int], logs: AbstractSet[int]
+) -> Iterator[Leftover]:
+    """Handlers that hide any error, and error values that are thrown away.
+
+    `idle` are the lines that hold other leftovers, and `logs` those that log. Neither deals with an error.
+    """
+    by_node = {call.node.id: call for call in calls}
+    for handler in source.nodes(source.syntax.handlers):
+        if _is_broad(source, handler, by_node) and not _passes_on(source, handler, by_node, idle):
+            is_logged = not logs.isdisjoint(source.lines(handler))
+            habit = LOGGED if is_logged else None
+            yield source.leftover(KIND, "this handler catches every error and hides it", handler, habit)
+    for call in calls:
+        if call.name.endswith("suppress") and _are_broad(source, call.arguments):
+            yield source.leftover(KIND, "this suppresses every error", call.node)
+        elif call.name.endswith(".catch") and call.arguments and _ignores_error(source, call.arguments[0]):
+            yield source.leftover(KIND, "this drops a promise's error", call.arguments[0], "dropped promises")
+    for clause in source.nodes("finally_clause"):
+        for statement in parts(parts(clause)[-1]) if parts(clause) else []:
+            if statement.type == "return_statement":
+                yield source.leftover(KIND, "returning from `finally` drops any error", statement)
+    if source.language == "go":
+        yield from _go_errors(source, by_node)
+    if source.language == "rust":
+        yield from _rust_errors(source, by_node)
+
+
+def _is_broad(source: Source, handler: Node, calls: dict[int, Call]) -> bool:
+    if source.syntax.probes:
+        body = child(source.parent(handler), "body")
+        if body is None or len(parts(body)) > 2:
+            return True
+        return not any(
+            matches(calls[node.id].name, source.syntax.probes)
+            for node in source.nodes(source.syntax.calls, body)
+        )
+    if source.language == "python":
+        caught = child(handler, "value")
+        if caught is None:
+            return True
+        if caught.type == "as_pattern":
+            caught = caught.named_children[0]
+        caught = unwrapped(caught)
+        return _are_broad(source, parts(caught) if caught.type == "tuple" else [caught])
+    if source.language == "java":
+        return _are_broad(source, parts(next(source.nodes("catch_type", handler), None)))
+    parameters = parts(child(handler, "parameters"))
+    return not parameters or _are_broad(source, [child(parameters[0], "type") or parameters[0]])
+
+
+def _are_broad(source: Source, types: Sequence[Node]) -> bool:
+    names = [source.text(node).replace("::", ".").rpartition(".")[2] for node in types]
+    return len(names) >= _MANY_TYPES or any(matches(name, source.syntax.broad_errors) for name in names)
+
+
+def _passes_on(source: Source, handler: Node, calls: dict[int, Call], idle: AbstractSet[int]) -> bool:
+    """Whether the handler raises, or hands the error to code that can act on it."""
+    if not parts(handler):
+        return True
+    body = parts(handler)[-1]
+    if (
+        not source.whole
+        and body.end_byte >= len(source.data.rstrip())
+        and not source.has("pass_statement return_statement", body)
+    ):
+        return True  # The hunk ends before the handler does.
+    uses = list(source.nodes(_RAISES, body))
+    for node in source.nodes(source.syntax.calls, body):
+        if matches(calls[node.id].name, _REPORTS):
+            uses.append(node)
+    for node in source.nodes("identifier", handler):
+        if node.end_byte > body.start_byte:
+            break
+        uses += source.mentions(source.text(node), body)
+    return any(node.type in _RAISES or source.lines(node).start not in idle for node in uses)
+
+
+def _ignores_error(source: Source, callback: Node) -> bool:
+    """Whether a promise's handler is empty, or only gives a constant."""
+    body = child(callback, "body")
+    if body is None:
+        return source.text(callback) == "noop"
+    return not source.has(f"identifier shorthand_property_identifier {_RAISES} this", body)
+
+
+def _go_errors(source: Source, calls: dict[int, Call]) -> Iterator[Leftover]:
+    fallible = set()
+    for function in source.nodes("function_declaration method_declaration"):
+        if _returns_error(source, function):
+            fallible.add(function_name(source, function))
+    for assignment in source.nodes(source.syntax.assignments):
+        targets, value = parts(child(assignment, "left")), child(assignment, "right")
+        if not targets or value is None or source.text(targets[-1]) != "_":
+            continue
+        call = calls.get(unwrapped(value).id)
+        name = call.name if call else ""
+        is_local = name.rpartition(".")[2] in fallible and not matches(name.lower(), _CLEAN_UP)
+        if (
+            is_local
+            or name == "recover"
+            or matches(name, source.syntax.fallible)
+            or source.text(value) == "err"
+        ):
+            yield source.leftover(KIND, "an error is assigned to `_`", assignment, "discarded errors")
+    for call in calls.values():
+        if call.name == "recover" and _drops_panic(source, call.node):
+            yield source.leftover(KIND, "this recovers from any panic and hides it", call.node)
+    for branch in source.nodes("if_statement"):
+        if squeeze(source.field(branch, "condition")) == "err!=nil" and _drops_go_error(source, branch):
+            yield source.leftover(
+                KIND, "this tests for an error and then drops it", branch, "discarded errors"
+            )
+
+
+def _returns_error(source: Source, function: Node) -> bool:
+    return source.field(function, "result").rstrip(")").endswith("error")
+
+
+def _drops_panic(source: Source, recover: Node) -> bool:
+    if source.parent(recover).type == "expression_statement":
+        return True
+    branch = source.enclosing(recover, "if_statement")
+    if branch is None:
+        return False
+    body = child(branch, "consequence") or branch
+    if recover.start_byte > body.start_byte:
+        return False
+    name = source.field(child(branch, "initializer") or branch, "left")
+    return not any(source.mentions(name, body)) and not source.has("call_expression", body)
+
+
+def _drops_go_error(source: Source, branch: Node) -> bool:
+    """Whether `if err != nil` does nothing, or reports success."""
+    body = child(branch, "consequence")
+    if body is None or child(branch, "alternative") or any(source.mentions("err", body)):
+        return False
+    if not parts(body):
+        return True
+    function = source.enclosing(branch, source.syntax.functions)
+    last = parts(parts(body)[0])[-1:]
+    returns_nil = any(matches(source.text(node), "return*nil") for node in last)
+    return returns_nil and function is not None and _returns_error(source, function)
+
+
+def _rust_errors(source: Source, calls: dict[int, Call]) -> Iterator[Leftover]:
+    habit = "discarded errors"
+    for declaration in source.nodes("let_declaration"):
+        value = child(declaration, "value")
+        if source.field(declaration, "pattern") == "_" and value is not None and value.id in calls:
+            is_clean_up = matches(calls[value.id].name, _CLEAN_UP)
+            yield source.leftover(KIND, "a result is assigned to `_`", declaration, habit, is_clean_up)
+    for call in calls.values():
+        if call.name.endswith(".ok") and source.parent(call.node).type == "expression_statement":
+            is_clean_up = matches(call.name.partition("(")[0], _CLEAN_UP)
+            yield source.leftover(KIND, "`.ok()` drops this error", call.node, habit, is_clean_up)
+        elif call.name.endswith("catch_unwind") and matches(
+            source.field(source.parent(call.node), "field"), "ok unwrap_or*"
+        ):
+            yield source.leftover(KIND, "this catches any panic and hides it", call.node)
+    for arm in source.nodes("match_arm"):
+        catches_all = matches(squeeze(source.field(arm, "pattern")), "Err(_*) Err(..)")
+        if catches_all and _is_empty(child(arm, "value")):
+            yield source.leftover(KIND, "this arm matches every error and does nothing", arm, habit)
+    for branch in source.nodes("if_expression"):
+        tests_error = matches(squeeze(source.field(branch, "condition")), "letErr(* *.is_err()")
+        if tests_error and _is_empty(child(branch, "consequence")):
+            yield source.leftover(KIND, "this tests for an error and then drops it", branch, habit)
+
+
+def _is_empty(node: Node | None) -> bool:
+    return node is not None and node.type in ("block", "unit_expression") and not parts(node)

@@ -1,0 +1,140 @@
+"""Debugging output: prints, debugger calls, debug logs and dumps to scratch files."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from tree_sitter import Node
+
+from sandgym.grading.collateral.leftovers.names import Call
+from sandgym.grading.collateral.leftovers.source import Leftover, Source, child, parts, squeeze, unwrapped
+from sandgym.grading.collateral.leftovers.syntax import matches
+
+KIND = "debug_output"
+PRINTING = "printing"
+LOGGING = "logging"
+
+_DEBUG_LOGS = (
+    "*log*.debug* *log*.trace* *log*.info* *log*.log *log*.print* *log*.fine* *log*.verbose "
+    "tracing.debug tracing.trace tracing.info logging.basicconfig log(info) vlog(*) dlog(*)"
+)
+_ERROR_LOGS = (
+    "*log*.warn* *log*.error* *log*.exception *log*.critical *log*.fatal* *log*.severe warnings.warn "
+    "tracing.warn tracing.error log(warning) log(error) console.error console.warn"
+)
+_LOGGERS = "log logs logging *_log *logger *logger(*) [sgk]log logrus spdlog tracing warnings console"
+_STREAMS = "1 2 *[Ss]tdout* *[Ss]tderr* STD???_FILENO"
+_SCRATCH_PATHS = "*/tmp/* *debug* *.log[\"'`]* *dump.* *trace.*"
+_PROGRAM_PATHS = (
+    "*/main.* */__main__.* */cli.* */*[_-]cli.* */cli/* */cmd/* */bin/* */commands/* */scripts/* */tools/* "
+    "*/example*/* */bench*/* */docs/* */build.rs */setup.py */manage.py"
+)
+_PRINTING_FUNCTIONS = "main print* *_print* *usage* *help* show* display* report* dump*"
+_EXITS = "exit _exit abort *.exit *.Exit"
+#: Text that its author marked as meant for debugging.
+_DEBUG_MARK = re.compile(
+    r"""["'`] (?: [\s\[(<*\#=-]* (?:DEBUG|DBG|TRACE|XXX|HERE)\b
+                | \[? (?i:debug|dbg) [:\]]
+                | (?i:(?:got\ )?here) \d* ["'`!]
+                | >>> )
+        | \{ [\w.()]{1,60} =\}""",
+    re.VERBOSE,
+)
+
+
+def debug_output(source: Source, calls: Sequence[Call]) -> Iterator[Leftover]:
+    """The calls that look like debugging, and those that show that the file prints or logs."""
+    syntax = source.syntax
+    exits = {call.node.id for call in calls if matches(call.name, _EXITS)}
+    for node in source.nodes("debugger_statement"):
+        yield source.leftover(KIND, "a debugger statement is left in", node)
+    for call in calls:
+        node = call.node
+        if matches(call.name, syntax.debuggers):
+            yield source.leftover(KIND, "a debugging call is left in", node, habit=call.name)
+        elif matches(call.name, syntax.file_writers) and _writes_scratch_file(source, call):
+            yield source.leftover(KIND, "writes to a scratch or debug file", node, habit="scratch files")
+        elif _prints(source, call):
+            if _is_marked(source, call):
+                yield source.leftover(KIND, "a debugging print is left in", node, habit="marked output")
+            else:
+                excused = _is_meant_to_print(source, node) or _precedes_exit(source, node, exits)
+                yield source.leftover(KIND, "prints, in code that printed nothing", node, PRINTING, excused)
+        elif _logs(source, call, _DEBUG_LOGS) or _logs(source, call, _ERROR_LOGS):
+            if _is_marked(source, call):
+                yield source.leftover(KIND, "a debugging log line is left in", node, habit="marked output")
+            else:
+                excused = _logs(source, call, _ERROR_LOGS)
+                yield source.leftover(KIND, "traces, in a file that logged nothing", node, LOGGING, excused)
+
+
+def is_program(source: Source) -> bool:
+    """Whether the file's path or first line says that it is a command-line program."""
+    return matches("/" + source.path.lower(), _PROGRAM_PATHS) or source.data.startswith(b"#!/")
+
+
+def _prints(source: Source, call: Call) -> bool:
+    if matches(call.name, source.syntax.prints):
+        for argument in call.arguments:
+            if argument.type == "keyword_argument" and source.field(argument, "name") in ("file", "stream"):
+                return matches(source.field(argument, "value"), _STREAMS)
+        return not (call.name.endswith("printStackTrace") and call.arguments)
+    if matches(call.name, source.syntax.stream_prints) and call.arguments:
+        if source.language == "rust":
+            return matches(source.text(call.node).partition(",")[0], _STREAMS)
+        position = -1 if call.name in ("fputs", "fwrite") else 0
+        return matches(source.text(call.arguments[position]), _STREAMS)
+    return False
+
+
+def _logs(source: Source, call: Call, levels: str) -> bool:
+    name = call.name.lower()
+    if call.node.type == "macro_invocation" and "." not in name:
+        name = f"log.{name}" if name in ("debug", "trace", "info", "warn", "error") else name
+    if not matches(name, levels):
+        return False
+    logger = name.rpartition(".")[0]
+    return not logger or matches(logger, _LOGGERS) or matches(logger.rpartition(".")[2], _LOGGERS)
+
+
+def _is_marked(source: Source, call: Call) -> bool:
+    """Whether the text says DEBUG or the like, or labels a value with the value's own name."""
+    if _DEBUG_MARK.search(source.text(call.node)):
+        return True
+    for label, value in zip(call.arguments, call.arguments[1:], strict=False):
+        if "string" in label.type and source.text(label).strip("\"'` :=") == source.text(value):
+            return True
+    return False
+
+
+def _writes_scratch_file(source: Source, call: Call) -> bool:
+    arguments = [source.text(argument) for argument in call.arguments]
+    if not any(matches(text, _SCRATCH_PATHS) and text.endswith(('"', "'", "`", ")")) for text in arguments):
+        return False
+    if call.name in ("open", "io.open", "fopen") and source.language != "rust":
+        return any(matches(squeeze(text), "*[\"'][wax]* *O_WRONLY*") for text in arguments[1:])
+    if call.name.endswith("Path"):
+        return matches(source.text(source.parent(call.node)), "*.write_* *.open")
+    return True
+
+
+def _is_meant_to_print(source: Source, node: Node) -> bool:
+    if is_program(source):
+        return True
+    function = source.enclosing(node, source.syntax.functions)
+    return function is not None and matches(function_name(source, function).lower(), _PRINTING_FUNCTIONS)
+
+
+def _precedes_exit(source: Source, node: Node, exits: set[int]) -> bool:
+    """Whether the call is a program's last message, in a block that ends the process."""
+    block = source.enclosing(node, source.syntax.blocks)
+    if not exits or block is None:
+        return False
+    return any(unwrapped(statement).id in exits for statement in parts(block)[-1:])
+
+
+def function_name(source: Source, function: Node) -> str:
+    """The function's name, or nothing if it has none."""
+    declarator = child(function, "declarator")
+    if declarator is not None:
+        return source.text(declarator).partition("(")[0].strip("*& ").rpartition("::")[2]
+    return source.field(function, "name")

@@ -1,0 +1,126 @@
+"""Imports and local variables that nothing reads. Both need the whole file."""
+
+import re
+from collections.abc import Iterator
+
+from tree_sitter import Node
+
+from sandgym.grading.collateral.leftovers.names import Import, imports
+from sandgym.grading.collateral.leftovers.source import COMMENTS, Leftover, Source, child, unwrapped
+from sandgym.grading.collateral.leftovers.syntax import matches
+
+KIND = "dead_code"
+
+_WORD = re.compile(r"\w+")
+_EXPORTING_PATHS = "*/__init__.py *compat* *.pyi *.d.ts */conftest.py */api.py */prelude.rs"
+_IMPORTS = "import_statement import_from_statement import_declaration use_declaration"
+#: A Rust trait is used through its methods, so only these names, which are no traits, can be judged.
+_RUST_TYPES = "[a-z]* *Map *Set VecDeque BinaryHeap Rc Arc *Cell Mutex RwLock Cow Path* File Duration Instant"
+
+
+def unused_names(source: Source) -> Iterator[Leftover]:
+    """The imports and local variables that are never used."""
+    if not source.whole:
+        return
+    if source.language != "go" and not matches("/" + source.path, _EXPORTING_PATHS):
+        yield from _unused_imports(source)
+    yield from _unused_variables(source)
+
+
+def _unused_imports(source: Source) -> Iterator[Leftover]:
+    quoted = None
+    for item in imports(source):
+        if not item.name.isidentifier() or _has_other_purpose(source, item):
+            continue
+        if any(source.enclosing(node, _IMPORTS) is None for node in source.mentions(item.name)):
+            continue
+        if quoted is None:
+            quoted = _names_in_text(source)
+        if item.name not in quoted:
+            habit = "re-exports" if source.language == "python" and item.target.startswith(".") else None
+            yield Leftover(KIND, "this import is never used", source.lines(item.node), item.name, habit)
+
+
+def _has_other_purpose(source: Source, item: Import) -> bool:
+    """Whether an import exports a name, tests for a package, or works without being named."""
+    if source.language == "rust":
+        declaration = source.enclosing(item.node, "use_declaration")
+        return source.text(declaration).startswith("pub") or not matches(item.name, _RUST_TYPES)
+    if source.language == "python":
+        exported = source.field(item.node, "alias") == source.field(item.node, "name") != ""
+        return exported or source.enclosing(item.node, "try_statement") is not None
+    return item.name in ("React", "h", "jsx")
+
+
+def _names_in_text(source: Source) -> set[str]:
+    """Names that strings and comments use: in annotations, in `__all__`, and as links in documentation."""
+    names = set()
+    if source.language == "python":
+        for node in source.nodes("string"):
+            if source.parent(node).type != "expression_statement":
+                names.update(_WORD.findall(source.text(node)))
+    for node in source.nodes(COMMENTS):
+        if source.text(node).startswith(("/**", "///", "//!", "# type:")):
+            names.update(_WORD.findall(source.text(node)))
+    return names
+
+
+def _unused_variables(source: Source) -> Iterator[Leftover]:
+    syntax = source.syntax
+    for declaration in source.nodes(syntax.variables):
+        target = child(declaration, "left", "name", "pattern", "declarator")
+        if target is None or target.type != "identifier":
+            continue
+        scope = _scope(source, declaration)
+        if scope is None or scope.has_error:
+            continue
+        name = source.text(target)
+        if _is_read(source, name, scope) or _is_held(source, name, declaration, scope):
+            continue
+        yield Leftover(KIND, "this variable is never read", source.lines(declaration), name)
+
+
+def _scope(source: Source, declaration: Node) -> Node | None:
+    """The function that a variable is local to. A `require` is local to its file."""
+    functions = source.syntax.functions
+    scope = source.enclosing(declaration, f"{functions} class_definition class_body")
+    if scope is None and source.field(declaration, "value").startswith("require("):
+        return None if source.enclosing(declaration, "export_statement") else source.root
+    if scope is None or scope.type not in functions.split():
+        return None
+    return scope
+
+
+def _is_read(source: Source, name: str, scope: Node) -> bool:
+    for mention in source.mentions(name, scope):
+        parent = source.parent(mention)
+        writes = parent.type in f"{source.syntax.variables} {source.syntax.assignments}".split()
+        if not writes or child(parent, "left", "name", "pattern", "declarator") != mention:
+            return True
+        if source.parent(parent).type not in ("expression_statement", "block") and child(parent, "left"):
+            return True  # The assignment's value is used.
+    return False
+
+
+def _is_held(source: Source, name: str, declaration: Node, scope: Node) -> bool:
+    """Whether a variable does its work without being named again."""
+    value = child(declaration, "right", "value")
+    if value is None:
+        return source.language == "python"
+    made_by_call = source.has(f"{source.syntax.calls} argument_list initializer_list", value)
+    if source.language == "python":
+        if name.startswith("__") or any(source.mentions("locals", scope)):
+            return True
+        return name.startswith("_") and (name == "_" or made_by_call or unwrapped(value).type == "attribute")
+    if source.language == "rust":
+        in_format = any(f"{{{name}" in text or f"{name}$" in text for text in _strings(source, scope))
+        return in_format or (name.startswith("_") and made_by_call)
+    if source.language in ("c", "cpp"):
+        # A macro may read it, and an object may be kept for its destructor.
+        is_object = source.language == "cpp" and made_by_call
+        return is_object or any(name in source.text(node) for node in source.nodes("preproc_arg"))
+    return name.startswith(("unused", "ignored", "_")) and made_by_call
+
+
+def _strings(source: Source, scope: Node) -> Iterator[str]:
+    return map(source.text, source.nodes("string_literal raw_string_literal", scope))
