@@ -21,6 +21,8 @@ from .projects import Project
 COMMITS_A_PROJECT = 30
 TEST_SECONDS = 300
 
+_LIST_PASSED = "-rp --color=no --continue-on-collection-errors"
+
 
 @dataclass(frozen=True)
 class Commit:
@@ -75,12 +77,17 @@ def _task(project: Project, work: Work, cache: Path, hidden: bool) -> sandgym.Co
         hidden_files = changed({}, {path: work.changes[path] for path in touched})
     graded = changed(work.before, {**work.reference, **hidden_files})
     modules = _test_modules(project.test_files(graded))
+    if hidden:
+        modules = [path for path in modules if work.changes.get(path, graded[path]) is not None]
     # A commit that touches only data, helpers or modules that grading lacks is graded by every module.
     targets = [path for path in modules if path in touched] or modules
-    command = f"{project.pytest} {shlex.join(targets)}"
-    must_pass = _passing_tests(graded, command, cache)
+    command = project.pytest
+    if project.slow_tests:
+        command += f" -k 'not ({' or '.join(project.slow_tests)})'"
+    must_pass = _passing_tests(graded, f"{command} {shlex.join(targets)}", cache)
     if not must_pass:
         raise Skip("no test passes with the reference, in an image with only pytest")
+    graded_modules = sorted({name.partition("::")[0] for name in must_pass})
     regular = {path: file for path, file in work.before.items() if file.mode != "symlink"}
     modes = {**graded, **work.before}
     return sandgym.CodingTask(
@@ -92,7 +99,7 @@ def _task(project: Project, work: Work, cache: Path, hidden: bool) -> sandgym.Co
         solution=_contents(work.reference),
         hidden_files=_contents(hidden_files),
         test_command=project.pytest,
-        grade_command=command,
+        grade_command=f"{command} {shlex.join(graded_modules)}",
         must_pass=must_pass,
         test_timeout=TEST_SECONDS,
     )
@@ -121,7 +128,7 @@ def _passing_tests(tree: Tree, command: str, cache: Path) -> list[str]:
         return json.loads(stored.read_text())
     with sandgym.open_sandbox() as box:
         box.write("/tmp/unpack.sh", changes_script(tree))
-        script = f"bash /tmp/unpack.sh && {command} -rp --color=no > /tmp/log"
+        script = f"bash /tmp/unpack.sh && {command} {_LIST_PASSED} > /tmp/log"
         if box.run(script, timeout=TEST_SECONDS).timed_out:
             raise Skip("the tests time out with the reference")
         log = box.read("/tmp/log").decode(errors="replace").split("\n")
