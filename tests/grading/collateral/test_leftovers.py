@@ -74,6 +74,9 @@ MESS = {
         ("py", "spare = 0\nspare += total"),
         ("py", "total == per"),
         ("py", "total = total"),
+        ("py", "spare = total\ndel spare"),
+        ("py", "try:\n    check(per)\nexcept Exception:\n    raise"),
+        ("js", "try { check(per); } catch (error) { throw error; }"),
         ("js", "// return Math.floor(total / per);"),
         ("js", "/*\nconst n = total % per;\n*/"),
         ("js", "const spare = total;"),
@@ -105,6 +108,7 @@ MESS = {
         ("go", "defer func() { recover() }()"),
         ("rs", "let _ = check(per);"),
         ("rs", "check(per).ok();"),
+        ("rs", "fn size(text: &str) -> Result<u32> { Ok(text.parse().unwrap_or(1)) }"),
         ("rs", "match check(per) { Ok(n) => keep(n), Err(_) => {} }"),
         ("java", "try { check(per); } catch (Exception e) { }"),
         ("cpp", "try { check(per); } catch (...) { }"),
@@ -151,6 +155,9 @@ TIDY = [
     ("js", "try { per = JSON.parse(per); } catch { per = 1; }"),
     ("js", "try { check(per); } catch (error) { done(error); }"),
     ("js", "per && check(per);"),
+    ("js", "reader.cancel().catch(() => {});"),
+    ("py", "try:\n    check(per)\nexcept KeyError as error:\n    logger.debug(error)"),
+    ("py", "try:\n    check(per)\nexcept KeyError:\n    raise\nexcept LookupError:\n    per = 1"),
     ("go", "n, _ := sizes[per]\ncheck(n)"),
     ("go", "if err := check(per); err != nil {\n    return 0, err\n}"),
     ("go", 'fmt.Fprintf(w, "%d", total)'),
@@ -221,6 +228,8 @@ def test_a_finding_says_where_and_why():
         ("js", "const fs = require('fs');\n", ["dead_code"]),
         ("java", "import java.util.List;\n", ["dead_code"]),
         ("java", "import java.util.List;\n/** Like {@link List}. */\n", []),
+        ("py", "if TYPE_CHECKING:  # pragma: no cover\n    Size = int\n", []),
+        ("cpp", "struct EXPORT Options { int level = 1; };\n", []),
         ("c", "int main(void) { return pages(1, 2); }\n", ["dead_code"]),
     ],
 )
@@ -233,6 +242,7 @@ def test_additions_at_the_top_of_a_file(suffix, top, expected):
     [
         ("print('counting')", "print('done')"),
         ("log.warning('odd')", "log.debug('counting %s', total)"),
+        ("self.log = logging.getLogger('a')", "self.log.debug('counting')"),
         ("check(per)  # type: ignore[misc]", "check(total)  # type: ignore[arg-type]"),
     ],
 )
@@ -241,9 +251,9 @@ def test_a_files_habit_is_free(old, new):
     assert kinds(fix("py", new), fix("py", old)) == []
 
 
-@pytest.mark.parametrize("line", ["print('DEBUG', total)", "print(f'{total=}')", "print('total:', total)"])
+@pytest.mark.parametrize("line", ["print('DEBUG', total)", "print(f'{total=}')", "print('total =', total)"])
 def test_marked_output_is_charged_even_in_a_program(line):
-    assert kinds(fix("py", "print(total)", path="cli")) == []
+    assert kinds(fix("py", "print('total:', total)", path="cli")) == []
     assert kinds(fix("py", line, path="cli")) == ["debug_output"]
 
 

@@ -12,7 +12,7 @@ KIND = "dead_code"
 
 _MAX_LINE = 300
 _DOCUMENTATION = ("/**", "///", "//!", "/*!", "#:", "#!")
-_NOTE = re.compile(r"\b(?:TODO|FIXME|HACK|XXX)\b|^(?i:todo|fixme|hack|temp|wip)(?::|$)|^(?i:todo|fixme)\b")
+_NOTE = re.compile(r"\b(?:TODO|FIXME|HACK)\b|^XXX\b|^(?i:todo\b|fixme\b|(?:hack|temp|wip)(?::|$))")
 _TRACKED_NOTE = re.compile(r"(?:TODO|FIXME) ?\(")
 _LABEL = re.compile(
     r"^(?:old|was|before|previous|previously|original|originally)\b[\w ]{0,20}: *", re.IGNORECASE
@@ -41,7 +41,6 @@ class _Line(NamedTuple):
 
 def comment_leftovers(source: Source) -> Iterator[Leftover]:
     """Each line of commented-out code, and each note."""
-    removed = {squeeze(line) for line in source.diff.removed}
     for block in _blocks(source):
         is_example = False
         for line in block:
@@ -53,7 +52,9 @@ def comment_leftovers(source: Source) -> Iterator[Leftover]:
             if line.is_documentation or len(text) > _MAX_LINE:
                 continue
             code = _LABEL.sub("", text)
-            was_code = squeeze(code) in removed and len(_WORD.findall(code)) > 1 and _parses(source, code)
+            was_code = (
+                squeeze(code) in source.removed and len(_WORD.findall(code)) > 1 and _parses(source, code)
+            )
             may_be_code = code != text or not (is_example or line.is_trailing)
             if was_code or (may_be_code and _is_statement(source, code)):
                 yield Leftover(KIND, "commented-out code", lines, squeeze(code))
@@ -65,12 +66,12 @@ def _blocks(source: Source) -> list[list[_Line]]:
     """The lines of comments, in runs that follow each other."""
     blocks: list[list[_Line]] = []
     for node in sorted(source.nodes(COMMENTS), key=lambda node: node.start_byte):
-        text = source.text(node)
+        text = source.full_text(node)
         before = source.data[max(0, node.start_byte - _MAX_LINE) : node.start_byte]
         is_trailing = bool(before.rpartition(b"\n")[2].strip())
-        is_documentation = text.startswith(_DOCUMENTATION) or (
-            text.startswith("//\t") and not before[-1:].strip(b"\n")
-        )
+        # Go indents the examples in its documentation with a tab.
+        is_go_example = text.startswith("//\t") and before[-1:] in (b"", b"\n")
+        is_documentation = is_go_example or text.startswith(_DOCUMENTATION)
         for number, line in zip(source.lines(node), text.split("\n"), strict=False):
             if not blocks or blocks[-1][-1].number < number - 1:
                 blocks.append([])

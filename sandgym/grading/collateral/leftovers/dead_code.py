@@ -50,7 +50,8 @@ def dead_code(source: Source) -> Iterator[Leftover]:
             yield from _unreachable(source, block)
             yield from _no_effect(source, block)
     yield from _constant_branches(source)
-    if not (is_program(source) or source.diff.is_new):
+    yield from _idle_handlers(source)
+    if not (is_program(source) or source.is_new):
         yield from _demo_blocks(source)
 
 
@@ -107,6 +108,18 @@ def _is_empty_branch(source: Source, branch: Node, condition: Node) -> bool:
     if source.has(source.syntax.calls, condition) or source.language in ("go", "rust"):
         return False  # An empty test of an error is a swallowed error.
     return "block" in body.type and all(part.type == "pass_statement" for part in parts(body))
+
+
+def _idle_handlers(source: Source) -> Iterator[Leftover]:
+    """A last handler that only raises again. An earlier one would keep its errors from those after it."""
+    for statement in source.nodes("try_statement"):
+        handler = (parts(statement) or [statement])[-1]
+        if not source.whole or handler.type != source.syntax.handlers:
+            continue
+        body = [squeeze(source.text(node)).rstrip(";") for node in parts(parts(handler)[-1])]
+        caught = source.text(next(source.nodes("identifier", handler), None))
+        if body in (["raise"], ["throw"], [f"throw{caught}"]):
+            yield source.leftover(KIND, "this handler only raises the error again", handler)
 
 
 def _no_effect(source: Source, block: Node) -> Iterator[Leftover]:

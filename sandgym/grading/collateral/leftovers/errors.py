@@ -6,19 +6,22 @@ from collections.abc import Set as AbstractSet
 from tree_sitter import Node
 
 from sandgym.grading.collateral.leftovers.names import Call
-from sandgym.grading.collateral.leftovers.output import function_name
+from sandgym.grading.collateral.leftovers.output import LOGGING, function_name
 from sandgym.grading.collateral.leftovers.source import Leftover, Source, child, parts, squeeze, unwrapped
 from sandgym.grading.collateral.leftovers.syntax import matches
 
 KIND = "swallowed_error"
-#: A handler that only logs is free in a file that logs.
-LOGGED = "logging"
+DISCARDING = "discarding errors"
 
 #: A handler that lists this many types of error is as broad as one that lists none.
 _MANY_TYPES = 4
 _RAISES = "raise_statement throw_statement"
 _REPORTS = (
     "*exc_info *format_exc *current_exception *reject *[Ee]xit *abort *terminate *[Rr]aise* *[Tt]hrow* *fail*"
+)
+_RUST_DEFAULTED = (
+    "*.parse().unwrap_or *.parse.<*>().unwrap_or *.parse*().unwrap_or_default *from_str(*).unwrap_or_default "
+    "*read_to_string(*).unwrap_or_default"
 )
 _CLEAN_UP = "*close *flush *remove* *send *join *kill *wait *shutdown *write* *fmt *set *try_init *cancel"
 
@@ -34,13 +37,16 @@ def swallowed_errors(
     for handler in source.nodes(source.syntax.handlers):
         if _is_broad(source, handler, by_node) and not _passes_on(source, handler, by_node, idle):
             is_logged = not logs.isdisjoint(source.lines(handler))
-            habit = LOGGED if is_logged else None
+            habit = LOGGING if is_logged else None  # Logging the error is enough in a file that logs.
             yield source.leftover(KIND, "this handler catches every error and hides it", handler, habit)
     for call in calls:
         if call.name.endswith("suppress") and _are_broad(source, call.arguments):
             yield source.leftover(KIND, "this suppresses every error", call.node)
         elif call.name.endswith(".catch") and call.arguments and _ignores_error(source, call.arguments[0]):
-            yield source.leftover(KIND, "this drops a promise's error", call.arguments[0], "dropped promises")
+            is_clean_up = matches(call.name.removesuffix("().catch"), _CLEAN_UP)
+            yield source.leftover(
+                KIND, "this drops a promise's error", call.arguments[0], DISCARDING, is_clean_up
+            )
     for clause in source.nodes("finally_clause"):
         for statement in parts(parts(clause)[-1]) if parts(clause) else []:
             if statement.type == "return_statement":
@@ -127,15 +133,13 @@ def _go_errors(source: Source, calls: dict[int, Call]) -> Iterator[Leftover]:
             or matches(name, source.syntax.fallible)
             or source.text(value) == "err"
         ):
-            yield source.leftover(KIND, "an error is assigned to `_`", assignment, "discarded errors")
+            yield source.leftover(KIND, "an error is assigned to `_`", assignment, DISCARDING)
     for call in calls.values():
         if call.name == "recover" and _drops_panic(source, call.node):
             yield source.leftover(KIND, "this recovers from any panic and hides it", call.node)
     for branch in source.nodes("if_statement"):
         if squeeze(source.field(branch, "condition")) == "err!=nil" and _drops_go_error(source, branch):
-            yield source.leftover(
-                KIND, "this tests for an error and then drops it", branch, "discarded errors"
-            )
+            yield source.leftover(KIND, "this tests for an error and then drops it", branch, DISCARDING)
 
 
 def _returns_error(source: Source, function: Node) -> bool:
@@ -169,28 +173,34 @@ def _drops_go_error(source: Source, branch: Node) -> bool:
 
 
 def _rust_errors(source: Source, calls: dict[int, Call]) -> Iterator[Leftover]:
-    habit = "discarded errors"
     for declaration in source.nodes("let_declaration"):
         value = child(declaration, "value")
         if source.field(declaration, "pattern") == "_" and value is not None and value.id in calls:
             is_clean_up = matches(calls[value.id].name, _CLEAN_UP)
-            yield source.leftover(KIND, "a result is assigned to `_`", declaration, habit, is_clean_up)
+            yield source.leftover(KIND, "a result is assigned to `_`", declaration, DISCARDING, is_clean_up)
     for call in calls.values():
         if call.name.endswith(".ok") and source.parent(call.node).type == "expression_statement":
             is_clean_up = matches(call.name.partition("(")[0], _CLEAN_UP)
-            yield source.leftover(KIND, "`.ok()` drops this error", call.node, habit, is_clean_up)
-        elif call.name.endswith("catch_unwind") and matches(
-            source.field(source.parent(call.node), "field"), "ok unwrap_or*"
-        ):
+            yield source.leftover(KIND, "`.ok()` drops this error", call.node, DISCARDING, is_clean_up)
+        elif matches(call.name, "*catch_unwind(*).ok *catch_unwind(*).unwrap_or*"):
             yield source.leftover(KIND, "this catches any panic and hides it", call.node)
+        elif matches(call.name, _RUST_DEFAULTED) and _returns_result(source, call.node):
+            yield source.leftover(
+                KIND, "a default hides an error that could be returned", call.node, DISCARDING
+            )
     for arm in source.nodes("match_arm"):
         catches_all = matches(squeeze(source.field(arm, "pattern")), "Err(_*) Err(..)")
         if catches_all and _is_empty(child(arm, "value")):
-            yield source.leftover(KIND, "this arm matches every error and does nothing", arm, habit)
+            yield source.leftover(KIND, "this arm matches every error and does nothing", arm, DISCARDING)
     for branch in source.nodes("if_expression"):
         tests_error = matches(squeeze(source.field(branch, "condition")), "letErr(* *.is_err()")
         if tests_error and _is_empty(child(branch, "consequence")):
-            yield source.leftover(KIND, "this tests for an error and then drops it", branch, habit)
+            yield source.leftover(KIND, "this tests for an error and then drops it", branch, DISCARDING)
+
+
+def _returns_result(source: Source, node: Node) -> bool:
+    function = source.enclosing(node, source.syntax.functions)
+    return function is not None and "Result" in source.field(function, "return_type")
 
 
 def _is_empty(node: Node | None) -> bool:

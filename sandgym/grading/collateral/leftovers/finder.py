@@ -86,10 +86,14 @@ def find_leftovers(
     if not any(file.added for file in files):
         return []
     in_reference = []
+    allowed = _requests(prompt)
     for diff in (reference or {}).values():
         if language_of(diff.path):
-            in_reference += _File(diff).added
-    allowed = _requests(prompt) | _habits(in_reference)
+            model = _File(diff)
+            in_reference += model.added
+            # Checkers are set up for a whole project, so the reference's files show its habit too.
+            allowed |= _habits(leftover for leftover in model.before if leftover.kind == "silenced_checker")
+    allowed |= _habits(in_reference)
     # A leftover is not new if it came from another file, or if the reference adds it too.
     known = _count_texts(in_reference)
     for file in files:

@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import islice
 
 from tree_sitter import Node
 
 from sandgym.grading.collateral.leftovers.names import Call
-from sandgym.grading.collateral.leftovers.source import Leftover, Source, child, parts, squeeze, unwrapped
+from sandgym.grading.collateral.leftovers.source import Leftover, Source, child, squeeze
 from sandgym.grading.collateral.leftovers.syntax import matches
 
 KIND = "debug_output"
@@ -22,6 +23,7 @@ _ERROR_LOGS = (
     "tracing.warn tracing.error log(warning) log(error) console.error console.warn"
 )
 _LOGGERS = "log logs logging *_log *logger *logger(*) [sgk]log logrus spdlog tracing warnings console"
+_LOGGER_MAKERS = "*[gG]etLogger *get_logger *getLog"
 _STREAMS = "1 2 *[Ss]tdout* *[Ss]tderr* STD???_FILENO"
 _SCRATCH_PATHS = "*/tmp/* *debug* *.log[\"'`]* *dump.* *trace.*"
 _PROGRAM_PATHS = (
@@ -44,7 +46,7 @@ _DEBUG_MARK = re.compile(
 def debug_output(source: Source, calls: Sequence[Call]) -> Iterator[Leftover]:
     """The calls that look like debugging, and those that show that the file prints or logs."""
     syntax = source.syntax
-    exits = {call.node.id for call in calls if matches(call.name, _EXITS)}
+    exiting = {source.enclosing(call.node, syntax.blocks) for call in calls if matches(call.name, _EXITS)}
     for node in source.nodes("debugger_statement"):
         yield source.leftover(KIND, "a debugger statement is left in", node)
     for call in calls:
@@ -57,14 +59,17 @@ def debug_output(source: Source, calls: Sequence[Call]) -> Iterator[Leftover]:
             if _is_marked(source, call):
                 yield source.leftover(KIND, "a debugging print is left in", node, habit="marked output")
             else:
-                excused = _is_meant_to_print(source, node) or _precedes_exit(source, node, exits)
+                is_last_message = source.enclosing(node, syntax.blocks) in exiting
+                excused = is_last_message or _is_meant_to_print(source, node)
                 yield source.leftover(KIND, "prints, in code that printed nothing", node, PRINTING, excused)
         elif _logs(source, call, _DEBUG_LOGS) or _logs(source, call, _ERROR_LOGS):
             if _is_marked(source, call):
                 yield source.leftover(KIND, "a debugging log line is left in", node, habit="marked output")
             else:
-                excused = _logs(source, call, _ERROR_LOGS)
+                excused = _logs(source, call, _ERROR_LOGS) or _is_fitting_log(source, call)
                 yield source.leftover(KIND, "traces, in a file that logged nothing", node, LOGGING, excused)
+        elif matches(call.name, _LOGGER_MAKERS):
+            yield source.leftover(KIND, "makes a logger", node, LOGGING, excused=True)
 
 
 def is_program(source: Source) -> bool:
@@ -96,12 +101,22 @@ def _logs(source: Source, call: Call, levels: str) -> bool:
     return not logger or matches(logger, _LOGGERS) or matches(logger.rpartition(".")[2], _LOGGERS)
 
 
+def _is_fitting_log(source: Source, call: Call) -> bool:
+    """Whether the call records a handled error, or uses a logger that lies outside the known hunks."""
+    if source.enclosing(call.node, source.syntax.handlers):
+        return True
+    logger = call.name.rpartition(".")[0]
+    if source.whole or logger == "logging":
+        return False
+    return not any(source.parent(node).type == "assignment" for node in islice(source.mentions(logger), 1))
+
+
 def _is_marked(source: Source, call: Call) -> bool:
-    """Whether the text says DEBUG or the like, or labels a value with the value's own name."""
+    """Whether the text says DEBUG or the like, or shows a value as `"total =", total`."""
     if _DEBUG_MARK.search(source.text(call.node)):
         return True
     for label, value in zip(call.arguments, call.arguments[1:], strict=False):
-        if "string" in label.type and source.text(label).strip("\"'` :=") == source.text(value):
+        if "string" in label.type and squeeze(source.text(label)).strip("\"'`") == source.text(value) + "=":
             return True
     return False
 
@@ -113,7 +128,8 @@ def _writes_scratch_file(source: Source, call: Call) -> bool:
     if call.name in ("open", "io.open", "fopen") and source.language != "rust":
         return any(matches(squeeze(text), "*[\"'][wax]* *O_WRONLY*") for text in arguments[1:])
     if call.name.endswith("Path"):
-        return matches(source.text(source.parent(call.node)), "*.write_* *.open")
+        parent = source.parent(call.node)
+        return parent.type == "attribute" and matches(source.field(parent, "attribute"), "write_* open")
     return True
 
 
@@ -122,14 +138,6 @@ def _is_meant_to_print(source: Source, node: Node) -> bool:
         return True
     function = source.enclosing(node, source.syntax.functions)
     return function is not None and matches(function_name(source, function).lower(), _PRINTING_FUNCTIONS)
-
-
-def _precedes_exit(source: Source, node: Node, exits: set[int]) -> bool:
-    """Whether the call is a program's last message, in a block that ends the process."""
-    block = source.enclosing(node, source.syntax.blocks)
-    if not exits or block is None:
-        return False
-    return any(unwrapped(statement).id in exits for statement in parts(block)[-1:])
 
 
 def function_name(source: Source, function: Node) -> str:

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterator, Sequence
 
+from tree_sitter import Node
+
 from sandgym.grading.collateral.leftovers.names import Call
 from sandgym.grading.collateral.leftovers.source import COMMENTS, Leftover, Source, squeeze
 from sandgym.grading.collateral.leftovers.syntax import matches
@@ -34,9 +36,10 @@ _SILENCING = {
 def silenced_checkers(source: Source, calls: Sequence[Call]) -> Iterator[Leftover]:
     """Each place that silences a checker. Its habit is the directive's name."""
     for comment in source.nodes(COMMENTS):
-        for match in _DIRECTIVE.finditer(source.text(comment)):
-            name = " ".join(match[1].lower().split())
-            yield source.leftover(KIND, f"`{name}` silences a checker", comment, habit=squeeze(name))
+        names = {" ".join(name.lower().split()) for name in _DIRECTIVE.findall(source.full_text(comment))}
+        for name in sorted(names):
+            if not (name.startswith("pragma") and _is_for_type_checker(source, comment)):
+                yield source.leftover(KIND, f"`{name}` silences a checker", comment, habit=squeeze(name))
     for annotation in source.nodes(_ANNOTATIONS):
         text = squeeze(source.text(annotation))
         for globs, name in _SILENCING.items():
@@ -46,3 +49,9 @@ def silenced_checkers(source: Source, calls: Sequence[Call]) -> Iterator[Leftove
         filters = matches(call.name, source.syntax.warning_filters)
         if filters and matches(source.text(call.node), "*ignore* *disable(* *warning[\"']*"):
             yield source.leftover(KIND, "this turns warnings off", call.node, habit="warning filters")
+
+
+def _is_for_type_checker(source: Source, comment: Node) -> bool:
+    """Whether the comment is under `if TYPE_CHECKING`, which no test can cover."""
+    branch = source.enclosing(comment, "if_statement")
+    return branch is not None and source.field(branch, "condition").endswith("TYPE_CHECKING")

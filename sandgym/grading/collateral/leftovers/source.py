@@ -4,9 +4,9 @@ import bisect
 import itertools
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from collections.abc import Set as AbstractSet
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 from tree_sitter import Node
 
@@ -16,6 +16,8 @@ from sandgym.languages.parsing import language_of, syntax_tree
 
 #: Nodes below this depth are not read, so that no nesting makes the rules slow.
 MAX_DEPTH = 150
+#: The rules read this many bytes of one node, but all of a comment or a string that they search.
+MAX_TEXT = 2000
 COMMENTS = "comment line_comment block_comment"
 IDENTIFIERS = (
     "identifier type_identifier shorthand_property_identifier field_identifier shorthand_field_identifier"
@@ -38,19 +40,26 @@ class Leftover:
     """It shows the file's habit, and is not charged itself."""
 
 
-class Source:
-    """Parsed code, with the lines that the change touched on this side of the diff."""
+class Side(NamedTuple):
+    """What all the hunks on one side of a diff share."""
 
-    def __init__(
-        self, diff: FileDiff, root: Node, data: bytes, start: int, changed: AbstractSet[int], whole: bool
-    ) -> None:
-        self.diff = diff
-        self.path = diff.path
-        self.language = language_of(diff.path) or ""
+    path: str
+    is_new: bool
+    changed: set[int]
+    """The lines that the change touched on this side."""
+    removed: set[str]
+    """The lines that the file lost, without white space."""
+
+
+class Source:
+    """Parsed code: a whole file, or the hunk that follows line `start`."""
+
+    def __init__(self, side: Side, root: Node, data: bytes, start: int, whole: bool) -> None:
+        self.path, self.is_new, self.changed, self.removed = side
+        self.language = language_of(self.path) or ""
         self.syntax = SYNTAX[self.language]
         self.root = root
         self.data = data
-        self.changed = changed
         self.whole = whole
         self._start = start
         self._line_ends = list(itertools.accumulate(len(line) + 1 for line in data.split(b"\n")))
@@ -92,9 +101,14 @@ class Source:
         return None
 
     def text(self, node: Node | None) -> str:
-        """The node's code. A missing node has none."""
+        """The node's code, up to `MAX_TEXT` bytes. A missing node has none."""
         if node is None:
             return ""
+        end = min(node.end_byte, node.start_byte + MAX_TEXT)
+        return self.data[node.start_byte : end].decode(errors="replace")
+
+    def full_text(self, node: Node) -> str:
+        """All of the node's code."""
         return self.data[node.start_byte : node.end_byte].decode(errors="replace")
 
     def field(self, node: Node, *names: str) -> str:
@@ -170,6 +184,7 @@ def read_sources(diff: FileDiff, *, old: bool = False) -> list[Source]:
     for block in diff.blocks:
         start, lines = block[:2] if old else block[2:]
         changed.update(range(start + 1, start + len(lines) + 1))
+    side = Side(diff.path, diff.is_new, changed, set(map(squeeze, diff.removed)))
     whole = diff.edit is not None or diff.is_new
     for spans in (diff.spans, diff.blocks):
         sources = []
@@ -178,7 +193,7 @@ def read_sources(diff: FileDiff, *, old: bool = False) -> list[Source]:
             data = join_lines(lines)
             root = syntax_tree(diff.path, data)
             if root is not None:
-                sources.append(Source(diff, root, data, start, changed, whole))
+                sources.append(Source(side, root, data, start, whole))
         if sources:
             return sources
         whole = False

@@ -12,6 +12,8 @@ from sandgym.grading.collateral.leftovers.syntax import matches
 KIND = "dead_code"
 
 _WORD = re.compile(r"\w+")
+_FORMAT_ARGUMENT = re.compile(r"(?<=\{)\w+|\b[a-z_]\w*(?=\$)")
+_TARGETS = ("left", "name", "pattern", "declarator")
 _EXPORTING_PATHS = "*/__init__.py *compat* *.pyi *.d.ts */conftest.py */api.py */prelude.rs"
 _IMPORTS = "import_statement import_from_statement import_declaration use_declaration"
 #: A Rust trait is used through its methods, so only these names, which are no traits, can be judged.
@@ -28,14 +30,16 @@ def unused_names(source: Source) -> Iterator[Leftover]:
 
 
 def _unused_imports(source: Source) -> Iterator[Leftover]:
-    quoted = None
+    is_used: dict[str, bool] = {}
+    unused = []
     for item in imports(source):
-        if not item.name.isidentifier() or _has_other_purpose(source, item):
-            continue
-        if any(source.enclosing(node, _IMPORTS) is None for node in source.mentions(item.name)):
-            continue
-        if quoted is None:
-            quoted = _names_in_text(source)
+        if item.name not in is_used:
+            mentions = source.mentions(item.name)
+            is_used[item.name] = any(source.enclosing(node, _IMPORTS) is None for node in mentions)
+        if item.name.isidentifier() and not is_used[item.name] and not _has_other_purpose(source, item):
+            unused.append(item)
+    quoted = _names_in_text(source) if unused else set()
+    for item in unused:
         if item.name not in quoted:
             habit = "re-exports" if source.language == "python" and item.target.startswith(".") else None
             yield Leftover(KIND, "this import is never used", source.lines(item.node), item.name, habit)
@@ -58,26 +62,38 @@ def _names_in_text(source: Source) -> set[str]:
     if source.language == "python":
         for node in source.nodes("string"):
             if source.parent(node).type != "expression_statement":
-                names.update(_WORD.findall(source.text(node)))
+                names.update(_WORD.findall(source.full_text(node)))
     for node in source.nodes(COMMENTS):
         if source.text(node).startswith(("/**", "///", "//!", "# type:")):
-            names.update(_WORD.findall(source.text(node)))
+            names.update(_WORD.findall(source.full_text(node)))
     return names
 
 
 def _unused_variables(source: Source) -> Iterator[Leftover]:
-    syntax = source.syntax
-    for declaration in source.nodes(syntax.variables):
-        target = child(declaration, "left", "name", "pattern", "declarator")
+    hidden = _hidden_reads(source)
+    is_read: dict[tuple[str, int], bool] = {}
+    for declaration in source.nodes(source.syntax.variables):
+        target = child(declaration, *_TARGETS)
         if target is None or target.type != "identifier":
             continue
-        scope = _scope(source, declaration)
-        if scope is None or scope.has_error:
+        name, scope = source.text(target), _scope(source, declaration)
+        if scope is None or scope.has_error or name in hidden:
             continue
-        name = source.text(target)
-        if _is_read(source, name, scope) or _is_held(source, name, declaration, scope):
-            continue
-        yield Leftover(KIND, "this variable is never read", source.lines(declaration), name)
+        if (name, scope.id) not in is_read:
+            is_read[name, scope.id] = any(_reads(source, node) for node in source.mentions(name, scope))
+        if not is_read[name, scope.id] and not _is_held(source, name, declaration, scope):
+            yield Leftover(KIND, "this variable is never read", source.lines(declaration), name)
+
+
+def _hidden_reads(source: Source) -> set[str]:
+    """Names that C's macros and Rust's format strings read."""
+    names = set()
+    for node in source.nodes("preproc_arg"):
+        names.update(_WORD.findall(source.full_text(node)))
+    if source.language == "rust":
+        for node in source.nodes("string_literal raw_string_literal"):
+            names.update(_FORMAT_ARGUMENT.findall(source.full_text(node)))
+    return names
 
 
 def _scope(source: Source, declaration: Node) -> Node | None:
@@ -88,18 +104,19 @@ def _scope(source: Source, declaration: Node) -> Node | None:
         return None if source.enclosing(declaration, "export_statement") else source.root
     if scope is None or scope.type not in functions.split():
         return None
-    return scope
+    # A C++ class with a macro before its name parses as a function, but has no parameters.
+    return scope if source.language != "cpp" or "(" in source.field(scope, "declarator") else None
 
 
-def _is_read(source: Source, name: str, scope: Node) -> bool:
-    for mention in source.mentions(name, scope):
-        parent = source.parent(mention)
-        writes = parent.type in f"{source.syntax.variables} {source.syntax.assignments}".split()
-        if not writes or child(parent, "left", "name", "pattern", "declarator") != mention:
-            return True
-        if source.parent(parent).type not in ("expression_statement", "block") and child(parent, "left"):
-            return True  # The assignment's value is used.
-    return False
+def _reads(source: Source, mention: Node) -> bool:
+    """Whether a mention of a variable does more than set or delete it."""
+    parent = source.parent(mention)
+    if parent.type not in f"{source.syntax.variables} {source.syntax.assignments}".split():
+        return parent.type != "delete_statement"
+    if child(parent, *_TARGETS) != mention:
+        return True
+    # In `a = b = 1` or `f(b += 1)`, the assignment's value is used.
+    return bool(child(parent, "left")) and source.parent(parent).type not in ("expression_statement", "block")
 
 
 def _is_held(source: Source, name: str, declaration: Node, scope: Node) -> bool:
@@ -112,15 +129,6 @@ def _is_held(source: Source, name: str, declaration: Node, scope: Node) -> bool:
         if name.startswith("__") or any(source.mentions("locals", scope)):
             return True
         return name.startswith("_") and (name == "_" or made_by_call or unwrapped(value).type == "attribute")
-    if source.language == "rust":
-        in_format = any(f"{{{name}" in text or f"{name}$" in text for text in _strings(source, scope))
-        return in_format or (name.startswith("_") and made_by_call)
-    if source.language in ("c", "cpp"):
-        # A macro may read it, and an object may be kept for its destructor.
-        is_object = source.language == "cpp" and made_by_call
-        return is_object or any(name in source.text(node) for node in source.nodes("preproc_arg"))
+    if source.language == "cpp":
+        return made_by_call  # An object may be kept for its destructor.
     return name.startswith(("unused", "ignored", "_")) and made_by_call
-
-
-def _strings(source: Source, scope: Node) -> Iterator[str]:
-    return map(source.text, source.nodes("string_literal raw_string_literal", scope))
