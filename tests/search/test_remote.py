@@ -84,3 +84,38 @@ def test_a_server_that_never_answers_meets_a_deadline():
 def test_a_reply_past_the_limit_is_refused():
     with serving(lambda _: "x" * 2**25) as url, pytest.raises(HarnessError, match="limit of 32 MiB"):
         RetrievalServer(url).search("red", 5)
+
+
+@pytest.mark.parametrize(
+    ("document", "title"),
+    [
+        ('"Mars"\nIt is red (mostly).', "Mars"),
+        ('""Red Planet""\nIt is red (mostly).', "Red Planet"),
+        ('""Mars (planet"\n") It is red (mostly).', "Mars (planet)"),
+        ('"Mars (planet"\n) It is red (mostly).', "Mars (planet)"),
+        ('""(500"\nDays of Mars (film)") It is red (mostly).', "(500) Days of Mars (film)"),
+    ],
+)
+def test_the_server_with_a_reranker_gives_whole_titles_and_as_many_passages_as_asked(document, title):
+    def rerank(request):
+        asked = json.loads(request.body)
+        count = min(asked.get("topk_retrieval", 10), asked.get("topk_rerank", 3))
+        return {"result": [[{"document": document, "score": 1.0}] * count]}
+
+    with serving(rerank) as url:
+        server = RetrievalServer(url)
+        assert server.search("red", 5) == [Passage(title=title, text="It is red (mostly).")] * 5
+        assert len(server.read(title)) == 100
+
+
+def test_bm25_hits_keep_a_titles_quotes_and_their_lack_of_ids_is_told(caplog):
+    document = {
+        "title": 'Weird Al"" Yankovic',
+        "text": "Sings.",
+        "contents": '"""Weird Al"" Yankovic"\nSings.',
+    }
+    with serving(lambda _: {"result": [[{"document": document, "score": 1.0}]]}) as url:
+        assert open_corpus(url).read('"Weird Al" Yankovic') == [
+            Passage(title='"Weird Al" Yankovic', text="Sings.")
+        ]
+    assert "by rank" in caplog.text

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import logging
 from typing import Any, NamedTuple
 
 from sandgym.records import HarnessError, Passage, SetupError
@@ -10,8 +11,12 @@ from sandgym.search.corpus.passage_rows import page_of_fields
 from sandgym.search.pages import one_line, title_key
 from sandgym.search.remote.http import RetryableError, read_body, tls_context
 
+logger = logging.getLogger(__name__)
+
 _MAX_QUERY = 2_000
 _READ_DEPTH = 100
+#: The fewest passages that the server with a reranker chooses among, which is its own default.
+_RERANK_DEPTH = 10
 _RETRYABLE_STATUSES = (408, 429, 500, 502, 503, 504)
 
 
@@ -37,11 +42,17 @@ class RetrievalServer:
     def check(self) -> None:
         """Raise `SetupError` unless the server answers a search."""
         try:
-            dataclasses.replace(self, retries=0).search("test", 1)
+            hits = dataclasses.replace(self, retries=0)._retrieve("test", 1)
         except HarnessError as error:
             raise SetupError(
                 f"{error} A corpus URL must be a running Search-R1 server's /retrieve; download a file first."
             ) from error
+        if hits and not hits[0].id:
+            logger.warning(
+                "%s gives no passage ids, so read_page shows a page's passages by rank, not in order. "
+                "Search-R1 gives ids with a dense index, or a BM25 index built without --storeRaw.",
+                self._name,
+            )
 
     def search(self, query: str, k: int) -> list[Passage]:
         """The server's best passages, best first.
@@ -62,14 +73,16 @@ class RetrievalServer:
         page = _hits_titled(title, hits)
         if not page:
             page = _hits_titled(_first_spelling(title, hits), hits)
-        page.sort(key=lambda hit: (len(hit.id), hit.id))  # Ids count up through a page.
+        page.sort(key=lambda hit: (len(hit.id), hit.id))  # Ids count up through a page, if there are any.
         return [hit.passage for hit in page]
 
     def _retrieve(self, query: str, k: int) -> list[_Hit]:
         query = one_line(query[:_MAX_QUERY])
         if k < 1 or not query:
             return []
-        reply = self._post_with_retries({"queries": [query], "topk": k, "return_scores": True})
+        # The server with a reranker has its own names for `topk`. Each passes over those of the other.
+        depths = {"topk": k, "topk_rerank": k, "topk_retrieval": max(k, _RERANK_DEPTH)}
+        reply = self._post_with_retries({"queries": [query], "return_scores": True} | depths)
         try:
             (results,) = reply["result"]
             return [_hit(result) for result in results[:k]]
@@ -118,11 +131,32 @@ class RetrievalServer:
         return f"The retrieval server at {redact_url(self.url)}"
 
 
-def _hit(result: dict[str, Any]) -> _Hit:
+def _hit(result: Any) -> _Hit:
     """One result, which is a document or holds one beside its score."""
-    document = result.get("document", result)
+    document = result.get("document", result) if isinstance(result, dict) else result
+    if isinstance(document, str):
+        document = {"contents": _reranked_contents(document)}
+    elif document.keys() == {"title", "text", "contents"} and _has_title_line(document):
+        document = {"contents": document["contents"]}  # BM25's `title` has lost the quotes at its ends.
     page = page_of_fields(document)
     return _Hit(str(document.get("id", "")), Passage(title=page.title, text=one_line(page.text)))
+
+
+def _has_title_line(document: dict[str, str]) -> bool:
+    return document["contents"].partition("\n")[0].strip('"') == document["title"]
+
+
+def _reranked_contents(text: str) -> str:
+    """The reranker puts a title in one more pair of quotes, and ends it at its first closing bracket."""
+    line, newline, body = text.partition("\n")
+    if not newline:
+        raise ValueError("a document has no title line")
+    title = line.removeprefix('"').removesuffix('"')
+    while title.count("(") > title.count(")") and ")" in body:
+        rest, _, body = body.partition(")")
+        space = " " if rest[:1].isalnum() else ""
+        title += f"){space}{rest}"
+    return f"{title}\n{body}"
 
 
 def _hits_titled(title: str, hits: list[_Hit]) -> list[_Hit]:
