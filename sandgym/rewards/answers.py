@@ -7,9 +7,17 @@ from collections.abc import Iterable
 
 from sandgym.records import Episode, SearchTask, SetupError
 from sandgym.rewards.hooks import outcome_reward
+from sandgym.rewards.signs import spell_signs, units_differ
 
 ARTICLES = frozenset({"a", "an", "the"})
 YES_OR_NO = frozenset({"yes", "no", "true", "false"})
+
+#: After one of these, "A" is a letter and not an article.
+_LETTERED = frozenset({
+    "appendix", "category", "class", "coenzyme", "division", "grade", "group", "hemophilia",
+    "haemophilia", "hepatitis", "immunoglobulin", "influenza", "model", "option", "part", "plan",
+    "protein", "schedule", "section", "serie", "series", "type", "vitamin", "zone",
+})  # fmt: skip
 
 _ACCENTS = re.compile("[\u0300-\u036f]")
 _THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}(?!\d))")
@@ -33,6 +41,8 @@ _MARK = re.compile(
 #: A minus sign, with the quotes, emphasis or currency around it.
 _SIGN = re.compile(r"""(?<![^\s(])(?:[*_"'`“‘\[{$£€¥~≈]{0,8})(?:-|(?<!\d )–)[$£€¥]?(?=\.?\d)""")
 _LEADING_ZERO = re.compile(r"(?<![\w.])0(?=\.\d)")
+#: As a data frame writes a whole number. 1.0.0 is a version, and 1.000 may be a thousand.
+_ZERO_FRACTION = re.compile(r"(?<![\d.])(\d+)\.00?(?!\.?\d)")
 _GUESS_BREAK = re.compile(r"[,;/|&\n]|\b(?:or|and)\b", re.IGNORECASE)
 
 
@@ -59,13 +69,31 @@ def _all_words(text: str, split_at_marks: bool = False) -> list[str]:
         text = _UNSPACED_SCRIPT.sub(r" \g<0> ", unicodedata.normalize("NFC", text))
     text = _THOUSANDS.sub("", text.casefold())
     text = _SIGN.sub("-", text)
-    text = _LEADING_ZERO.sub("", text)
+    text = _LEADING_ZERO.sub("", _ZERO_FRACTION.sub(r"\1", text))
     return _MARK.sub(replace, text).split()
 
 
+def _answer_words(text: str) -> list[str]:
+    """As `words`, but with the signs that have a meaning, and the "A" of "Hepatitis A" or "A minor"."""
+    found = _all_words(spell_signs(text))
+    kept = []
+    for index, word in enumerate(found):
+        if word not in ARTICLES or (word == "a" and _is_letter(found, index)):
+            kept.append(word)
+    return kept
+
+
+def _is_letter(found: list[str], index: int) -> bool:
+    """Whether no noun follows the "a" at `index`, or the word before it is one that takes a letter."""
+    following = found[index + 1 : index + 3]
+    if following in ([], ["major"], ["minor"]) or following[0] in ("and", "or", "lessthan", "morethan"):
+        return True
+    return index > 0 and found[index - 1] in _LETTERED
+
+
 def normalize(text: str) -> str:
-    """The form in which answers are compared. "A" and "?" keep their characters, to differ from ""."""
-    return " ".join(words(text) or _all_words(text) or text.split())
+    """The form in which answers are compared. "The" and "?" keep their characters, to differ from ""."""
+    return " ".join(_answer_words(text) or _all_words(text) or text.split())
 
 
 def exact_match(answer: str, references: Iterable[str]) -> bool:
@@ -75,10 +103,9 @@ def exact_match(answer: str, references: Iterable[str]) -> bool:
         answer: What the agent said.
         references: The right answers. With none, only an empty answer matches.
     """
-    accepted = set(map(normalize, references))
-    if not accepted:
-        return normalize(answer) == ""
-    return normalize(answer) in accepted
+    given = normalize(answer)
+    accepted = list(references) or [""]
+    return any(given == normalize(each) and not units_differ(answer, each) for each in accepted)
 
 
 def f1(answer: str, references: Iterable[str]) -> float:
@@ -91,8 +118,9 @@ def f1(answer: str, references: Iterable[str]) -> float:
     references = list(references)
     if exact_match(answer, references):
         return 1.0
-    given = words(answer)
-    return max((_unhedged_overlap(answer, given, words(each)) for each in references), default=0.0)
+    given = _answer_words(answer)
+    in_same_units = [_answer_words(each) for each in references if not units_differ(answer, each)]
+    return max((_unhedged_overlap(answer, given, wanted) for wanted in in_same_units), default=0.0)
 
 
 def _unhedged_overlap(answer: str, given: list[str], wanted: list[str]) -> float:
@@ -101,7 +129,7 @@ def _unhedged_overlap(answer: str, given: list[str], wanted: list[str]) -> float
         return 0.0
     whole = _overlap(given, wanted)
     for guess in _GUESS_BREAK.split(answer):
-        if _overlap(words(guess), wanted) > whole:
+        if _overlap(_answer_words(guess), wanted) > whole:
             return 0.0
     return whole
 
