@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from sandgym.reading.json_rows import json_rows, looks_like_json
 from sandgym.reading.row import Row
@@ -59,11 +59,19 @@ def _parquet_rows(stream: io.BufferedReader, path: Path) -> Iterator[Row]:
             table = pyarrow.parquet.ParquetFile(file, buffer_size=HEAD, pre_buffer=False)
             number = 0
             for batch in table.iter_batches(1024):
-                for record in batch.to_pylist():
+                for record in _with_short_floats(batch).to_pylist():
                     number += 1
                     yield Row(record, path, number, "row")
         except (pyarrow.ArrowException, OSError) as error:
             raise SetupError(f"Cannot read {path}: it is damaged or cut short ({error}).") from error
+
+
+def _with_short_floats(batch: Any) -> Any:
+    """Python would widen a 32-bit 0.1 to 0.10000000149, so such a column goes by way of its text."""
+    for index, column in enumerate(batch.columns):
+        if column.type == "float32":
+            batch = batch.set_column(index, batch.schema.names[index], column.cast("string").cast("float64"))
+    return batch
 
 
 @contextmanager

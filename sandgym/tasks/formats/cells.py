@@ -6,10 +6,16 @@ import math
 import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from datetime import datetime
 from typing import Any
 
 from sandgym.records.text import well_formed
 
+#: A row, with its names folded.
+Fields = dict[str, Any]
+
+_TRUE = frozenset({"true", "t", "yes", "y", "1", "1.0"})
+_FALSE = frozenset({"false", "f", "no", "n", "0", "0.0"})
 #: The start of a list or mapping of strings, or an empty list.
 _SERIALIZED = re.compile(r"""\s*(\[[\s\[{]*|\{\s*)["']|\[\]$""")
 #: A string literal, and the space after it if another follows at once.
@@ -35,9 +41,30 @@ def as_text(value: object, what: str) -> str:
         if math.isnan(value):
             return ""
         return str(value).removesuffix(".0")
+    if isinstance(value, datetime):
+        # They also give a date a time.
+        return str(value).removesuffix(" 00:00:00")
     if isinstance(value, dict | list | bytes):
         raise ValueError(f"the {what} must be text, not {str(value)[:60]}")
     return well_formed(str(value)).replace("\0", "").strip()
+
+
+def as_flag(value: object) -> bool | None:
+    """A cell as true or false, however that is spelled, or `None` if it is neither."""
+    text = str(value).strip().lower()
+    if text in _TRUE or text in _FALSE:
+        return text in _TRUE
+    return None
+
+
+def is_blank(value: object) -> bool:
+    """Whether a cell is missing, empty or NaN, or holds an empty list."""
+    if value is None:
+        return True
+    value = deserialize(value)
+    if isinstance(value, dict | list | tuple | bytes):
+        return not value
+    return not as_text(value, "cell")
 
 
 def looks_serialized(text: str) -> bool:

@@ -1,6 +1,5 @@
 """Question rows, in the formats of the public data sets and as people write their own."""
 
-import re
 from collections.abc import Iterator
 from typing import Any
 from urllib.parse import unquote
@@ -8,49 +7,42 @@ from urllib.parse import unquote
 from sandgym.reading import fold_names
 from sandgym.records import Passage, SearchTask
 from sandgym.records.text import well_formed
-from sandgym.tasks.formats.cells import as_records, as_text, deserialize, first_filled, looks_serialized
+from sandgym.tasks.formats.answers import ANSWERS, FURTHER_ANSWER, GOLD, has_answer_field, right_answers
+from sandgym.tasks.formats.cells import Fields, as_records, as_text, deserialize, first_filled
+from sandgym.tasks.formats.choices import refuse_listed_choices
+from sandgym.tasks.formats.evidence import EVIDENCE, supporting_titles
 from sandgym.tasks.formats.rows import RowFormat
-
-Fields = dict[str, Any]
 
 # In each list, the first name that a row has wins.
 _IDS = ("id", "question_id", "qid", "uid")
 _QUESTIONS = ("question", "question_text", "questions", "query", "problem", "prompt", "input", "q")
-_ANSWERS = (
-    "golden_answers", "answers", "answer", "answers_objects", "answer_text", "gold_answers", "gold_answer",
-    "correct_answer", "expected_answer", "final_answer", "ground_truth", "possible_answers", "target", "a",
-)  # fmt: skip
 _CONTEXTS = ("passages", "paragraphs", "contexts", "context")
-_EVIDENCE = ("supporting_facts", "evidence", "supporting_titles")
 _PASSAGE_TEXTS = ("text", "paragraph_text", "sentences", "content", "contents")
 
-#: Where an answer is a mapping, each of these holds right answers.
-_ANSWER_PARTS = ("value", "text", "target", "spans", "number", "aliases")
-_FURTHER_ANSWER = re.compile(r"(answer_)?aliases|answer_?\d+")
-_NOT_METADATA = {*_IDS, *_QUESTIONS, *_ANSWERS, *_CONTEXTS, *_EVIDENCE}
-_SIGNS_OF_AN_ANSWER = (*_ANSWERS, "answer1", "answer_1", "answerable")
+_NOT_METADATA = {*_IDS, *_QUESTIONS, *ANSWERS, *_CONTEXTS, *EVIDENCE}
 
 #: The names that mark the header of a table of questions.
-COLUMNS = frozenset((*_QUESTIONS, *_ANSWERS))
+COLUMNS = frozenset((*_QUESTIONS, *ANSWERS, *GOLD))
 
 
 def _is_question(row: Fields) -> bool:
-    names = fold_names(row).keys()
-    return not names.isdisjoint(_QUESTIONS) and not names.isdisjoint(_SIGNS_OF_AN_ANSWER)
+    fields = fold_names(row)
+    return not fields.keys().isdisjoint(_QUESTIONS) and has_answer_field(fields)
 
 
 def _question(row: Fields, default_id: str) -> SearchTask:
     fields, metadata = _split_metadata(fold_names(row))
     task_id = as_text(first_filled(fields, _IDS), "id") or default_id
+    refuse_listed_choices(deserialize(fields.get("question")))  # As in ARC and CommonsenseQA.
     question = as_text(first_filled(fields, _QUESTIONS), "question")
     if not question:
         raise ValueError("the question is empty")
-    answers = _right_answers(fields)
+    answers = right_answers(fields, question)
     # SQuAD spells a title as it stands in the page's address.
     title = unquote(as_text(fields.get("title"), "title")).replace("_", " ")
     contexts = as_records(first_filled(fields, _CONTEXTS))
     passages = [_passage(record, title or task_id) for record in contexts]
-    evidence = _evidence(fields, contexts)
+    evidence = supporting_titles(fields, contexts, passages)
     if not evidence and title and len(contexts) == 1:
         evidence = [title]
     return SearchTask(
@@ -68,67 +60,10 @@ def _split_metadata(fields: Fields) -> tuple[Fields, Fields]:
     if not isinstance(fields.get("metadata"), dict):
         return fields, {}
     metadata = fields.pop("metadata")
-    for name in (*_CONTEXTS, *_EVIDENCE):
+    for name in (*_CONTEXTS, *EVIDENCE):
         if name in metadata:
             fields.setdefault(name, metadata[name])
     return fields, metadata
-
-
-def _right_answers(fields: Fields) -> list[str]:
-    if _is_unanswerable(fields):
-        return []
-    if first_filled(fields, ("choices", "options")) or {"a", "b", "c"} <= fields.keys():
-        raise ValueError("it is multiple choice. Put the choices in the question and drop their fields")
-    answers = _answers_in(first_filled(fields, _ANSWERS))
-    for name, value in fields.items():
-        if _FURTHER_ANSWER.fullmatch(name):
-            answers += _answers_in(value)
-    if not answers:
-        raise ValueError("the answer is empty. Fill it in, or set `answerable` to false")
-    return list(dict.fromkeys(answers))
-
-
-def _is_unanswerable(fields: Fields) -> bool:
-    """Only a row that says so has no answer: an empty cell is far more often a slip."""
-    answers = deserialize(fields.get("answers"))
-    return (
-        str(fields.get("is_impossible")).lower() == "true"
-        or str(fields.get("answerable")).lower() == "false"
-        or (isinstance(answers, dict) and answers.get("text") == [])
-    )
-
-
-def _answers_in(value: Any) -> list[str]:
-    value = deserialize(value)
-    if isinstance(value, dict):
-        value = _answer_parts(value)
-    if not isinstance(value, list | tuple):
-        return _one_answer(as_text(value, "answer"))
-    answers = []
-    for item in value:
-        answers += _answers_in(item)
-    return answers
-
-
-def _answer_parts(answer: Fields) -> list[Any]:
-    fields = fold_names(answer)
-    if len(fields.get("spans") or []) > 1:
-        raise ValueError("the answer has several spans that are all required, which cannot be graded")
-    parts = [fields[name] for name in _ANSWER_PARTS if name in fields]
-    if not parts:
-        raise ValueError(f"the answer must be text or a list of texts, not {str(answer)[:60]}")
-    return parts
-
-
-def _one_answer(text: str) -> list[str]:
-    if not text:
-        return []
-    if looks_serialized(text):
-        raise ValueError(f"the answer {text[:60]!r} starts as a list but is not one. Write it as JSON")
-    if text == "<unk>":
-        raise ValueError("the answer is withheld, as in TriviaQA's test split. Use a split with answers")
-    # GSM8K puts the working first.
-    return [text.rpartition("\n#### ")[2]]
 
 
 def _passage(record: Any, title: str) -> Passage:
@@ -146,27 +81,11 @@ def _passage(record: Any, title: str) -> Passage:
     return Passage(title=as_text(title, "title"), text=" ".join(filter(None, sentences)))
 
 
-def _evidence(fields: Fields, contexts: list[Any]) -> list[str]:
-    """The titles of the supporting pages: those that the row lists, then those that it marks."""
-    titles = []
-    for fact in as_records(first_filled(fields, _EVIDENCE)):
-        if isinstance(fact, dict):
-            titles.append(fact["title"])
-        elif isinstance(fact, list | tuple):
-            titles.append(fact[0])
-        else:
-            titles.append(fact)
-    for record in contexts:
-        if isinstance(record, dict) and record.get("is_supporting"):
-            titles.append(record["title"])
-    return list(dict.fromkeys(as_text(title, "title") for title in titles))
-
-
 def _other_fields(fields: Fields) -> Fields:
     """The plain values that are left over, such as a question's level or source."""
     others = {}
     for name, value in fields.items():
-        if name in _NOT_METADATA or _FURTHER_ANSWER.fullmatch(name):
+        if name in _NOT_METADATA or FURTHER_ANSWER.fullmatch(name):
             continue
         if not isinstance(value, str | int | float) or not as_text(value, name):
             continue
