@@ -1,9 +1,12 @@
+import itertools
 import shutil
+from types import SimpleNamespace
 
 import pytest
 
 from sandgym.records import SetupError
 from sandgym.rollouts.check import check_tasks
+from sandgym.sandboxes import SandboxConfig
 from sandgym.tasks import load_tasks
 from sandgym.tasks.generate import baseline, generator
 from sandgym.tasks.generate.generator import generate_tasks
@@ -103,3 +106,30 @@ def test_bad_settings_are_refused_before_any_test_runs(tmp_path, monkeypatch, ar
     monkeypatch.chdir(tmp_path)
     with pytest.raises(SetupError, match=cause):
         generate_tasks(lay_down(tmp_path / "shop"), **{"out": "out"} | arguments)
+
+
+@pytest.mark.sandbox
+@pytest.mark.parametrize(
+    ("folder", "settings"),
+    [("src", {}), ("lib", {"pyproject.toml": "[project]\n"}), ("src", {"pyproject.toml": "[tool.pytest]\n"})],
+)
+def test_source_in_a_folder_needs_no_pytest_settings(tmp_path, one_baseline_run, folder, settings):
+    files = {f"{folder}/shop/__init__.py": SOURCE, "tests/test_shop.py": FILES["tests/test_shop.py"]}
+    generate_tasks(lay_down(tmp_path / "shop", files | settings), tmp_path / "out", count=1)
+    [task] = load_tasks(tmp_path / "out")
+    assert (task.must_pass, list(task.solution)) == (RELIABLE, [f"{folder}/shop/__init__.py"])
+
+
+@pytest.mark.sandbox
+@pytest.mark.parametrize(
+    ("sleep", "steps", "limits"), [(0, (30.0, 90.0), (600, 100)), (1.5, (0.3, 90.0), (1800, 300))]
+)
+def test_limits_follow_the_suites_own_time_and_not_the_wall_clock(
+    tmp_path, monkeypatch, one_baseline_run, sleep, steps, limits
+):
+    wall_clock = SimpleNamespace(monotonic=itertools.count(step=500).__next__)
+    monkeypatch.setattr(baseline, "time", wall_clock)
+    monkeypatch.setattr(baseline, "_SUITE_SECONDS", steps)
+    lay_down(tmp_path, FILES | {"conftest.py": f"import time\ntime.sleep({sleep})"})
+    base, _ = baseline.measure_baseline(baseline.repository_task(tmp_path, None, None, None), SandboxConfig())
+    assert (base.test_timeout, base.case_timeout) == limits

@@ -6,7 +6,8 @@ import pytest
 
 from sandgym.records import SetupError
 from sandgym.tasks.generate import repositories
-from sandgym.tasks.generate.repositories import guess_test_command, read_repository, repository_name
+from sandgym.tasks.generate.pytest_setup import guess_test_command, missing_settings
+from sandgym.tasks.generate.repositories import read_repository, repository_name
 from tests.tasks.toy_repository import lay_down
 
 
@@ -60,6 +61,18 @@ def test_what_is_no_repository_is_named(tmp_path):
         ({"app.py": ""}, ""),
         ({"src/app/a.py": ""}, " -o pythonpath=src"),
         ({"src/__init__.py": ""}, ""),
+        ({"src/__init__.py": "", "src/app.py": "", "test_a.py": "import app"}, " -o pythonpath=src"),
+        ({"lib/app/a.py": "", "test_a.py": "from app.a import b"}, " -o pythonpath=lib"),
+        ({"api/src/app.py": "", "api/tests/test_a.py": "import app"}, " -o pythonpath=api/src"),
+        (
+            {
+                "app/__init__.py": "",
+                "app/lib/json.py": "",
+                "lib/app.py": "",
+                "test_a.py": "import app\nimport json",
+            },
+            "",
+        ),
         ({"src/a.py": "", "pytest.ini": "[pytest]\npythonpath = src"}, ""),
         ({"src/a.py": "", "tox.ini": "[pytest]\npythonpath = lib"}, " -o 'pythonpath=src lib'"),
         ({"setup.cfg": "[tool:pytest]\naddopts = -ra"}, ""),
@@ -73,3 +86,10 @@ def test_what_is_no_repository_is_named(tmp_path):
 )
 def test_the_test_command_fits_the_layout_and_needs_no_plugin(files, options):
     assert guess_test_command(files) == "python -m pytest -q" + options
+
+
+@pytest.mark.parametrize(
+    "files", [{"app.py": ""}, {"src/a.py": "", "pytest.ini": ""}, {"src/a.py": "", "tox.ini": "[pytest]"}]
+)
+def test_no_settings_are_added_where_none_are_needed(files):
+    assert missing_settings(files) == {}

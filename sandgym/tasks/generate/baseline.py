@@ -1,7 +1,6 @@
 """Runs an untouched repository's tests, to learn which are reliable and how long they take."""
 
 import hashlib
-import math
 import time
 from pathlib import Path
 from typing import NamedTuple
@@ -9,15 +8,13 @@ from typing import NamedTuple
 from sandgym.grading.runners.pytest import calls_pytest, run_pytest
 from sandgym.records import CodingTask, SetupError, WreckedError
 from sandgym.sandboxes import SandboxConfig, Workspace
-from sandgym.tasks.generate.repositories import (
-    guess_test_command,
-    read_repository,
-    repository_name,
-    source_files,
-)
+from sandgym.tasks.generate.pytest_setup import guess_test_command, missing_settings
+from sandgym.tasks.generate.repositories import read_repository, repository_name, source_files
 
 BASELINE_RUNS = 5
 MAX_SUITE_SECONDS = 600.0
+#: A suite's time is rounded up to one of these. They are far apart, so that noise seldom changes which.
+_SUITE_SECONDS = (3.0, 12.0, 48.0, 192.0)
 
 
 class Baseline(NamedTuple):
@@ -33,6 +30,8 @@ def repository_task(
     """The untouched repository, as a task with no prompt."""
     tree = read_repository(source)
     command = test_command or guess_test_command(tree.files)
+    if not test_command:
+        tree = tree._replace(files=tree.files | missing_settings(tree.files))
     if not calls_pytest(command):
         raise SetupError(f"The test command must start pytest exactly once, and {command!r} does not.")
     return CodingTask(
@@ -62,7 +61,20 @@ def measure_baseline(task: CodingTask, config: SandboxConfig) -> Baseline:
     reliable = _reliable_tests(task, [run.having("passed") for run in runs])
     others_fail = any(run.having("failed", "error") for run in runs)
     left_out = runs[0].tests.keys() - set(reliable)
-    return Baseline(_base_task(task, reliable, others_fail, min(seconds)), len(left_out))
+    suite_seconds = _suite_seconds(task, config, min(seconds))
+    return Baseline(_base_task(task, reliable, others_fail, suite_seconds), len(left_out))
+
+
+def _suite_seconds(task: CodingTask, config: SandboxConfig, wall_seconds: float) -> float:
+    """The shortest limit that the suite meets. Load adds to wall time, but not to what a timeout counts."""
+    for limit in _SUITE_SECONDS:
+        if wall_seconds <= limit:
+            return limit
+        with Workspace(task, config) as workspace:
+            run = run_pytest(workspace.sandbox, task.model_copy(update={"test_timeout": limit}), [])
+        if run.ending == "finished":
+            return limit
+    return MAX_SUITE_SECONDS
 
 
 def _reliable_tests(task: CodingTask, passed_by_run: list[set[str]]) -> list[str]:
@@ -82,9 +94,8 @@ def _base_task(task: CodingTask, reliable: list[str], others_fail: bool, suite_s
     base = task.model_copy(update={"must_pass": reliable, "metadata": metadata})
     # The id is made before the limits are set, so that it does not depend on the machine's speed.
     base_id = f"{task.id}-base-{short_digest(base.model_dump_json(exclude_defaults=True))}"
-    # The limits are generous and coarse, so that a busy machine changes no verdict.
-    scale = math.ceil(suite_seconds / 3)
-    return base.model_copy(update={"id": base_id, "test_timeout": 60.0 * scale, "case_timeout": 10.0 * scale})
+    limits = {"test_timeout": suite_seconds * 20, "case_timeout": suite_seconds * 10 / 3}
+    return base.model_copy(update={"id": base_id, **limits})
 
 
 def _why_unusable(task: CodingTask, workspace: Workspace, ending: str) -> str:

@@ -1,18 +1,13 @@
-"""Reads a Python repository, as a folder or a source distribution, and finds how to run its tests."""
+"""Reads a Python repository, as a folder or a source distribution."""
 
-import configparser
-import itertools
 import re
-import shlex
 import tarfile
 import tempfile
-import tomllib
 import zipfile
 import zlib
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path, PurePosixPath
-from typing import Any
 
 from pathspec import GitIgnoreSpec
 
@@ -26,22 +21,6 @@ _LEFT_OUT = GitIgnoreSpec.from_lines(
 )
 _ARCHIVE_ENDING = re.compile(r"\.(tar(\.\w+)?|tgz|zip)$")
 _DEFINES_TEST = re.compile(r"^[ \t]*(async )?def test_", re.MULTILINE)
-#: In the order in which pytest looks for them.
-_PYTEST_FILES = ("pytest.ini", ".pytest.ini", "pyproject.toml", "tox.ini", "setup.cfg")
-# Coverage and parallel runs need plugins, and decide no test.
-_NEEDLESS_OPTIONS = re.compile(r"--(no-)?cov\b.*|-n\w*|--numprocesses.*|--dist.*")
-_TAKES_VALUE = frozenset(
-    {
-        "--cov",
-        "--cov-report",
-        "--cov-config",
-        "--cov-fail-under",
-        "--cov-context",
-        "-n",
-        "--numprocesses",
-        "--dist",
-    }
-)
 
 
 def repository_name(path: Path) -> str:
@@ -74,30 +53,6 @@ def source_files(files: Mapping[str, str | bytes]) -> dict[str, str]:
         if not is_test(path) and not _DEFINES_TEST.search(text):
             sources[path] = text
     return sources
-
-
-def guess_test_command(files: Mapping[str, str | bytes]) -> str:
-    """pytest, with what it needs to run where neither the package nor any plugin is installed."""
-    settings = _pytest_settings(files)
-    arguments = ["python", "-m", "pytest", "-q"]
-    options = _words(settings.get("addopts", ""))
-    kept = _without_needless(options)
-    if kept != options:
-        arguments += ["-o", f"addopts={_joined(kept)}"]
-    search_path = _words(settings.get("pythonpath", ""))
-    has_src = any(path.startswith("src/") and path.endswith(".py") for path in files)
-    if has_src and "src/__init__.py" not in files and "src" not in search_path:
-        arguments += ["-o", f"pythonpath={_joined(['src', *search_path])}"]
-    return shlex.join(arguments)
-
-
-def _without_needless(options: list[str]) -> list[str]:
-    kept = []
-    for previous, word in itertools.pairwise(["", *options]):
-        is_needless_value = previous in _TAKES_VALUE and not word.startswith("-")
-        if not is_needless_value and not _NEEDLESS_OPTIONS.fullmatch(word):
-            kept.append(word)
-    return kept
 
 
 def _read_folder(root: Path) -> FolderTree:
@@ -161,46 +116,3 @@ def _unpack(archive: Path, folder: str) -> None:
 def _check_size(archive: Path, count: int, size: int) -> None:
     if count > MAX_FILES or size > MAX_BYTES:
         raise SetupError(f"{archive} is over the limit of {MAX_FILES:,} files or {MAX_BYTES:,} bytes.")
-
-
-def _pytest_settings(files: Mapping[str, str | bytes]) -> Mapping[str, Any]:
-    for name in _PYTEST_FILES:
-        text = files.get(name)
-        if not isinstance(text, str):
-            continue
-        try:
-            return _pytest_section(name, text.removeprefix("\ufeff"))
-        except (KeyError, TypeError, AttributeError, ValueError, configparser.Error):
-            continue  # It has no such section, or is broken, which pytest reports better than we could.
-    return {}
-
-
-def _pytest_section(name: str, text: str) -> dict[str, Any]:
-    if name == "pyproject.toml":
-        table = tomllib.loads(text)["tool"]["pytest"]
-        return dict(table.get("ini_options", table))
-    parser = configparser.ConfigParser(interpolation=None, strict=False)
-    parser.read_string(text)
-    if name == "setup.cfg":
-        return dict(parser["tool:pytest"])
-    return dict(parser["pytest"])
-
-
-def _joined(words: list[str]) -> str:
-    return " ".join(map(_quoted, words))
-
-
-def _quoted(word: str) -> str:
-    """pytest splits a setting as a shell does, but expands nothing, so most words need no quotes."""
-    if re.search(r"""[\s'"\\]""", word):
-        return shlex.quote(word)
-    return word
-
-
-def _words(setting: object) -> list[str]:
-    if isinstance(setting, list):
-        return list(map(str, setting))
-    try:
-        return shlex.split(str(setting))
-    except ValueError:
-        return []

@@ -1,0 +1,142 @@
+"""Finds how to run a repository's tests."""
+
+import configparser
+import itertools
+import re
+import shlex
+import sys
+import tomllib
+from collections.abc import Mapping
+from pathlib import PurePosixPath
+from typing import Any
+
+from sandgym.tasks.generate.repositories import source_files
+
+_SOURCE_FOLDERS = ("src", "lib", "python", "source", "sources")
+_IMPORT = re.compile(r"^[ \t]*(?:from|import) (\w+)", re.MULTILINE)
+#: In the order in which pytest looks for them.
+_PYTEST_FILES = ("pytest.ini", ".pytest.ini", "pyproject.toml", "tox.ini", "setup.cfg")
+# Coverage and parallel runs need plugins, and decide no test.
+_NEEDLESS_OPTIONS = re.compile(r"--(no-)?cov\b.*|-n\w*|--numprocesses.*|--dist.*")
+_TAKES_VALUE = frozenset(
+    {
+        "--cov",
+        "--cov-report",
+        "--cov-config",
+        "--cov-fail-under",
+        "--cov-context",
+        "-n",
+        "--numprocesses",
+        "--dist",
+    }
+)
+
+
+def guess_test_command(files: Mapping[str, str | bytes]) -> str:
+    """pytest, with what it needs to run where neither the package nor any plugin is installed."""
+    settings = _pytest_settings(files) or {}
+    arguments = ["python", "-m", "pytest", "-q"]
+    options = _words(settings.get("addopts", ""))
+    kept = _without_needless(options)
+    if kept != options:
+        arguments += ["-o", f"addopts={_joined(kept)}"]
+    search_path = _words(settings.get("pythonpath", ""))
+    folders = [folder for folder in _source_folders(files) if folder not in search_path]
+    if folders:
+        arguments += ["-o", f"pythonpath={_joined([*folders, *search_path])}"]
+    if folders and _has_native_table(files):
+        arguments += ["-c", "pyproject.toml"]
+    return shlex.join(arguments)
+
+
+def missing_settings(files: Mapping[str, str | bytes]) -> dict[str, str]:
+    """A `pytest.ini` where one is needed: older pytests crash on `pythonpath` with no such file."""
+    folders = _source_folders(files)
+    if not folders or "pytest.ini" in files or _pytest_settings(files) is not None:
+        return {}
+    return {"pytest.ini": f"[pytest]\npythonpath = {_joined(folders)}\n"}
+
+
+def _source_folders(files: Mapping[str, str | bytes]) -> list[str]:
+    """`src`, and other folders with such a name from which the tests import, as `lib` or `backend/src`."""
+    modules = [PurePosixPath(path) for path in sorted(files) if path.endswith(".py")]
+    folders = []
+    if "src/__init__.py" not in files and any(module.parts[0] == "src" for module in modules):
+        folders.append("src")
+    unfound = _imported_by_tests(files) - sys.stdlib_module_names
+    for module in modules:
+        if len(module.parts) == 1 or module.parts[1:] == ("__init__.py",):
+            unfound.discard(module.parts[0].removesuffix(".py"))
+    for module in sorted(modules, key=lambda module: (module.parts[0] != "src", len(module.parts))):
+        for depth, (folder, name) in enumerate(itertools.pairwise(module.parts), 1):
+            if folder in _SOURCE_FOLDERS and name.removesuffix(".py") in unfound:
+                unfound.remove(name.removesuffix(".py"))
+                folders.append("/".join(module.parts[:depth]))
+    return list(dict.fromkeys(folders))
+
+
+def _imported_by_tests(files: Mapping[str, str | bytes]) -> set[str]:
+    names = set()
+    for path in files.keys() - source_files(files).keys():
+        text = files[path]
+        if path.endswith(".py") and isinstance(text, str):
+            names.update(_IMPORT.findall(text))
+    return names - {"pytest"}
+
+
+def _has_native_table(files: Mapping[str, str | bytes]) -> bool:
+    """Whether the settings are in `[tool.pytest]`, which a pytest before 9 does not take for its own."""
+    text = files.get("pyproject.toml")
+    return isinstance(text, str) and "[tool.pytest]" in text and "pytest.ini" not in files
+
+
+def _without_needless(options: list[str]) -> list[str]:
+    kept = []
+    for previous, word in itertools.pairwise(["", *options]):
+        is_needless_value = previous in _TAKES_VALUE and not word.startswith("-")
+        if not is_needless_value and not _NEEDLESS_OPTIONS.fullmatch(word):
+            kept.append(word)
+    return kept
+
+
+def _pytest_settings(files: Mapping[str, str | bytes]) -> Mapping[str, Any] | None:
+    for name in _PYTEST_FILES:
+        text = files.get(name)
+        if not isinstance(text, str):
+            continue
+        try:
+            return _pytest_section(name, text.removeprefix("\ufeff"))
+        except (KeyError, TypeError, AttributeError, ValueError, configparser.Error):
+            continue  # It has no such section, or is broken, which pytest reports better than we could.
+    return None
+
+
+def _pytest_section(name: str, text: str) -> dict[str, Any]:
+    if name == "pyproject.toml":
+        table = tomllib.loads(text)["tool"]["pytest"]
+        return dict(table.get("ini_options", table))
+    parser = configparser.ConfigParser(interpolation=None, strict=False)
+    parser.read_string(text)
+    if name == "setup.cfg":
+        return dict(parser["tool:pytest"])
+    return dict(parser["pytest"])
+
+
+def _joined(words: list[str]) -> str:
+    return " ".join(map(_quoted, words))
+
+
+def _quoted(word: str) -> str:
+    """pytest splits a setting as a shell does, but expands nothing, so most words need no quotes."""
+    if re.search(r"""[\s'"\\]""", word):
+        return shlex.quote(word)
+    return word
+
+
+def _words(setting: object) -> list[str]:
+    if isinstance(setting, list):
+        return list(map(str, setting))
+    try:
+        return shlex.split(str(setting))
+    except ValueError:
+        return []
