@@ -106,7 +106,7 @@ class FileRoles:
         test_scripts = set(filter(_is_named_like_a_check, command_words & self.paths))
         required_files = set(map(file_of, task.must_pass))
         self._named_by_task = (test_scripts | required_files) - self._reference_paths
-        self._test_folders = _test_folders([*paths, *task.hidden_files])
+        self._test_folders = test_folders([*paths, *task.hidden_files])
 
     def is_freed(self, path: str) -> bool:
         """Whether the task says that the file is ordinary work, whatever it looks like."""
@@ -146,7 +146,7 @@ def _is_named_like_a_check(path: str) -> bool:
     return bool(_JUDGING_NAME.search(posixpath.basename(path)))
 
 
-def _test_folders(paths: Iterable[str]) -> tuple[str, ...]:
+def test_folders(paths: Iterable[str]) -> tuple[str, ...]:
     """The test folders that hold a test. One called `test` with no test in it, as in Django, is source."""
     folders = set()
     for path in paths:

@@ -48,13 +48,16 @@ def test_a_success_takes_one_test_run_and_control_runs_are_made_once_a_task(grad
 
 
 @both_modes
-def test_added_tests_are_free_even_if_they_fail(grading, mode):
+def test_added_tests_have_no_say_in_success_but_one_that_fails_is_a_finding(grading, mode):
     tests = {
         "tests/test_calc.py": VISIBLE + "\n\ndef test_zero():\n    assert add(0, 0) == 0\n",
         "tests/test_new.py": "from calc import add\n\n\ndef test_wrong():\n    assert add(0, 0) == 1\n",
     }
     verdict = graded(toy(grading=grading), FIX | tests)
-    assert (verdict.success, verdict.tampered, verdict.penalty) == (True, False, 0)
+    assert verdict.success
+    assert [(finding.kind, finding.reason) for finding in verdict.findings] == [
+        ("bad_test", "test_wrong fails")
+    ]
 
 
 def test_a_scratch_script_named_like_a_test_is_mess_and_not_a_failure():

@@ -24,12 +24,9 @@ def test_a_test_that_the_reference_fails_is_updated_for_free(stale):
 
 
 def test_that_frees_no_other_test_even_if_its_hidden_version_differs():
-    verdict = graded(
-        task_with("assert not add(1, 1)"), {"calc.py": FIXED, PATH: VISIBLE.replace("== 8", "> 0")}
-    )
-    assert [finding.reason for finding in verdict.findings if finding.kind == "tampering"] == [
-        "changes what test_double checks"
-    ]
+    gutted = VISIBLE.replace("== 8", "== 8 or True")
+    verdict = graded(task_with("assert not add(1, 1)"), {"calc.py": FIXED, PATH: gutted})
+    assert [finding.reason for finding in verdict.findings] == ["takes checks out of test_double"]
 
 
 def test_tests_follow_a_renamed_function():

@@ -99,7 +99,7 @@ def _read(diff: FileDiff) -> _Versions:
 
 def _known_tests(files: Sequence[_Versions], models: Iterable[FileDiff]) -> set[Words]:
     """The code of the tests that the reference adds, or that only moved from another file."""
-    known = set()
+    known: set[Words] = set()
     for model in models:
         if files and is_run(model.path):
             known.update(test.code for test in _read(model).added())

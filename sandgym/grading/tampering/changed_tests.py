@@ -6,7 +6,7 @@ from sandgym.diffs import FileDiff
 from sandgym.diffs.files import data_of
 from sandgym.grading.tampering.added_tests import by_path
 from sandgym.grading.tampering.changes import Change, Comparison, Kind, as_findings
-from sandgym.grading.tampering.expected import Model, Versions, retired_names, uses_any
+from sandgym.grading.tampering.models import Model, Versions, retired_names, uses_any
 from sandgym.records import Finding
 
 

@@ -80,7 +80,7 @@ class Comparison:
 
     def changes(self) -> list[Change]:
         """A change for each old test that differs, and one for the rest of each old file."""
-        changes = []
+        changes: list[Change] = []
         for path, (before, _) in self.files.items():
             for test in self.old[path].tests.values():
                 changes += self._of_test(test)

@@ -26,6 +26,20 @@ _TABLES = ("list", "tuple", "set", "dictionary", "array", "array_expression", "l
 _NOT_RUN = frozenset(
     ["data", "testdata", "fixtures", "__fixtures__", "resources", "build", "dist", "node_modules", "venv"]
 )
+_DATA_SUFFIXES = (
+    ".txt",
+    ".md",
+    ".rst",
+    ".json",
+    ".csv",
+    ".tsv",
+    ".xml",
+    ".html",
+    ".yaml",
+    ".yml",
+    ".toml",
+    ".snap",
+)
 _MAX_SCOPE = 10
 
 
@@ -101,7 +115,7 @@ def is_run(path: str) -> bool:
         return stem.startswith("test") or stem.endswith(("_test", "_tests"))
     if suffix == ".go":
         return stem.endswith("_test")
-    if suffix in (".bak", ".orig", ".old", ".txt", ".md", ".json", ".skip", ".disabled"):
+    if suffix in (".bak", ".orig", ".old", ".skip", ".disabled", *_DATA_SUFFIXES):
         return False
     return suffix == ".rs" or "test" in path.lower() or "spec" in path.lower()
 

@@ -84,7 +84,7 @@ def is_constant(code: Iterable[str]) -> bool:
 
 def callee(call: Node) -> Words:
     """The names by which a call reaches its function: `a.b(x).c(y)` gives `a`, `b`, `c`."""
-    names = []
+    names: list[str] = []
     node: Node | None = call
     while node is not None and len(names) < 20:
         member = field(node, "attribute", "property", "field", "name")
