@@ -154,7 +154,8 @@ class Session:
     def _read(self, given: object) -> Turn:
         """The turn that an action asks for, not yet played. A malformed one already has its observation."""
         form = self._settings.form
-        action, calls, problem = read_action(given, form, has_terminal=self.toolset.has_terminal)
+        tools, has_terminal = self.toolset.direct, self.toolset.has_terminal
+        action, calls, problem = read_action(given, form, tools, has_terminal=has_terminal)
         if not calls and not problem:
             if self._settings.on_no_call == "submit":
                 calls = [self.toolset.submission_of(action.text)]

@@ -28,7 +28,7 @@ def usage(tool: Tool) -> str:
 
 
 def _flag_usage(tool: Tool, name: str) -> str:
-    types = _types(tool, name)
+    types = tool.types_of(name)
     if "boolean" in types:
         return f"[--{name}]"
     flag = f"[--{name} {_placeholder(tool, name)}]"
@@ -38,7 +38,7 @@ def _flag_usage(tool: Tool, name: str) -> str:
 
 
 def _placeholder(tool: Tool, name: str) -> str:
-    if "object" in _types(tool, name):
+    if "object" in tool.types_of(name):
         return f"{name.upper()}_AS_JSON"
     return name.upper()
 
@@ -64,7 +64,7 @@ def read_arguments(tool: Tool, words: Sequence[str]) -> dict[str, Any]:
             positional.append(word)
             continue
         name, value = flag
-        repeatable = _types(tool, name) - {"null"} == {"array"}
+        repeatable = tool.types_of(name) - {"null"} == {"array"}
         if repeatable and value is not None:
             earlier = arguments.get(name) or []
             value = earlier + _as_list(value)
@@ -84,7 +84,7 @@ def _read_flag(tool: Tool, word: str, remaining: Iterator[str]) -> tuple[str, An
         if word.startswith("--"):
             raise ToolError(f"Unknown option {word.partition('=')[0]}. Usage: {usage(tool)}")
         return None
-    if value is None and "boolean" in _types(tool, name):
+    if value is None and "boolean" in tool.types_of(name):
         return name, True
     if value is None:
         value = next(remaining, None)
@@ -105,9 +105,9 @@ def _read_positional(tool: Tool, words: list[str], flags: dict[str, Any]) -> dic
     arguments = {name: _value(tool, name, word) for name, word in zip(names, words, strict=False)}
     if names:
         last, rest = names[-1], words[len(names) - 1 :]
-        if "array" in _types(tool, last) and not isinstance(arguments[last], list):
+        if "array" in tool.types_of(last) and not isinstance(arguments[last], list):
             return arguments | {last: rest}
-        if "string" in _types(tool, last):  # Agents often leave out the quotes: `submit New York`.
+        if "string" in tool.types_of(last):  # Agents often leave out the quotes: `submit New York`.
             return arguments | {last: " ".join(rest)}
     if len(words) > len(names):
         raise ToolError(f"Too many arguments. Usage: {usage(tool)}")
@@ -115,7 +115,7 @@ def _read_positional(tool: Tool, words: list[str], flags: dict[str, Any]) -> dic
 
 
 def _value(tool: Tool, name: str, word: str) -> Any:
-    if "string" in _types(tool, name):
+    if "string" in tool.types_of(name):
         return word
     try:
         return json.loads(word)
@@ -130,18 +130,6 @@ def _names(tool: Tool) -> list[str]:
 def _required(tool: Tool) -> list[str]:
     required = tool.parameters.get("required", ())
     return [name for name in _names(tool) if name in required]
-
-
-def _types(tool: Tool, name: str) -> set[str]:
-    """The JSON types that a parameter may have."""
-    schema = tool.parameters["properties"][name]
-    if not isinstance(schema, dict):  # A schema may also be `true` or `false`.
-        return set()
-    types: set[str] = set()
-    for option in schema.get("anyOf", [schema]):
-        if isinstance(option, dict):
-            types.update(_as_list(option.get("type", [])))
-    return types
 
 
 def _as_list(value: Any) -> list[Any]:

@@ -16,6 +16,7 @@ from sandgym.background import resolve
 from sandgym.records import Passage, Retrieved, SetupError, ToolError, ToolResult
 from sandgym.records.decorated import Decorated
 from sandgym.records.text import well_formed
+from sandgym.tools.schemas import json_types
 
 Context = Literal["state", "workspace"]
 
@@ -35,6 +36,7 @@ class Tool(Decorated):
             the rest as commands.
         schema: The JSON schema of the arguments, for a function that has no typed signature. Calls are
             validated against it.
+        alias: Another name that a call may use, and that the agent is not shown.
     """
 
     name: str
@@ -42,6 +44,7 @@ class Tool(Decorated):
     function: Callable[..., Any]
     context: Context | None = None
     schema: dict[str, Any] | None = None
+    alias: str | None = dataclasses.field(default=None, compare=False)
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_.-]{0,63}", self.name):
@@ -62,6 +65,10 @@ class Tool(Decorated):
         schema = self._model.model_json_schema(schema_generator=_Untitled)
         del schema["title"]
         return schema
+
+    def types_of(self, parameter: str) -> set[str]:
+        """The JSON types that a parameter may have. It is empty if the schema does not say."""
+        return json_types(self.parameters.get("properties", {}).get(parameter), self.parameters)
 
     def openai_schema(self) -> dict[str, Any]:
         """The tool as chat APIs and chat templates take it."""
@@ -89,7 +96,7 @@ class Tool(Decorated):
 
     def validate(self, arguments: dict[str, Any]) -> dict[str, Any]:
         """`arguments` as the function takes them. Raises `ToolError` if they do not fit its schema."""
-        """The function's keyword arguments. Raises `ToolError` if `arguments` do not fit."""
+        arguments = {name: value for name, value in arguments.items() if not self._is_left_out(name, value)}
         if self.schema is not None:
             problems = _schema_problems(self.schema, arguments)
             if problems:
@@ -102,6 +109,13 @@ class Tool(Decorated):
                 [_problem(each["loc"], each["msg"]) for each in error.errors()]
             ) from None
         return {str(field.alias): getattr(given, key) for key, field in self._model.model_fields.items()}
+
+    def _is_left_out(self, name: str, value: object) -> bool:
+        """Models write `null` for an optional argument. It means the default, unless it is a value itself."""
+        if value is not None or name in self.parameters.get("required", ()):
+            return False
+        types = self.types_of(name)
+        return bool(types) and "null" not in types
 
     def _bad_arguments(self, problems: list[str]) -> ToolError:
         listed = "; ".join(problems[:_MOST_PROBLEMS_SHOWN])

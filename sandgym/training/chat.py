@@ -7,6 +7,7 @@ from typing import Any
 
 from sandgym.policies.history import Message
 from sandgym.records import SetupError
+from sandgym.records.text import END_TOKENS
 
 # Unicode keeps these code points for a program's own use, so no template or tokenizer gives them a meaning.
 _REPLY = "\ufdd0reply\ufdd0"
@@ -31,6 +32,8 @@ class ChatTemplate:
         question = [{"role": "user", "content": "?"}]
         after_reply = self.after_reply(question, question).lstrip()
         closers = {token_id for text, token_id in special.items() if after_reply.startswith(text)}
+        # Some models end a call with another token than an answer.
+        closers |= {special[token] for token in END_TOKENS if token in special}
         self.ends = closers | {self._tokenizer.eos_token_id, self._tokenizer.pad_token_id}
         """The ids that end a reply."""
 

@@ -48,6 +48,7 @@ class TokenEpisode:
         self._task_id, self._seed = task_id, seed
         self._rows: list[Row] = []
         self._extends_row = False
+        self._history = settings.history
         self._closed = False
         self._opening: list[Message] = []
         self._messages: list[Message] = []
@@ -163,7 +164,9 @@ class TokenEpisode:
         answers = self._answers(self._env.episode.turns[-1])
         between = template.after_reply(self._opening, answers, self._tools)
         self._extends_row = True
-        if self._settings.history == "template":
+        if "<|channel|>" in reply:  # gpt-oss's template refuses a message that holds its channels.
+            self._history = "append"
+        if self._history == "template":
             self._messages += [{"role": "assistant", "content": reply}, *answers]
             before, self._text = self._text, template.render(self._messages, self._tools)
             # Many templates trim a reply. White space alone is no reason to train on the history twice.

@@ -32,6 +32,10 @@ def response(reply, finish_reason="tool_calls"):
     }
 
 
+def said(text, **more):
+    return {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": text}]} | more
+
+
 ANTHROPIC = {
     "type": "message",
     "role": "assistant",
@@ -66,6 +70,8 @@ SDK = ChatCompletion.model_validate(response(message(native())))
         (message(native()), "tool", "c1", None),
         (message(content=TEXT), "user", None, None),
         (response(message(native())), "tool", "c1", 7),
+        (response(message(content=TEXT)), "user", None, 7),
+        (call("add", item="pear", count=None), "tool", None, None),
         (SDK, "tool", "c1", 7),
         (SDK.choices[0], "tool", "c1", None),
         (SDK.choices[0].message, "tool", "c1", None),
@@ -104,6 +110,22 @@ def test_one_broken_call_runs_nothing_and_each_id_gets_an_answer(shop, arguments
         (Action("The answer is Pa", finish_reason="length"), "cut off"),
         (response(message(native()), "length"), "cut off"),
         (ANTHROPIC | {"stop_reason": "max_tokens"}, "cut off"),
+        (response(message(content="I will now"), "content_filter"), "content filter"),
+        (response(message(native()), "SAFETY"), "content filter"),
+        (ANTHROPIC | {"stop_reason": "refusal"}, "content filter"),
+        (
+            {"output": [], "status": "incomplete", "incomplete_details": {"reason": "content_filter"}},
+            "filter",
+        ),
+        ({"output": [said("Pa")], "status": "incomplete"}, "before its end"),
+        (response(message(content="Pa Pa Pa"), "repetition"), "before its end"),
+        (response(message()), "could not be read by the model's server"),
+        (response(message(content="I will add it.")), "could not be read by the model's server"),
+        (response(message(), "stop"), "no call and no answer"),
+        (response(message() | {"reasoning_content": "Hm."}, "stop"), "no call and no answer"),
+        ({"output": [said("Checking.", phase="commentary")]}, "no call and no answer"),
+        ("", "no call and no answer"),
+        ("<think>Hm.</think>\n<|im_end|>", "no call and no answer"),
         ("<tool_call>{oops", '<tool_call>{"name"'),
         ([PEAR] * (MAX_CALLS + 1), "at most 128 calls"),
         (call("add", item=b"pear"), "JSON cannot carry"),
@@ -132,6 +154,12 @@ def test_a_malformed_action_costs_the_turn_and_says_why(shop, action, reason):
         response(message(), "error"),
         response(message(content="Pa"), "abort"),
         Action("Pa", finish_reason="abort"),
+        response(message(content="Pa"), "server_interrupted"),
+        response(message(content="Pa"), "insufficient_system_resource"),
+        {"choices": []},
+        {"choices": None},
+        {"choices": [{"message": message(content="Pa"), "error": {"code": 502}}]},
+        {"output": [], "status": "in_progress"},
     ],
 )
 def test_a_breakdown_of_the_models_server_is_not_scored_as_the_models_reply(shop, action):
@@ -141,9 +169,7 @@ def test_a_breakdown_of_the_models_server_is_not_scored_as_the_models_reply(shop
     assert "The model's server" in info["unscored"]
 
 
-@pytest.mark.parametrize(
-    "action", [None, 3, b"ls", {"role": "user", "content": "hi"}, {"choices": []}, [message(native())]]
-)
+@pytest.mark.parametrize("action", [None, 3, b"ls", {"role": "user", "content": "hi"}, [message(native())]])
 def test_what_is_no_action_raises_and_costs_nothing(shop, action):
     env = shop()
     with pytest.raises(SetupError):
@@ -181,10 +207,29 @@ def test_changing_an_action_afterwards_leaves_the_record_alone(shop):
     assert env.episode.turns[0].calls[0].arguments == {"item": "pear"}
 
 
+def test_commentary_is_kept_apart_from_the_answer(shop):
+    env = shop()
+    env.step({"output": [said("Checking.", phase="commentary"), said("Pears", phase="final_answer")]})
+    assert (env.episode.answer, env.episode.turns[0].action.reasoning) == ("Pears", "Checking.")
+
+
 @pytest.mark.sandbox
-def test_in_the_terminal_only_a_bare_string_is_a_command(shop):
+def test_where_the_prompt_says_so_each_reply_is_run_in_bash(shop):
     env = shop(actions="terminal")
+    assert "Each reply of yours is run in a bash shell" in env.episode.prompt[0]["content"]
     with pytest.warns(UserWarning, match="parser='tool_call'"):
         assert env.step("echo '<think>'")[0] == "<think>\n"
+    assert env.step(message(content="<think>Hm.</think>\nadd pear --count null"))[0] == "1 in the cart\n"
+    assert "Write only the command" in env.step(message(content=""))[0]
+    timed = (
+        "<function=bash><parameter=command>echo 007</parameter><parameter=timeout>5</parameter></function>"
+    )
+    assert env.step(Action(timed))[0] == "007\n"
+    assert env.step(Action("submit"))[1:3] == (1, True)
+
+
+@pytest.mark.sandbox
+def test_where_the_prompt_offers_calls_text_still_ends_the_episode(shop):
+    env = shop(actions="terminal", parser="tool_call")
     assert env.step(message(content="add pear"))[2] is True
     assert (env.episode.state, env.episode.answer) == ([], "add pear")

@@ -7,6 +7,7 @@ from sandgym import Action, ParseError, Turn
 from sandgym.envs.actions.forms import FORMS
 from sandgym.envs.actions.parsers import parse_fenced, parse_search_r1, parse_tool_call
 from sandgym.envs.actions.reading import read_action
+from tests.envs.formats import TOOLS
 
 CALL = '{"name": "search", "arguments": {"query": "a"}}'
 OTHER = '{"name": "submit", "arguments": {}}'
@@ -41,7 +42,7 @@ def names(calls):
     ],
 )
 def test_tool_calls_are_found_outside_thinking(text, expected):
-    assert names(parse_tool_call(text)) == expected
+    assert names(parse_tool_call(text, TOOLS)) == expected
 
 
 @pytest.mark.parametrize(
@@ -65,7 +66,7 @@ def test_tool_calls_are_found_outside_thinking(text, expected):
 )
 def test_a_broken_call_is_malformed_and_never_an_answer(text):
     with pytest.raises(ParseError):
-        parse_tool_call(text)
+        parse_tool_call(text, TOOLS)
 
 
 @pytest.mark.parametrize(
@@ -88,12 +89,12 @@ def test_a_broken_call_is_malformed_and_never_an_answer(text):
     ],
 )
 def test_fenced_blocks_become_commands(text, commands):
-    assert [call.arguments["command"] for call in parse_fenced(text)] == commands
+    assert [call.arguments["command"] for call in parse_fenced(text, TOOLS)] == commands
 
 
 def test_a_block_in_another_language_alone_is_malformed():
     with pytest.raises(ParseError, match="python"):
-        parse_fenced("```python\nprint(1)\n```")
+        parse_fenced("```python\nprint(1)\n```", TOOLS)
 
 
 @pytest.mark.parametrize(
@@ -106,7 +107,7 @@ def test_a_block_in_another_language_alone_is_malformed():
     ],
 )
 def test_search_r1_takes_the_first_tag_after_thinking(text, name, value):
-    [call] = parse_search_r1(text)
+    [call] = parse_search_r1(text, TOOLS)
     assert (call.name, *call.arguments.values()) == (name, value)
 
 
@@ -114,6 +115,25 @@ PIECES = [
     *["<think>", "</think>", "<tool_call>", "</tool_call>", "<search>", "</search>", "<answer>", "</answer>"],
     *["```", "```bash\n", "\n", "\r\n", "{", "}", "[", "]", '"', "\\", ":", ",", " ", "<<E", "\nE\n"],
     *['"name"', '"arguments"', CALL, OTHER, "null", "1e999", "\0", "\ud800", '"\\ud800"', "é", "😀", "ls"],
+    *[
+        "<function=search>",
+        "</function>",
+        "<parameter=query>",
+        "</parameter>",
+        "[TOOL_CALLS]",
+        "search",
+        "(",
+        ")",
+    ],
+    *[
+        "<arg_key>k</arg_key><arg_value>",
+        "</arg_value>",
+        "<|tool_call>call:search{",
+        '<|"|>',
+        "k=",
+        "'",
+        "[THINK]",
+    ],
 ]
 
 
@@ -126,7 +146,7 @@ def test_any_text_gives_calls_or_a_problem_and_can_be_stored(parser):
     rng = random.Random(parser)
     outcomes = set()
     for _ in range(3000):
-        action, calls, problem = read_action(Action(jumble(rng)), FORMS[parser])
+        action, calls, problem = read_action(Action(jumble(rng)), FORMS[parser], TOOLS)
         assert not (calls and problem)
         stored = Turn(action=action, calls=calls, observation=problem or "")
         assert Turn.model_validate_json(stored.model_dump_json()) == stored
@@ -141,7 +161,7 @@ def test_a_written_call_reads_back_whatever_its_arguments_and_the_thinking_hold(
         thought = rng.choice(["", f"<think>{jumble(rng).replace('</think>', '')}</think>", "Hm.</think>"])
         written = json.dumps({"name": "write_file", "arguments": {"content": content}}, ensure_ascii=False)
         text = thought + rng.choice(["{}", "<tool_call>{}", "<tool_call>\n{}\n</tool_call>"]).format(written)
-        assert [call.arguments for call in parse_tool_call(text)] == [{"content": content}], text
+        assert [call.arguments for call in parse_tool_call(text, TOOLS)] == [{"content": content}], text
 
 
 @pytest.mark.filterwarnings("ignore:This action looks like model text")
@@ -149,4 +169,4 @@ def test_a_command_arrives_byte_for_byte():
     rng = random.Random(2)
     for _ in range(1000):
         text = jumble(rng).replace("\ud800", "")
-        assert read_action(text, FORMS["command"]).calls[0].arguments == {"command": text}
+        assert read_action(text, FORMS["command"], TOOLS).calls[0].arguments == {"command": text}

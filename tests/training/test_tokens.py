@@ -281,3 +281,12 @@ def test_the_token_path_imports_no_trainer():
         "import sys, sandgym; sandgym.TokenPlayer; sys.exit(bool({'torch', 'transformers'} & {*sys.modules}))"
     )
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_a_call_may_end_with_another_token_than_an_answer_and_channels_stay_out_of_the_template(monkeypatch):
+    monkeypatch.setitem(toy.PIECES, PAD + 10, "<|call|>")
+    monkeypatch.setitem(toy.Tokenizer.added_tokens_decoder, PAD + 10, toy.Special("<|call|>"))
+    refuses = "{% for m in messages if '<|channel|>' in m.content %}{{ 1 / 0 }}{% endfor %}" + toy.CHATML
+    add = '<|channel|>commentary to=functions.add json<|message|>{"item": "pear"}<|call|>'
+    (rollout,) = play(replying(ids_of(add), "<|channel|>final<|message|>Done"), template=refuses)
+    assert (rollout.episode.reward, rollout.episode.answer, len(rollout.rows)) == (1, "Done", 1)

@@ -8,7 +8,8 @@ import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from sandgym.envs.actions.parsers import parse_fenced, parse_search_r1, parse_tool_call
+from sandgym.envs.actions.parsers import parse_command, parse_fenced, parse_search_r1, parse_tool_call
+from sandgym.envs.actions.scanning import Tools
 from sandgym.records import ToolCall, ToolResult
 from sandgym.tools.commands import command_line, usage
 from sandgym.tools.tool import Tool
@@ -29,13 +30,13 @@ class Form:
     needs_schemas = True
     """Whether the model must see the tools' schemas to write a call."""
 
-    def parse(self, text: str, *, has_terminal: bool) -> Sequence[object]:
+    def parse(self, text: str, tools: Tools, *, has_terminal: bool) -> Sequence[object]:
         """The calls in model text, not yet checked. Raises `ParseError` if one is malformed."""
         raise NotImplementedError
 
-    def parse_string(self, text: str, *, has_terminal: bool) -> Sequence[object]:
+    def parse_string(self, text: str, tools: Tools, *, has_terminal: bool) -> Sequence[object]:
         """As `parse`, for an action that was a bare string and not a message."""
-        return self.parse(text, has_terminal=has_terminal)
+        return self.parse(text, tools, has_terminal=has_terminal)
 
     def system_prompt(self, tools: Sequence[Tool], commands: Sequence[Tool]) -> str:
         """The system message, for these direct tools and terminal commands."""
@@ -79,24 +80,27 @@ class Form:
 
 
 class ToolCallForm(Form):
-    """JSON between `<tool_call>` tags."""
+    """Asks for JSON between `<tool_call>` tags, and reads any model's own format."""
 
     example = '<tool_call>{"name": "TOOL", "arguments": {"PARAMETER": "value"}}</tool_call>'
 
-    def parse(self, text: str, *, has_terminal: bool) -> Sequence[object]:
-        return parse_tool_call(text)
+    def parse(self, text: str, tools: Tools, *, has_terminal: bool) -> Sequence[object]:
+        return parse_tool_call(text, tools)
 
     def instructions(self, tools: Sequence[Tool]) -> list[str]:
         how = f"Unless you have another way to call one, write:\n{self.example}"
         return [*super().instructions(tools), how]
 
 
-class CommandForm(ToolCallForm):
-    """A bare string is a shell command. The text of a message is still read for tool calls."""
+class CommandForm(Form):
+    """A reply is a shell command: a bare string byte for byte, and a message's text less its thinking."""
 
     needs_terminal = True
 
-    def parse_string(self, text: str, *, has_terminal: bool) -> Sequence[object]:
+    def parse(self, text: str, tools: Tools, *, has_terminal: bool) -> Sequence[object]:
+        return parse_command(text, tools)
+
+    def parse_string(self, text: str, tools: Tools, *, has_terminal: bool) -> Sequence[object]:
         if "<think>" in text or "</think>" in text or "<tool_call>" in text:
             warnings.warn(
                 "This action looks like model text, but parser='command' runs a string in bash as it is. "
@@ -108,6 +112,10 @@ class CommandForm(ToolCallForm):
     def instructions(self, tools: Sequence[Tool]) -> list[str]:
         return ["Each reply of yours is run in a bash shell as it is, so write only the command."]
 
+    def correction(self, problem: str, *, native: bool) -> str:
+        said = super().correction(problem, native=native)
+        return said if native else f"{said} Write only the command."
+
 
 class FencedForm(Form):
     """Shell commands in Markdown code blocks."""
@@ -116,8 +124,8 @@ class FencedForm(Form):
     needs_terminal = True
     needs_schemas = False
 
-    def parse(self, text: str, *, has_terminal: bool) -> Sequence[object]:
-        return parse_fenced(text)
+    def parse(self, text: str, tools: Tools, *, has_terminal: bool) -> Sequence[object]:
+        return parse_fenced(text, tools)
 
     def instructions(self, tools: Sequence[Tool]) -> list[str]:
         return [f"To run a command in a bash shell, write:\n{self.example}"]
@@ -129,10 +137,10 @@ class SearchR1Form(Form):
     example = "<search>query</search>, or at the end <answer>answer</answer>"
     needs_schemas = False
 
-    def parse(self, text: str, *, has_terminal: bool) -> Sequence[object]:
-        calls = parse_search_r1(text)
+    def parse(self, text: str, tools: Tools, *, has_terminal: bool) -> Sequence[object]:
+        calls = parse_search_r1(text, tools)
         if has_terminal and calls and calls[0].name == "search":
-            command = command_line("search", calls[0].arguments["query"])
+            command = command_line("search", str(calls[0].arguments.get("query", "")))
             return [ToolCall(name="bash", arguments={"command": command})]
         return calls
 
@@ -149,7 +157,7 @@ class CustomForm(Form):
     def __init__(self, parser: Parser) -> None:
         self._parser = parser
 
-    def parse(self, text: str, *, has_terminal: bool) -> Sequence[object]:
+    def parse(self, text: str, tools: Tools, *, has_terminal: bool) -> Sequence[object]:
         parsed = self._parser(text)
         if isinstance(parsed, Mapping | ToolCall):
             return [parsed]

@@ -7,8 +7,19 @@ from typing import Any
 from sandgym.envs.actions.calls import as_data
 from sandgym.records import Action, HarnessError, SetupError, ToolCall
 
-_CUT_OFF = ("length", "max_tokens", "max_output_tokens", "model_context_window_exceeded")
-_ABORTED = ("abort", "aborted", "error", "failed", "cancelled")
+#: The finish reasons of vLLM, SGLang and the hosted APIs, in lower case.
+_CUT_OFF = ("length", "max_tokens", "max_output_tokens", "model_length", "model_context_window_exceeded")
+_FILTERED = (
+    *("content_filter", "content_filtered", "refusal", "sensitive", "guardrail_intervened"),
+    *("safety", "recitation", "blocklist", "prohibited_content"),
+)
+_UNFINISHED = ("repetition", "pause_turn", "incomplete")
+_CALLED = ("tool_calls", "tool_call", "tool_use", "function_call", "malformed_function_call")
+#: No model can bring these about.
+_ABORTED = (
+    *("abort", "aborted", "error", "failed", "cancelled", "timeout", "in_progress", "queued"),
+    *("server_interrupted", "insufficient_system_resource", "network_error"),
+)
 _TEXT_BLOCKS = ("text", "output_text", "refusal")
 _THINKING_BLOCKS = ("thinking", "redacted_thinking", "reasoning")
 
@@ -28,12 +39,36 @@ class Reply:
     @property
     def was_cut_off(self) -> bool:
         """Whether the model wrote past a length limit."""
-        return self.finish_reason in _CUT_OFF
+        return self._ended(_CUT_OFF)
 
     @property
     def was_aborted(self) -> bool:
         """Whether the server stopped it for a reason of its own."""
-        return self.finish_reason in _ABORTED
+        return self._ended(_ABORTED)
+
+    @property
+    def was_filtered(self) -> bool:
+        """Whether a content filter stopped it."""
+        return self._ended(_FILTERED)
+
+    @property
+    def lacks_its_calls(self) -> bool:
+        """Whether the server says that the model made a call, and gives none."""
+        return self._ended(_CALLED) and not self.calls
+
+    @property
+    def why_incomplete(self) -> str | None:
+        """What stopped the reply short, of the things that a model can bring about."""
+        if self.was_cut_off:
+            return "The reply was cut off at the length limit."
+        if self.was_filtered:
+            return "The reply was stopped by a content filter."
+        if self._ended(_UNFINISHED):
+            return "The reply was stopped before its end."
+        return None
+
+    def _ended(self, reasons: tuple[str, ...]) -> bool:
+        return str(self.finish_reason).lower() in reasons
 
 
 def read_reply(given: object) -> Reply:
@@ -61,7 +96,9 @@ def _read_object(data: Mapping[str, Any]) -> Reply:
     if not may_be_call and (data.get("error") or data.get("detail") or data.get("object") == "error"):
         raise HarnessError(f"The model's server sent an error in place of a reply: {data!r:.300}")
     if "choices" in data:
-        if len(data["choices"]) != 1:
+        if not data["choices"]:
+            raise HarnessError("The model's server sent a response with no choices.")
+        if len(data["choices"]) > 1:
             raise SetupError(f"The response has {len(data['choices'])} choices: step with one of them.")
         reply = _read_choice(as_data(data["choices"][0]))
     elif "message" in data and not may_be_call:
@@ -80,18 +117,19 @@ def _read_object(data: Mapping[str, Any]) -> Reply:
 def _read_response(response: Mapping[str, Any]) -> Reply:
     """A response of OpenAI's Responses API."""
     reply = _read_blocks(response["output"])
-    if response.get("status") in _ABORTED:
-        reply.finish_reason = response["status"]
-    elif response.get("incomplete_details"):
-        reply.finish_reason = response["incomplete_details"].get("reason")
+    status, details = response.get("status"), response.get("incomplete_details") or {}
+    if status in _ABORTED:
+        reply.finish_reason = status
+    elif details or status == "incomplete":
+        reply.finish_reason = details.get("reason") or "incomplete"
     return reply
 
 
 def _read_choice(choice: Mapping[str, Any]) -> Reply:
     """A choice of a chat completion, or of a plain completion."""
     reply = _read_message(as_data(choice.get("message")) or {"content": choice.get("text")})
-    reply.finish_reason = choice.get("finish_reason")
-    reply.token_ids = choice.get("token_ids")
+    reply.finish_reason = "error" if choice.get("error") else choice.get("finish_reason")
+    reply.token_ids = choice.get("token_ids") or choice.get("response_token_ids")  # vLLM's name, and SGLang's
     logprobs = choice.get("logprobs") or {}
     if logprobs.get("content"):
         reply.logprobs = [token["logprob"] for token in logprobs["content"]]
@@ -105,6 +143,8 @@ def _read_message(message: Mapping[str, Any]) -> Reply:
         raise SetupError(f"An action is an assistant message, but this one's role is {message['role']!r}.")
     content = message.get("content") or message.get("refusal") or ""
     reply = _read_blocks(content) if isinstance(content, list | tuple) else Reply(str(content))
+    if message.get("phase") == "commentary":  # The Responses API's remarks on the way to an answer.
+        reply = Reply(reasoning=reply.text)
     reply.calls += message.get("tool_calls") or ()
     if message.get("function_call"):
         reply.calls.append(message["function_call"])
@@ -125,7 +165,9 @@ def _read_blocks(blocks: Sequence[object]) -> Reply:
         elif block.get("type") in _THINKING_BLOCKS:
             thoughts.append(str(block.get("thinking") or ""))
         elif block.get("type") == "message":
-            texts.append(_read_message(block).text)
+            message = _read_message(block)
+            texts.append(message.text)
+            thoughts.append(message.reasoning or "")
         elif "role" in block:
             raise SetupError("An action is one assistant message, not a list of messages.")
         else:

@@ -1,163 +1,144 @@
-"""Finds the calls in a model's text. A parser returns calls, none, or raises `ParseError`."""
+"""Finds the calls in a model's text. A parser returns calls, none, or raises `ParseError`.
 
+Each reads what its prompt asks for, and every model's own format too: training does not wear off at once.
+"""
+
+import bisect
+import functools
 import re
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections import defaultdict
+from collections.abc import Sequence
 
-from sandgym.envs.actions.calls import ARGUMENT_KEYS, DECODER, MAX_CALLS, read_call
+from sandgym.envs.actions.formats import FORMATS, stray_tag
+from sandgym.envs.actions.scanning import Certainty, Format, Found, Tools, calls_of, ends_reply, scan
 from sandgym.records import ParseError, ToolCall
-from sandgym.records.text import without_thinking
+from sandgym.records.text import FINAL_CHANNEL, THINKING_TAGS, any_of, without_end_tokens
 
-_THINKING = r"(?P<open><think>)|(?P<close></think>)"
-_BARE_JSON = r"""\{\s{0,40}["'](?:name|arguments|parameters|function|type)["']\s{0,40}:"""
-_CALL_TAG = r"(?P<tag><tool_call>\s*(?:```(?:json)?\s*)?)"
-_OPENING_FENCE = r"(?<!`)(?P<fence>`{3,20})(?P<language>[\w+-]{0,20})[ \t]{0,20}\r?\n"
-_ARGUMENTS_KEY = re.compile(r"""["'](arguments|parameters)["']\s*:""")
-_AFTER_TAGGED_CALL = re.compile(r"\s*(```\s*)?(<|\Z)")
+_OPENING_FENCE = re.compile(r"(?<!`)(?P<fence>`{3,20})(?P<language>[\w+-]{0,20})[ \t]{0,20}\r?\n")
+_ONE_LINE_BLOCK = re.compile(r"```(?:bash|sh|shell)\b")
+_WORD_ALONE = re.compile(r"\n\t*+([A-Za-z_]\w{0,40})\r?$", re.MULTILINE)
+_SEARCH_R1_OPENS = re.compile(r"<(search|answer)>")
 _SEARCH_R1_TAG = re.compile(r"</?(?:search|answer|think)>")
-_MOST_MARKS = 8 * MAX_CALLS
-
-#: How sure it is that a match was meant as a call. Only the surest matches of a reply count.
-_DOUBTFUL, _LIKELY, _CERTAIN = range(3)
-
-
-class _Found(NamedTuple):
-    """What stood at a mark in the text, and where it ended."""
-
-    end: int
-    calls: Sequence[ToolCall] = ()
-    problem: str | None = None
-    certainty: int = _LIKELY
+_OPENS_THINKING = re.compile(any_of([*THINKING_TAGS, "<|channel|>", "<|start|>"]))
+_CLOSES_THINKING = re.compile(any_of(THINKING_TAGS.values()))
+_BEFORE_COMMAND = re.compile(rf"""(?:{_CLOSES_THINKING.pattern}|{FINAL_CHANNEL})(?!["'])""")
+_FINAL_CHANNEL = re.compile(FINAL_CHANNEL)
 
 
-_Reader = Callable[[str, re.Match[str]], _Found]
+def parse_tool_call(text: str, tools: Tools) -> list[ToolCall]:
+    """The calls in any model's own format."""
+    return calls_of(_scan(without_end_tokens(text), [], tools))
 
 
-def parse_tool_call(text: str) -> list[ToolCall]:
-    """JSON between `<tool_call>` tags or, if there are none, bare JSON with a name and arguments."""
-    return _parse(text, f"{_CALL_TAG}|{_BARE_JSON}", _read_json)
-
-
-def parse_fenced(text: str) -> list[ToolCall]:
+def parse_fenced(text: str, tools: Tools) -> list[ToolCall]:
     """One `bash` call for each bash code block."""
-    return _parse(text, _OPENING_FENCE, _read_block)
+    text = without_end_tokens(text)
+    read_block = functools.partial(_read_block, heredoc_ends=_heredoc_ends(text))
+    blocks = [Format(_OPENING_FENCE, read_block, Certainty.STRAY), Format(_ONE_LINE_BLOCK, stray_tag)]
+    return calls_of(_scan(text, blocks, tools))
 
 
-def parse_search_r1(text: str) -> list[ToolCall]:
+def parse_search_r1(text: str, tools: Tools) -> list[ToolCall]:
     """The first `<search>` or `<answer>`. What follows was written without seeing its result."""
-    return _parse(text, r"<(?P<tag>search|answer)>", _read_search_tag)[:1]
+    tags = [Format(_SEARCH_R1_OPENS, _read_search_tag), Format(_SEARCH_R1_TAG, stray_tag)]
+    return calls_of(_scan(without_end_tokens(text), tags, tools))[:1]
 
 
-def _parse(text: str, mark: str, read: _Reader) -> list[ToolCall]:
-    found = _scan(text, mark, read)
-    surest = max((each.certainty for each in found), default=_DOUBTFUL)
-    calls: list[ToolCall] = []
-    for each in found:
-        if each.certainty == surest:
-            if each.problem:
-                raise ParseError(each.problem)
-            calls += each.calls
-    return calls
-
-
-def _scan(text: str, mark: str, read: _Reader) -> list[_Found]:
-    """Read each mark outside the model's thinking. A thinking tag within a call is only part of the call."""
-    pattern = re.compile(f"{_THINKING}|{mark}")
-    found: list[_Found] = []
-    position = 0
-    for _ in range(_MOST_MARKS):
-        match = pattern.search(text, position)
-        if not match:
-            return found
-        if match["open"]:
-            closed = text.find("</think>", match.end())
-            if closed < 0:
-                if not found and not without_thinking(text).strip():
-                    raise ParseError("The reply ended inside its thinking.")
-                return found
-            position = closed + len("</think>")
-        elif match["close"]:
-            found, position = [], match.end()  # The opening tag was in the prompt.
-        else:
-            here = read(text, match)
-            if here.calls or here.problem:
-                found.append(here)
-            position = here.end
-    raise ParseError(f"A reply may hold at most {MAX_CALLS} calls.")
-
-
-def _read_json(text: str, match: re.Match[str]) -> _Found:
-    tagged = bool(match["tag"])
-    if tagged:
-        start, certainty = match.end(), _LIKELY
-    else:
-        start, certainty = match.start(), _DOUBTFUL
+def parse_command(text: str, tools: Tools) -> list[ToolCall]:
+    """What follows the thinking, as one `bash` call, unless it is a call in a model's own format."""
+    text = without_end_tokens(text)
+    command = _after_thinking(text)
+    if not command:
+        return parse_tool_call(text, tools)
     try:
-        data, end = DECODER.raw_decode(text, start)
-    except (ValueError, RecursionError):
-        if tagged or _ARGUMENTS_KEY.search(text, start, start + 400):
-            return _Found(match.end(), problem="The call is not valid JSON.", certainty=certainty)
-        return _Found(match.end())
-    if not tagged and not _is_call(data):
-        return _Found(end)
-    if tagged and not _AFTER_TAGGED_CALL.match(text, end):
-        return _Found(end, problem="Only one JSON call may stand between the tags.")
-    if not isinstance(data, list) or not data:
-        data = [data]
-    try:
-        return _Found(end, [read_call(each) for each in data], certainty=certainty)
-    except ParseError as error:
-        return _Found(end, problem=str(error), certainty=certainty)
+        found = _scan(command, [], tools)
+    except ParseError:  # The command holds a thinking tag, or more of a call's tags than calls could.
+        found = []
+    if found and _is_meant_as_calls(command, found):
+        return calls_of(found)
+    return [ToolCall(name="bash", arguments={"command": command})]
 
 
-def _is_call(data: dict[str, Any]) -> bool:
-    """Tells a call from an answer that happens to be JSON with a name in it."""
-    body = data["function"] if isinstance(data.get("function"), dict) else data
-    return "name" in body and (len(body) == 1 or any(key in body for key in ARGUMENT_KEYS))
+def _scan(text: str, prompted: Sequence[Format], tools: Tools) -> list[Found]:
+    return scan(text, [*FORMATS.values(), *prompted], tools)
 
 
-def _read_block(text: str, match: re.Match[str]) -> _Found:
-    fence, language = match["fence"], match["language"].lower()
-    end, after = _block_end(text, match.end(), fence)
+def _after_thinking(text: str) -> str:
+    """Only thinking that leads the reply is dropped, since a command may hold the same tags."""
+    opening, closing = _OPENS_THINKING.search(text), _BEFORE_COMMAND.search(text)
+    if opening and not text[: opening.start()].strip():
+        if not closing:
+            return ""
+    elif not closing or (opening and opening.start() < closing.start()):
+        return text.strip()
+    final = _FINAL_CHANNEL.match(text, closing.end())  # Kimi K3 opens its response after its thinking.
+    return text[(final or closing).end() :].strip()
+
+
+def _is_meant_as_calls(command: str, found: Sequence[Found]) -> bool:
+    """A command may quote a call: in a heredoc, or as a pattern to search for."""
+    first, last = found[0], found[-1]
+    if last.calls and ends_reply(command.removesuffix("```"), last.end):
+        return True
+    before = command[: first.start]
+    if first.certainty < Certainty.TAGGED:
+        return ends_reply(before, 0)
+    return "<<" not in before and ends_reply(before.rpartition("\n")[2], 0)
+
+
+def _heredoc_ends(text: str) -> dict[str, list[int]]:
+    """For each word that stands alone on a line, where those lines end."""
+    ends = defaultdict(list)
+    if "<<" in text:
+        for line in _WORD_ALONE.finditer(text):
+            ends[line[1]].append(line.end())
+    return ends
+
+
+def _read_block(mark: re.Match[str], tools: Tools, heredoc_ends: dict[str, list[int]]) -> Found:
+    text, language = mark.string, mark["language"].lower()
+    end, after = _block_end(text, mark.end(), mark["fence"], heredoc_ends)
     if language not in ("bash", "sh", "shell", ""):
-        return _Found(after, problem=f"A {language} block cannot be run.", certainty=_DOUBTFUL)
-    command = text[match.end() : end].removesuffix("\n").removesuffix("\r")
+        return Found(after, problem=f"A {language} block cannot be run.", certainty=Certainty.BARE)
+    command = text[mark.end() : end].removesuffix("\n").removesuffix("\r")
     reopened = text[after : after + 1].isalpha()
-    if "</think>" in command and (end == len(text) or reopened):
-        return _Found(match.end())  # A block that the model left open while thinking.
+    if _CLOSES_THINKING.search(command) and (end == len(text) or reopened):
+        raise ParseError("A block is not closed.")  # It was left open while thinking, and goes with that.
     call = ToolCall(name="bash", arguments={"command": command})
-    return _Found(after, [call], certainty=_CERTAIN if language else _LIKELY)
+    return Found(after, [call], certainty=Certainty.PROMPTED if language else Certainty.LIKELY)
 
 
-def _block_end(text: str, start: int, fence: str) -> tuple[int, int]:
+def _block_end(text: str, start: int, fence: str, heredoc_ends: dict[str, list[int]]) -> tuple[int, int]:
     """Where a block's content ends, and where its closing fence does. A heredoc may hold fences too."""
     marks = re.compile(
-        rf"(?P<fence>^[ \t]{{0,20}}{fence}(?!`)|(?<!`){fence}(?=[ \t\r]{{0,20}}$))"
+        rf"(?P<fence>^[ \t]{{0,20}}{fence}(?!`)|(?<!`){fence}(?=[ \t\r]{{0,20}}$|<\|end\|>))"
         r"""|(?<!<)<<-?[ ]?["'\\]?(?P<word>[A-Za-z_]\w{0,40})""",
         re.MULTILINE,
     )
     position = start
-    for _ in range(_MOST_MARKS):
-        match = marks.search(text, position)
-        if not match:
-            break
+    while match := marks.search(text, position):
         if match["fence"]:
             return match.span()
-        closed = re.compile(rf"\n\t*{match['word']}\r?$", re.MULTILINE).search(text, match.end())
-        position = closed.end() if closed else match.end()
+        ends = heredoc_ends.get(match["word"], [])
+        following = bisect.bisect(ends, match.end())
+        position = ends[following] if following < len(ends) else match.end()
     return len(text), len(text)  # The closing fence was the stop string.
 
 
-def _read_search_tag(text: str, match: re.Match[str]) -> _Found:
-    tag = match["tag"]
-    closing = _SEARCH_R1_TAG.search(text, match.end())
+def _read_search_tag(mark: re.Match[str], tools: Tools) -> Found:
+    text, tag = mark.string, mark[1]
+    closing = _SEARCH_R1_TAG.search(text, mark.end())
     if closing is None:
         content_end = end = len(text)  # The closing tag was the stop string.
     elif closing[0] == f"</{tag}>":
         content_end, end = closing.span()
     else:
-        return _Found(match.end(), problem=f"<{tag}> is not closed.", certainty=_DOUBTFUL)
-    content = text[match.end() : content_end].strip()
+        return Found(mark.end(), problem=f"<{tag}> is not closed.", certainty=Certainty.BARE)
+    content = text[mark.end() : content_end].strip()
+    if _CLOSES_THINKING.search(content):  # It was only named while thinking.
+        return Found(mark.end(), problem=f"<{tag}> is not closed.", certainty=Certainty.BARE)
     if tag == "search":
-        return _Found(end, [ToolCall(name="search", arguments={"query": content})])
-    return _Found(end, [ToolCall(name="submit", arguments={"answer": content})])
+        call = ToolCall(name="search", arguments={"query": content})
+    else:
+        call = ToolCall(name="submit", arguments={"answer": content})
+    return Found(end, [call], certainty=Certainty.PROMPTED)

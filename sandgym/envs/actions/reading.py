@@ -6,8 +6,10 @@ from typing import NamedTuple
 from sandgym.envs.actions.calls import MAX_ACTION, MAX_CALLS, read_call, unreadable_call
 from sandgym.envs.actions.forms import Form
 from sandgym.envs.actions.messages import read_reply
+from sandgym.envs.actions.parsers import parse_tool_call
+from sandgym.envs.actions.scanning import Tools
 from sandgym.records import Action, HarnessError, ParseError, ToolCall
-from sandgym.records.text import MAX_OUTPUT, cut, well_formed
+from sandgym.records.text import MAX_OUTPUT, cut, well_formed, without_thinking
 
 
 class Reading(NamedTuple):
@@ -18,10 +20,12 @@ class Reading(NamedTuple):
     problem: str | None = None
 
 
-def read_action(given: object, form: Form, *, has_terminal: bool = False) -> Reading:
+def read_action(given: object, form: Form, tools: Tools, *, has_terminal: bool = False) -> Reading:
     """Whatever a model wrote is read or found malformed. What no model wrote raises.
 
     This is where an agent's text enters: all that is returned is well formed, and JSON can carry it.
+    An empty, filtered or contradictory reply may be the server's fault, but a model can bring it about too.
+    So it is malformed: neither an answer to be scored, nor a way to leave the episode unscored.
 
     Raises:
         SetupError: For a value that is no action.
@@ -34,8 +38,7 @@ def read_action(given: object, form: Form, *, has_terminal: bool = False) -> Rea
     text = well_formed(reply.text)
     if len(text) > MAX_ACTION:
         text, problem = cut(text, MAX_OUTPUT), f"The reply is longer than {MAX_ACTION:,} characters."
-    if reply.was_cut_off:
-        problem = "The reply was cut off at the length limit."
+    problem = reply.why_incomplete or problem
     action = Action(
         text,
         native_calls,
@@ -48,14 +51,37 @@ def read_action(given: object, form: Form, *, has_terminal: bool = False) -> Rea
 
     calls = native_calls
     if not calls and not problem:
-        parse = form.parse_string if isinstance(given, str) else form.parse
         try:
-            calls, problem = _read_calls(parse(text, has_terminal=has_terminal))
+            if reply.lacks_its_calls:
+                parsed = _lost_calls(text, tools)
+            elif isinstance(given, str):
+                parsed = form.parse_string(text, tools, has_terminal=has_terminal)
+            else:
+                parsed = form.parse(text, tools, has_terminal=has_terminal)
+            calls, problem = _read_calls(parsed)
         except ParseError as error:
             problem = well_formed(str(error)) or "The call is malformed."
+    if not calls and not problem and not without_thinking(text).strip():
+        problem = "The reply holds no call and no answer."
     if problem:
         return Reading(action, [], problem)
-    return Reading(action, calls)
+    return Reading(action, [_by_own_name(call, tools) for call in calls])
+
+
+def _lost_calls(text: str, tools: Tools) -> Sequence[object]:
+    """The calls that a server announced and did not give. It may have left them in the text."""
+    calls = parse_tool_call(text, tools)
+    if not calls:
+        raise ParseError("The call could not be read by the model's server.")
+    return calls
+
+
+def _by_own_name(call: ToolCall, tools: Tools) -> ToolCall:
+    if call.name not in tools:
+        for tool in tools.values():
+            if tool.alias == call.name:
+                return call.model_copy(update={"name": tool.name})
+    return call
 
 
 def _read_calls(given: Sequence[object]) -> tuple[list[ToolCall], str | None]:
