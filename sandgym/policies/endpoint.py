@@ -4,33 +4,26 @@ import dataclasses
 import functools
 import json
 import os
+import time
 from typing import TYPE_CHECKING, Any, Literal
 
 from sandgym.background import resolve
 from sandgym.policies.history import ContextFullError, Message, Trim, drop_oldest_output
+from sandgym.policies.responses import Response, response_fault, unreadable_output_response, with_token_ids
 from sandgym.policies.transcripts import with_tools
 from sandgym.records import Episode, HarnessError, SetupError
 from sandgym.records.redaction import redact_key, redact_url
+from sandgym.records.refusals import Refusal
 
 if TYPE_CHECKING:
     import openai
 
-Response = dict[str, Any]
-
 MAX_TRIMS = 24
 """In one turn. It stops a hook that shortens the history by too little to ever make it fit."""
 
-#: Servers agree on no error code for these two faults, so their messages are searched.
-_CONTEXT_FULL = (
-    "context length",
-    "context size",
-    "context window",
-    "max model len",
-    "maximum model len",
-    "prompt is too long",
-    "input is too long",
-)
-_NO_NATIVE_TOOLS = ("tool-call-parser", "tool call parser", "support tools", "--jinja")
+#: vLLM's name, and llama.cpp's.
+_THINKING_BUDGET = ("thinking_token_budget", "thinking_budget_tokens")
+_FIRST_PAUSE = 0.05
 
 
 @dataclasses.dataclass(frozen=True)
@@ -52,7 +45,8 @@ class OpenAIPolicy:
         trim: Called with the messages when they overflow the context window, and may be async. It returns
             a shorter history, or `None` to have the episode truncated and graded.
         api_key_env: The environment variable that holds the key. The key is never stored or shown.
-        retries: How often a request is retried after a connection fault, a rate limit or a server error.
+        retries: How often a request is retried after a connection fault, a rate limit or a server error,
+            and again after an empty, filtered, interrupted or contradictory reply.
         timeout: Seconds for each request.
     """
 
@@ -76,6 +70,8 @@ class OpenAIPolicy:
             raise SetupError("base_url must be a URL, such as http://localhost:8000/v1.")
         if self.tool_format not in ("native", "prompt"):
             raise SetupError(f"tool_format is 'native' or 'prompt', not {self.tool_format!r}.")
+        if self.retries < 0:
+            raise SetupError(f"retries cannot be below 0, as {self.retries} is.")
         if self.api_key_env != "OPENAI_API_KEY" and self.api_key_env not in os.environ:
             # The value is not shown, in case it is the key itself.
             raise SetupError("api_key_env must name an environment variable that is set.")
@@ -93,7 +89,7 @@ class OpenAIPolicy:
 
         Raises:
             ContextFullError: The messages do not fit the model's context window.
-            SetupError: The endpoint refuses the key, the model or native tool calls.
+            SetupError: Its refusal will repeat: of the key, the model or a parameter, or for a spent quota.
             HarnessError: It failed in any other way.
         """
         body: dict[str, object] = {"model": self.model, "messages": messages}
@@ -101,56 +97,89 @@ class OpenAIPolicy:
             body["tools"] = tools
         elif tools:
             body["messages"] = with_tools(messages, tools)
-        body |= {
-            "temperature": self.temperature,
-            "max_tokens": self.max_tokens,
-            "thinking_token_budget": self.thinking_budget,  # vLLM's name
-            "thinking_budget_tokens": self.thinking_budget,  # llama.cpp's name
-        }
+        body |= {"temperature": self.temperature, "max_tokens": self.max_tokens}
+        body |= dict.fromkeys(_THINKING_BUDGET, self.thinking_budget)
         if self.token_ids:
             body |= {"logprobs": True, "return_token_ids": True}
         body |= more | self.extra_body
         sent = {name: value for name, value in body.items() if value is not None}
-        return _checked(self._post(sent))
+        return self._complete(sent)
 
-    def _post(self, body: dict[str, object]) -> object:
+    def _complete(self, body: dict[str, object]) -> Response:
+        """A server's breakdown must not be read as a poor reply of the model's, which would be scored."""
+        for attempt in range(self.retries + 1):
+            if attempt:
+                time.sleep(_FIRST_PAUSE * 2 ** min(attempt - 1, 8))
+            response = self._post(body)
+            while isinstance(response, Refusal):
+                if response.is_unreadable_output:
+                    return unreadable_output_response(response)
+                if not _mend(body, response):
+                    raise self._error(response, body)
+                response = self._post(body)
+            fault = response_fault(response)
+            if fault is None:
+                return with_token_ids(response)
+            seed = body.get("seed")
+            if isinstance(seed, int):  # The same seed would give the same reply.
+                body["seed"] = (seed + 2**20) % 2**31
+        raise HarnessError(f"The endpoint's reply {fault}: {redact_key(repr(response), self._key):.300}")
+
+    @property
+    def _key(self) -> str:
+        return os.environ.get(self.api_key_env, "").strip()
+
+    def _post(self, body: dict[str, object]) -> Any:
+        """What the endpoint sent, or its `Refusal`."""
         import openai  # Here, since it is slow to import and many runs use no endpoint.
 
-        key = os.environ.get(self.api_key_env, "").strip()
-        client = _client(self.base_url, key or "none", self.retries, self.timeout, os.getpid())
+        client = _client(self.base_url, self._key or "none", self.retries, self.timeout, os.getpid())
         try:
             return client.post("/chat/completions", body=body, cast_to=object)
         except openai.APIStatusError as error:
-            status: int | None = error.status_code
-            message = f"HTTP {status} {error.response.text.strip()}"
-        except (openai.APIError, json.JSONDecodeError) as error:
-            status = None
-            message = f"{error} {error.__cause__ or ''}".strip()
-        # Raised outside the handlers, so that no traceback shows the server's words with the key in them.
-        message = redact_key(message, key)[:500]
-        if status in (400, 413, 422) and _mentions(message, _CONTEXT_FULL):
-            raise ContextFullError(message)
-        if status == 400 and "max_tokens" in body and "use 'max_completion_tokens'" in message.lower():
-            body["max_completion_tokens"] = body.pop("max_tokens")
-            return self._post(body)
+            return Refusal(error.status_code, redact_key(error.response.text.strip(), self._key))
+        except json.JSONDecodeError as error:
+            return error.doc
+        except openai.APIError as error:
+            cause = redact_key(f"{error} {error.__cause__ or ''}".strip(), self._key)
+        # Raised outside the handler, so that no traceback shows words with the key in them.
+        raise HarnessError(f"The endpoint {redact_url(self.base_url)} failed: {cause:.500}")
+
+    def _error(self, refusal: Refusal, body: dict[str, object]) -> Exception:
+        said = f"HTTP {refusal.status} {refusal.message:.500}"
         where = f"The endpoint {redact_url(self.base_url)}"
-        if status in (401, 403):
-            raise SetupError(f"{where} refused the key in ${self.api_key_env}. {message}")
-        if status in (404, 405):
-            raise SetupError(f"{where} has no model {self.model!r}, or the URL should end in /v1. {message}")
-        if status == 400 and "tools" in body and _mentions(message, _NO_NATIVE_TOOLS):
-            raise SetupError(f"{where} takes no native tool calls: use the tool format 'prompt'. {message}")
-        raise HarnessError(f"{where} failed: {message}")
+        if refusal.is_context_full:
+            return ContextFullError(said)
+        if "tools" in body and refusal.takes_no_tools:
+            return SetupError(f"{where} takes no native tool calls: use the tool format 'prompt'. {said}")
+        cause = refusal.lasting_cause(self.model, body)
+        if cause is None:
+            return HarnessError(f"{where} failed: {said}")
+        if refusal.status in (401, 403):
+            cause = cause.replace("the key", f"the key in ${self.api_key_env}")
+        return SetupError(f"{where} {cause}. {said}")
+
+
+def _mend(body: dict[str, object], refusal: Refusal) -> bool:
+    """Change `body` so that it means the same and may be accepted. Returns whether that could be done."""
+    if "max_tokens" in body and "use 'max_completion_tokens'" in refusal.message.lower():
+        body["max_completion_tokens"] = body.pop("max_tokens")
+        return True
+    for field in ("max_tokens", "max_completion_tokens"):
+        if field in body and refusal.may_be_too_large(field):
+            del body[field]  # The server has less room than that, and so sets the lower limit itself.
+            return True
+    if refusal.is_unknown_field and all(field in body for field in _THINKING_BUDGET):
+        unknown = [field for field in _THINKING_BUDGET if refusal.names(field)]
+        if len(unknown) == 1:  # A strict server that knows the other name.
+            del body[unknown[0]]
+            return True
+    return False
 
 
 def _is_web_address(url: str) -> bool:
     scheme, _, rest = url.partition("://")
     return scheme in ("http", "https") and rest[:1].strip() not in ("", "/")
-
-
-def _mentions(message: str, phrases: tuple[str, ...]) -> bool:
-    words = message.lower().replace("_", " ")
-    return any(phrase in words for phrase in phrases)
 
 
 @functools.lru_cache(maxsize=16)
@@ -159,25 +188,6 @@ def _client(base_url: str, key: str, retries: int, timeout: float, process: int)
     import openai
 
     return openai.OpenAI(base_url=base_url, api_key=key, max_retries=retries, timeout=timeout)
-
-
-def _checked(response: Any) -> Response:
-    """A server's breakdown must not be read as an empty reply of the model's, which would be scored."""
-    if not _is_finished_completion(response):
-        raise HarnessError(f"The endpoint's reply holds no finished completion: {response!r:.300}")
-    choice = response["choices"][0]
-    tokens = (choice.get("logprobs") or {}).get("content")
-    if tokens and not choice.get("token_ids") and all("id" in token for token in tokens):
-        choice["token_ids"] = [token["id"] for token in tokens]  # llama.cpp gives them here.
-    return dict(response)
-
-
-def _is_finished_completion(response: Any) -> bool:
-    try:
-        (choice,) = response["choices"]
-        return isinstance(choice["message"], dict) and choice.get("finish_reason") not in ("abort", "error")
-    except (KeyError, TypeError, ValueError):
-        return False
 
 
 class Conversation:

@@ -75,8 +75,9 @@ def test_reasoning_is_kept_and_sent_back_under_its_own_name(play, field):
     [
         {"token_ids": [5, 6], "logprobs": {"content": [{"logprob": -1.0}, {"logprob": -2.0}]}},
         {"logprobs": {"content": [{"id": 5, "logprob": -1.0}, {"id": 6, "logprob": -2.0}]}},
+        {"response_token_ids": [5, 6], "logprobs": {"content": [{"logprob": -1.0}, {"logprob": -2.0}]}},
     ],
-    ids=["vLLM", "llama.cpp"],
+    ids=["vLLM", "llama.cpp", "SGLang"],
 )
 def test_token_ids_are_recorded(play, choice):
     episode, (body,) = play(completion("Done.", choice=choice), token_ids=True)
@@ -104,15 +105,80 @@ def test_a_busy_server_is_asked_again(play):
     assert (episode.success, len(episode.turns), len(bodies)) == (True, 2, 4)
 
 
+UNUSABLE = [
+    {"error": {"message": "upstream"}},
+    {"choices": []},
+    {"choices": [{"message": None}]},
+    completion("", choice={"finish_reason": "abort"}),
+    completion("I will", choice={"finish_reason": "server_interrupted"}),
+    completion("I will", choice={"finish_reason": "content_filter"}),
+    completion("I will look.", choice={"finish_reason": "tool_calls"}),
+    completion(None),
+    completion(" ", reasoning_content="Hm."),
+    b"<html>",
+]
+
+
+@pytest.mark.parametrize("reply", UNUSABLE)
+def test_an_unusable_reply_is_asked_for_again_with_another_seed_and_costs_no_turn(play, reply):
+    episode, bodies = play(reply, ORDER, DONE)
+    assert (episode.reward, len(episode.turns)) == (1, 2)
+    assert bodies[0]["messages"] == bodies[1]["messages"]
+    assert len({body["seed"] for body in bodies}) == 3
+
+
 @pytest.mark.parametrize(
     "reply",
     [
+        completion("<tool_call>{oops", choice={"finish_reason": "tool_calls"}),
+        completion(None, reasoning="Hm, and", choice={"finish_reason": "length"}),
+        refusal(
+            500, "Failed to parse input at pos 9: <tool_call>{oops, the context length, insufficient_quota"
+        ),
+        refusal(500, "The model produced output that does not match the expected peg-native format"),
+        (400, {"error": {"code": "tool_use_failed", "failed_generation": "<function=order>{tea"}}),
+    ],
+)
+def test_what_the_model_wrote_badly_costs_its_turn(play, reply):
+    episode, _ = play(reply, ORDER, DONE, retries=0, settings={"token_budget": 500})
+    assert ([turn.malformed for turn in episode.turns], episode.reward) == ([True, False, False], 1)
+
+
+def test_a_right_call_that_only_the_server_cannot_read_is_run(play):
+    call = "<function=order><parameter=item>tea</parameter><parameter=count>1</parameter></function>"
+    episode, _ = play(refusal(500, f"Failed to parse input at pos 0: {call}"), DONE, retries=0)
+    assert episode.reward == 1
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        "max_tokens=900 cannot be greater than max_model_len=512. Please request fewer output tokens.",
+        "Requested token count exceeds the model's maximum context length. You requested 1000 tokens.",
+        "max_tokens is too large: 900. This model supports at most 512 completion tokens.",
+    ],
+)
+def test_a_budget_above_the_servers_room_is_no_full_context(play, message):
+    too_many = refusal(400, message)
+    episode, bodies = play(too_many, ORDER, too_many, DONE, settings={"token_budget": 900})
+    assert [body.get("max_tokens") for body in bodies] == [900, None, 893, None]
+    assert (episode.reward, episode.details["policy"]["trims"]) == (1, 0)
+
+
+def test_a_strict_server_gets_the_one_name_of_the_thinking_budget_that_it_knows(play):
+    _, bodies = play(refusal(400, "Unknown parameter: 'thinking_budget_tokens'."), DONE, thinking_budget=4)
+    assert (bodies[1]["thinking_token_budget"], "thinking_budget_tokens" in bodies[1]) == (4, False)
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        *UNUSABLE,
         refusal(500, "Context size has been exceeded."),
-        {"error": {"message": "upstream"}},
-        {"choices": []},
-        {"choices": [{"message": None}]},
-        completion("", choice={"finish_reason": "abort"}),
-        b"<html>",
+        refusal(400, "Your prompt was flagged as violating our usage policy."),
+        refusal(403, "Your input was flagged by moderation."),
+        refusal(400, "Invalid 'messages[3].content': 'the seed of my credit balance'"),
+        refusal(429, "You exceeded your current quota. Please retry in 20s."),
     ],
 )
 def test_a_servers_breakdown_is_unscored_and_never_a_failure(play, reply):
@@ -135,11 +201,21 @@ def test_a_server_that_is_not_there_is_named(tmp_path):
         (refusal(401, "bad key"), "refused the key"),
         (refusal(404, "no model"), "has no model 'm'"),
         (refusal(400, '"auto" tool choice requires --tool-call-parser to be set'), "tool format 'prompt'"),
+        (
+            refusal(400, "thinking_token_budget is set but reasoning_config is not."),
+            "'thinking_token_budget'",
+        ),
+        (refusal(400, "Unsupported value: 'temperature' does not support 0.5."), "parameter 'temperature'"),
+        (refusal(422, "top_k must be -1 or at least 1"), "parameter 'top_k'"),
+        (refusal(400, "Invalid schema for function 'order'"), "refuses a parameter"),
+        ((429, {"error": {"message": "Check your plan.", "code": "insufficient_quota"}}), "no quota"),
+        (refusal(402, "Payment required"), "no quota"),
+        (refusal(400, "Your credit balance is too low"), "no quota"),
     ],
 )
 def test_a_fault_that_every_episode_would_meet_stops_the_run(play, reply, message):
     with pytest.raises(SetupError, match=message):
-        play(reply)
+        play(reply, retries=0, temperature=0.5, thinking_budget=4, extra_body={"top_k": 0})
 
 
 def test_the_key_is_sent_but_never_written_down(tmp_path, monkeypatch, caplog):

@@ -14,10 +14,13 @@ class _Handler(BaseHTTPRequestHandler):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         self.server.requests.append(request)
         reply = self.server.reply(request)
+        status = reply if isinstance(reply, int) else 200
+        if isinstance(reply, tuple):
+            status, reply = reply[0], json.dumps({"error": {"message": reply[1]}}).encode()
         message = reply if isinstance(reply, dict) else {"role": "assistant", "content": reply}
         body = reply if isinstance(reply, bytes) else json.dumps({"choices": [{"message": message}]}).encode()
         with contextlib.suppress(ConnectionError):
-            self.send_response(reply if isinstance(reply, int) else 200)
+            self.send_response(status)
             self.send_header("Content-Type", "application/json")
             self.send_header("Retry-After-Ms", "1")
             self.end_headers()
@@ -28,7 +31,7 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 class Endpoint(ThreadingHTTPServer):
-    """`reply(request)` gives the text, a whole message, an HTTP status, or the raw body."""
+    """`reply(request)` gives the text, a whole message, a status alone or with words, or the raw body."""
 
     request_queue_size = 128
 

@@ -65,7 +65,35 @@ def test_a_verdict_after_retries_keeps_the_unreadable_replies(endpoint):
     assert (judgement.verdict, judgement.unreadable) == ("yes", ["Looks fine"])
 
 
-@pytest.mark.parametrize("failure", [500, 401, b"<html>"])
+@pytest.mark.parametrize(
+    ("field", "words"),
+    [
+        ("temperature", "Unsupported value: 'temperature' does not support 0 with this model."),
+        ("response_format", "This response_format type is unavailable now"),
+    ],
+)
+def test_a_field_of_our_own_that_is_refused_is_left_out_from_then_on(endpoint, field, words):
+    endpoint.reply = lambda request: (400, words) if field in request else YES
+    judge = Judge("m", endpoint.url)
+    assert [ask(judge, text)[0].verdict for text in "ab"] == ["yes", "yes"]
+    assert [field in request for request in endpoint.requests] == [True, False, False]
+
+
+@pytest.mark.parametrize(
+    ("refusal", "cause"),
+    [
+        (401, "refused the key"),
+        ((429, "insufficient_quota"), "no quota"),
+        ((400, "Bad temperature"), "parameter"),
+    ],
+)
+def test_a_refusal_that_will_repeat_is_a_set_up_fault(endpoint, refusal, cause):
+    endpoint.script(refusal)
+    with pytest.raises(SetupError, match=cause):
+        ask(Judge("m", endpoint.url, options={"temperature": 3}), "text")
+
+
+@pytest.mark.parametrize("failure", [500, (400, "The maximum context length is 10."), b"<html>"])
 def test_an_outage_is_our_fault_and_is_not_cached(endpoint, failure):
     judge = Judge("m", endpoint.url)
     endpoint.script(failure)
