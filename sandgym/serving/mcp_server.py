@@ -10,6 +10,9 @@ from mcp.server.context import CallNext, HandlerResult, ServerRequestContext
 
 from sandgym import __version__
 from sandgym.serving.episodes import RefusedError, ServedEpisode
+from sandgym.tools.files import list_files, read_file, search_files
+from sandgym.tools.tool import tool
+from sandgym.tools.wikipedia import Library
 
 Context = ServerRequestContext[Any, Any]
 
@@ -19,6 +22,12 @@ DONE = "sandgym/done"
 GREETINGS = ("initialize", "server/discover")
 
 _TASK = types.Prompt(name="task", description="The task to solve with this server's tools.")
+
+#: By name and description, since a user's own tool may have the same name and change things.
+_READ_ONLY = {
+    (each.name, each.description)
+    for each in (list_files, read_file, search_files, tool(Library.search), tool(Library.read_page))
+}
 
 
 def mcp_server(episode_of: Callable[[Context], ServedEpisode]) -> Server[Any]:
@@ -76,7 +85,11 @@ class _Handlers:
         with _as_protocol_error():
             served = self._episode_of(ctx)
             await served.ready()
-        return types.ListToolsResult(tools=[types.Tool(**each) for each in listed_tools(served.tools)])
+        tools = [types.Tool(**each) for each in listed_tools(served.tools)]
+        for each in tools:
+            if (each.name, each.description) in _READ_ONLY:  # A client may then call it without asking.
+                each.annotations = types.ToolAnnotations(read_only_hint=True)
+        return types.ListToolsResult(tools=tools)
 
     async def call_tool(self, ctx: Context, request: types.CallToolRequestParams) -> types.CallToolResult:
         """One call is one turn. The environment checks the name and arguments, as for any other policy."""

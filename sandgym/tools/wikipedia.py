@@ -26,12 +26,14 @@ def wikipedia_tools(retriever: Retriever) -> list[Tool]:
     Args:
         retriever: Where the tools look for pages, such as an index of a corpus.
     """
-    library = _Library(retriever)
+    library = Library(retriever)
     return [tool(library.search), tool(library.read_page)]
 
 
 @dataclasses.dataclass(frozen=True)
-class _Library:
+class Library:
+    """The two tools, as methods."""
+
     retriever: Retriever
 
     def search(

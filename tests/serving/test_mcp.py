@@ -91,6 +91,14 @@ async def test_stdio_gives_the_results_and_rewards_of_env_step(mode, tmp_path):
     assert recorded.reward == 1.25
 
 
+@sync
+async def test_tools_that_change_nothing_say_so(tmp_path):
+    async with mcp.Client(over_stdio("search", tmp_path / "run")) as client:
+        tools = (await client.list_tools()).tools
+    read_only = {each.name: bool(each.annotations and each.annotations.read_only_hint) for each in tools}
+    assert read_only == {"search": True, "read_page": True, "submit": False}
+
+
 @both_protocols
 @sync
 async def test_http_gives_the_results_and_rewards_of_env_step(mode, shop):

@@ -6,6 +6,7 @@ import copy
 import multiprocessing
 import os
 import pickle
+import re
 import shlex
 import sys
 import threading
@@ -21,6 +22,7 @@ from starlette.responses import Response
 import sandgym
 from sandgym import MCPServer, SetupError
 from sandgym.serving.listening import bind, url_of
+from sandgym.tools.mcp.results import result_text
 from tests.envs import shop
 from tests.envs.shop import BOTH, SUBMIT, call, use
 from tests.tools import counter_server
@@ -199,6 +201,51 @@ def test_every_page_of_tools_is_listed_and_any_argument_name_passes():
         assert env.step(call("two", name="é", self=1))[0] == '{"name": "é", "self": 1}'
 
 
+def test_every_valid_name_is_offered_as_one_that_chat_apis_take():
+    names = ["files.read", "files_read", "admin.list", "2fa", "x" * 128, "x" * 127 + "y"]
+
+    async def call_tool(context, request):
+        return types.CallToolResult(content=[types.TextContent(type="text", text=request.name)])
+
+    async def list_tools(context, request):
+        return types.ListToolsResult(tools=[types.Tool(name=name, input_schema=ANYTHING) for name in names])
+
+    with playing(Server("named", on_list_tools=list_tools, on_call_tool=call_tool)) as env:
+        offered = [each["function"]["name"] for each in env.episode.tools[:-1]]
+        assert offered[1:4] == ["files_read", "admin_list", "_2fa"]
+        assert all(re.fullmatch(r"[\w-]{1,64}", name) for name in offered)
+        assert [env.step(call(name))[0] for name in offered + names] == names + names
+
+
+@pytest.mark.parametrize("after", ["more", "again", "refusal"])
+def test_an_empty_cursor_is_followed_whatever_the_server_meant_by_it(after):
+    async def list_tools(context, request):
+        first = request is None or request.cursor is None
+        if not first and after == "refusal":
+            raise mcp.MCPError(types.INVALID_PARAMS, "Bad cursor.")
+        name, cursor = ("one", "") if first or after == "again" else ("two", None)
+        return types.ListToolsResult(tools=[types.Tool(name=name, input_schema=ANYTHING)], next_cursor=cursor)
+
+    with playing(Server("paged", on_list_tools=list_tools)) as env:
+        names = [each["function"]["name"] for each in env.episode.tools[:-1]]
+    assert names == (["one", "two"] if after == "more" else ["one"])
+
+
+@pytest.mark.parametrize(
+    ("texts", "structured", "shown"),
+    [
+        (["Found 1 row."], {"rows": [7]}, 'Found 1 row.\n{"rows": [7]}'),
+        (['{\n "a": 1, "b": 2}'], {"a": 1, "b": 2}, '{\n "a": 1, "b": 2}'),
+        (["7"], {"result": 7}, "7"),
+        (["a", "b"], {"result": ["a", "b"]}, "a\nb"),
+        ([], {"result": []}, '{"result": []}'),
+    ],
+)
+def test_structured_content_is_shown_unless_the_text_repeats_it(texts, structured, shown):
+    content = [types.TextContent(type="text", text=text) for text in texts]
+    assert result_text(types.CallToolResult(content=content, structured_content=structured)) == shown
+
+
 def test_a_protocol_error_blames_the_agent_only_for_its_arguments():
     with playing(low_level({"one": ANYTHING}, fault=mcp.MCPError(types.INVALID_PARAMS, "No."))) as env:
         assert env.step(call("one"))[:4] == ("No.", 0, False, False)
@@ -222,7 +269,6 @@ def test_a_protocol_error_blames_the_agent_only_for_its_arguments():
         (lambda: MCPServer("ws://localhost"), "starts with http"),
         (lambda: "python server.py", "is not a tool"),
         (lambda: low_level({"submit": ANYTHING}), "prefix="),
-        (lambda: low_level({"a b": ANYTHING}), "Leave it out"),
         (lambda: low_level({"one": ANYTHING | {"minProperties": "two"}}), "schema is not valid"),
         (lambda: low_level({"one": ANYTHING | {"$ref": "urn:elsewhere"}}), "another document"),
     ],

@@ -9,6 +9,8 @@ import os
 import re
 import tempfile
 import threading
+import zlib
+from collections import Counter
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from typing import IO, Any
 
@@ -24,12 +26,14 @@ from mcp.client.streamable_http import streamable_http_client
 from sandgym.background import await_thread, submit
 from sandgym.records import HarnessError, SetupError, ToolError, ToolResult
 from sandgym.records.text import well_formed
+from sandgym.tools.mcp.results import result_text
 from sandgym.tools.mcp.settings import ServerSettings
 from sandgym.tools.tool import Tool
 
 MAX_TOOLS = 10_000
 MAX_EVENT = 64 * 2**20
 _CLOSING_SECONDS = 10.0
+_LONGEST_NAME = 64
 
 
 class Connection:
@@ -49,6 +53,7 @@ class Connection:
         self._task = submit(self._hold_open())
         try:
             self._client, listed = self._wait_until_ready()
+            self._names = Counter(_portable(server.prefix + each.name) for each in listed)
             self.tools = [self._tool(each) for each in _allowed(listed, server)]
         except BaseException:
             self.close()
@@ -149,10 +154,9 @@ class Connection:
         if fault:
             raise SetupError(f"{problem} whose schema is not valid: {fault:.200}. {remedy}.")
         call = functools.partial(self._call, listed.name)
-        try:
-            return Tool(name, well_formed(listed.description or ""), call, schema=schema)
-        except SetupError as error:
-            raise SetupError(f"{problem}. {error} {remedy}.") from None
+        offered = _offered_name(name, self._names)
+        alias = None if offered == name else name
+        return Tool(offered, well_formed(listed.description or ""), call, schema=schema, alias=alias)
 
     def _call(self, name: str, /, **arguments: Any) -> ToolResult:
         call = submit(self._client.call_tool(name, arguments))
@@ -171,18 +175,44 @@ class Connection:
         if error or abandoned:
             raise HarnessError(self._failure("failed", error)) from error
         result = call.result()
-        return ToolResult(name=self._server.prefix + name, output=_text(result), is_error=result.is_error)
+        offered = _offered_name(self._server.prefix + name, self._names)
+        return ToolResult(name=offered, output=result_text(result), is_error=result.is_error)
 
 
 async def _list_tools(client: mcp.Client) -> list[types.Tool]:
+    """An empty cursor is a cursor. Some servers mean the end by it, and then refuse it or start again."""
     page = await client.list_tools()
-    tools = list(page.tools)
-    while page.next_cursor and len(tools) <= MAX_TOOLS:
-        page = await client.list_tools(cursor=page.next_cursor)
-        tools += page.tools
+    tools = {each.name: each for each in page.tools}
+    cursors = set()
+    while page.next_cursor is not None and page.next_cursor not in cursors:
+        cursors.add(page.next_cursor)
+        try:
+            page = await client.list_tools(cursor=page.next_cursor)
+        except mcp.MCPError:
+            if page.next_cursor:
+                raise
+            break
+        tools |= {each.name: each for each in page.tools}
+        if len(tools) > MAX_TOOLS:
+            break
     if len(tools) > MAX_TOOLS:
         raise SetupError(f"it lists more than {MAX_TOOLS:,} tools")
-    return tools
+    return list(tools.values())
+
+
+def _portable(name: str) -> str:
+    """MCP allows more in a name than chat APIs, Python calls or a shell do."""
+    portable = re.sub(r"[^A-Za-z0-9_-]", "_", name)
+    return portable if re.match(r"[A-Za-z_]", portable) else f"_{portable}"
+
+
+def _offered_name(name: str, portable_names: Counter[str]) -> str:
+    """The portable name. If that is too long, or is another tool's too, it ends in a hash of the real one."""
+    portable = _portable(name)
+    if len(portable) <= _LONGEST_NAME and (portable == name or portable_names[portable] == 1):
+        return portable
+    suffix = f"_{zlib.crc32(well_formed(name).encode()):08x}"
+    return portable[: _LONGEST_NAME - len(suffix)] + suffix
 
 
 def _allowed(listed: list[types.Tool], server: ServerSettings) -> list[types.Tool]:
@@ -207,19 +237,3 @@ def _schema_problem(text: str) -> str | None:
     except jsonschema.SchemaError as error:
         return error.message
     return None
-
-
-def _text(result: types.CallToolResult) -> str:
-    if not result.content and result.structured_content is not None:
-        return json.dumps(result.structured_content, ensure_ascii=False)
-    return "\n".join(map(_block_text, result.content))
-
-
-def _block_text(block: types.ContentBlock) -> str:
-    if isinstance(block, types.TextContent):
-        return block.text
-    if isinstance(block, types.ResourceLink):
-        return f"[link: {block.uri}]"
-    if isinstance(block, types.EmbeddedResource):
-        return getattr(block.resource, "text", f"[resource, not shown: {block.resource.uri}]")
-    return f"[{block.type}, not shown: {block.mime_type}]"
