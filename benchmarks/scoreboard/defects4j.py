@@ -1,7 +1,8 @@
 """Bug fixes in Java, from Defects4J (René Just, Darioush Jalali, Michael D. Ernst and its contributors).
 
 Its curators cut each upstream commit down to the fix. That minimal fix is the reference here, and the work is
-the commit's changes to the source folder. So what they cut is the mess.
+the commit's changes to the source folder. So what they cut is the mess. There is no prompt, since a commit's
+message may also ask for what was cut.
 """
 
 import csv
@@ -63,7 +64,7 @@ def defects4j_cases(clones: Path, held_out: bool) -> Iterator[Case]:
                 yield _skipped(case_id, str(reason))
                 continue
             reference = _minimal_fix(parent, buggy, fixed)
-            yield _case(case_id, Work(parent, reference, changes, upstream.message(commit)), buggy)
+            yield _case(case_id, Work(parent, reference, changes), buggy)
 
 
 def _skipped(case_id: str, reason: str) -> Case:

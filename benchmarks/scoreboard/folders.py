@@ -1,6 +1,7 @@
 """Scores work with `sandgym diff`, which runs no test, and writes it out for a reader."""
 
 import contextlib
+import functools
 import io
 import json
 import os
@@ -16,9 +17,20 @@ from .cases import File, Outcome, Tree, Work, changed
 def score_folders(work: Work) -> Outcome:
     with tempfile.TemporaryDirectory() as folder:
         before, after, reference = write_folders(work, Path(folder))
+        options = []
         if work.reference:
-            return _diff(before, after, "--reference", reference)
-        return _diff(before, after)
+            options.append(f"--reference={reference}")
+        if work.prompt and _takes_prompt():
+            options.append(f"--prompt={work.prompt}")
+        return _diff(before, after, *options)
+
+
+@functools.cache
+def _takes_prompt() -> bool:
+    """The scoreboard also measures release 0.1.0, whose `sandgym diff` has no such option."""
+    with contextlib.redirect_stdout(io.StringIO()) as usage, contextlib.suppress(SystemExit):
+        sandgym_command(["diff", "--help"])
+    return "--prompt" in usage.getvalue()
 
 
 def score_patch(patch: str, reference: str | None) -> Outcome:
