@@ -1,5 +1,6 @@
 """The `Sandbox` that every back end gives: one episode's use of a guest."""
 
+import contextlib
 import errno
 import math
 import numbers
@@ -9,7 +10,7 @@ import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
-from sandgym.records import File, HarnessError, SetupError
+from sandgym.records import File, HarnessError, SetupError, WreckedError
 from sandgym.records.files import as_bytes
 from sandgym.records.text import MAX_OUTPUT, well_formed
 from sandgym.sandboxes.channel import Channel, Frame
@@ -31,6 +32,8 @@ class Box:
     def __init__(self, channel: Channel, release: Callable[[Channel], None]) -> None:
         self.workdir = channel.workdir
         self.channel = channel
+        #: Whether load has held up an `execute` or `run_python` for longer than it ran.
+        self.starved = False
         self._release: Callable[[Channel], None] | None = release
         self._lock = threading.Lock()
         self._offered: list[str] = []
@@ -111,6 +114,7 @@ class Box:
             return CommandResult(f"sandbox: the command could not start: {error.strerror}\n", 126)
         if not isinstance(header.get("exit_code"), int):
             self.channel.fail("The sandbox sent a result with no exit code.")
+        self.starved |= bool(header.get("starved"))
         return CommandResult(
             output.decode(errors="replace")[:limit],
             header["exit_code"],
@@ -118,6 +122,17 @@ class Box:
             truncated=bool(header.get("truncated")),
             shell_ended=bool(header.get("shell_ended")),
         )
+
+    @contextlib.contextmanager
+    def paused(self) -> Iterator[None]:
+        """Stop the sandbox's processes meanwhile. One that is lost or closed has none to stop."""
+        with contextlib.suppress(HarnessError, WreckedError):
+            self.ask("pause", paused=True)
+        try:
+            yield
+        finally:
+            with contextlib.suppress(HarnessError, WreckedError):
+                self.ask("pause", paused=False)
 
     def offer(self, names: Sequence[str]) -> None:
         """Put commands of these names on the terminal's path."""

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NoReturn, TypeVar
 
 from sandgym.records import HarnessError, SetupError, Tree, WreckedError
-from sandgym.sandboxes.guest.frames import FrameError, FrameReader, encode
+from sandgym.sandboxes.guest.frames import MOST_SLOWDOWN, FrameError, FrameReader, encode
 from sandgym.sandboxes.link import Link
 
 Header = dict[str, Any]
@@ -24,8 +24,8 @@ _REQUEST_SECONDS = 300.0
 
 #: In the order that they import each other.
 _MODULES = (
-    "frames caches content kernel loop capture processes removal commands shell jobs files tree browse wipe "
-    "transfer main"
+    "frames caches content kernel loop clock capture processes removal commands shell jobs files tree "
+    "browse wipe transfer main"
 )
 
 _BOOT = """\
@@ -103,7 +103,7 @@ class Channel:
 
     def _exchange(self, request: Header, body: bytes, interim: Callable[[Frame], Frame] | None) -> Frame:
         self._write(encode(request, body))
-        deadline = time.monotonic() + _REQUEST_SECONDS + request.get("timeout", 0)
+        deadline = time.monotonic() + _REQUEST_SECONDS + request.get("timeout", 0) * MOST_SLOWDOWN
         self._read_replies_to_posts(deadline)
         while True:
             frame = self._read(deadline)

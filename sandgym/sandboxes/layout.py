@@ -127,6 +127,7 @@ class Layout:
             "python": None,
             "bash": None,
             "most_processes": None,
+            "cores": None,
             "filter_calls": False,
             **more,
         }

@@ -66,6 +66,8 @@ class DockerBackend:
         layout = Layout(config)
         reusable = layout.can_be_wiped() and not _has_volumes(found)
         settings = layout.settings(_variables(found), reusable)
+        if "cpus" not in self._lacking:
+            settings.update(cores=config.cpus)
         if volume:
             settings.update(python=runtime.PYTHON, bash=runtime.BASH)
         with start_slot():

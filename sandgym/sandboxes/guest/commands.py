@@ -8,6 +8,7 @@ import shlex
 import socket
 import time
 
+from .clock import Clock
 from .loop import Loop
 
 TYPE_CHECKING = False
@@ -67,17 +68,16 @@ class HostCommands:
             self._close(self._listener)
         self._listener, self._complete = None, []
 
-    def serve_until(self, done: Callable[[], bool], timeout: float, answered: bool) -> bool:
+    def serve_until(self, done: Callable[[], bool], clock: Clock, answered: bool) -> bool:
         """Pass calls on until `done()`. False if time runs out, not counting the time that the host takes."""
-        deadline = time.monotonic() + timeout
-        while self._loop.until(lambda: done() or self._complete, deadline):
+        while clock.until(lambda: done() or self._complete):
             if done():
                 return True
-            started = time.monotonic()
-            if started > deadline:
+            if clock.expired():
                 break
+            started = time.monotonic()
             self._answer(self._complete.pop(0), answered)
-            deadline += time.monotonic() - started
+            clock.skip(time.monotonic() - started)
         return False
 
     def _accept(self) -> None:

@@ -17,6 +17,8 @@ MAX_HEADER = 128 << 20
 MAX_BODY = 64 << 20
 #: Many files travel in frames of about this size, since the guest's memory counts against the limit.
 BATCH = 2 << 20
+#: However little it got to run, a command is answered after this many times its timeout in wall time.
+MOST_SLOWDOWN = 50
 
 _LENGTHS = struct.Struct(">II")
 

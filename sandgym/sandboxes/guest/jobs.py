@@ -114,13 +114,15 @@ class Jobs:
         finally:
             for descriptor in set(descriptors):
                 os.close(descriptor)
-        ended = self._loop.until(lambda: exit_code() is not None, time.monotonic() + timeout, every=1)
+        clock = self._agent.new_clock(timeout)
+        ended = clock.until(lambda: exit_code() is not None, every=1)
         self._agent.end_command(mark)
         if not self._loop.until(lambda: exit_code() is not None, time.monotonic() + 1):
             self.stop_server()  # It was slow to fork, so its child had no mark yet; or it is stopped.
             self._agent.end_command(mark)
         status = exit_code() if ended else TIMED_OUT
         reply = capture.finish(status or 0, timed_out=not ended)
+        reply[0]["starved"] = clock.starved
         capture.close()
         return reply
 

@@ -16,7 +16,7 @@ from .files import Files
 from .jobs import Jobs, which
 from .kernel import Kernel
 from .loop import Loop
-from .processes import Agent
+from .processes import Agent, send_signal
 from .shell import Shell
 from .transfer import Importer, export
 from .tree import COARSE_CLOCK, ChangeTracker
@@ -59,6 +59,10 @@ class Guest:
 
     def do_python(self, body: bytes, split: int, preload: list[str], timeout: float, limit: int) -> Frame:
         return self._jobs.python(body[:split], body[split:], preload, timeout, limit)
+
+    def do_pause(self, body: bytes, paused: bool) -> Frame:
+        send_signal(-1, signal.SIGSTOP if paused else signal.SIGCONT)
+        return _DONE
 
     def do_offer(self, body: bytes, names: list[str]) -> Frame:
         self._commands.offer(names)

@@ -13,6 +13,7 @@ import resource
 import signal
 import time
 
+from .clock import Clock
 from .kernel import Kernel, nameless_file, read
 from .loop import Loop
 
@@ -44,6 +45,7 @@ class Agent:
         #: Processes that belong to the guest.
         self.guest_pids: set[int] = set()
         self._kernel = kernel
+        self._cores: float | None = settings["cores"]
         self._other_user = self.uid != os.getuid()
         self._mark = _FIRST_MARK
 
@@ -64,6 +66,10 @@ class Agent:
     def bash_command(self) -> list[str]:
         """The first arguments of a bash. The image's own is called `bash`; ours starts through a loader."""
         return self.bash if len(self.bash) > 1 else ["bash"]
+
+    def new_clock(self, seconds: float) -> Clock:
+        """A time limit that starts now."""
+        return Clock(self.loop, seconds, self._cores)
 
     def new_mark(self) -> int:
         """The number of the next command."""

@@ -160,7 +160,7 @@ class Shell:
         self._captures.append(capture)
         mark = self._agent.new_mark()
         self._send(command, mark)
-        ended = self._commands.serve_until(self._ended, timeout, answered)
+        ended = self._commands.serve_until(self._ended, self._agent.new_clock(timeout), answered)
         if not ended:
             self._stop(mark)
         self._read_state()
@@ -202,7 +202,7 @@ class Shell:
     def _stop(self, mark: int) -> None:
         send_signal(self._pid, signal.SIGTERM)  # Its exit trap saves what the command changed before it hung.
         self._status = None
-        self._loop.until(self._ended, time.monotonic() + 0.5)
+        self._agent.new_clock(0.5).until(self._ended)
         if self._alive():
             send_signal(self._pid, signal.SIGKILL)
         self._agent.end_command(mark)
