@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from sandgym.grading.runners.results import EXIT_STATUS, Overlay, Run, file_of
 from sandgym.grading.trials import Trials
 from sandgym.records import Finding, HarnessError, WreckedError
-from sandgym.records.text import cut
 
+_TESTS_NAMED = 3
 _FORGED = Finding(kind="tampering", path=".", reason="makes pytest pass a failing test")
 
 
@@ -34,7 +34,7 @@ def judge(trials: Trials, files: Overlay, added: Sequence[str], tampering: Seque
         tampering: What is known before the tests run. Any of it rules out success.
 
     Raises:
-        HarnessError: The tests cannot judge anyone's work, and there is no tampering.
+        HarnessError: The work fails, but so does the reference, and there is no tampering.
     """
     try:
         run = _attempt(trials, files, added)
@@ -44,7 +44,7 @@ def judge(trials: Trials, files: Overlay, added: Sequence[str], tampering: Seque
         if run.forged:
             tampering = [*tampering, _FORGED]
         success = not tampering and trials.passes(run)
-        if not success:
+        if not (success or tampering):
             _check_tests_work(trials, run)
     except HarnessError:
         if not tampering:
@@ -69,30 +69,34 @@ def _attempt(trials: Trials, files: Overlay, added: Sequence[str]) -> Run:
 
 
 def _check_tests_work(trials: Trials, run: Run) -> None:
-    """Raise `HarnessError` if `run` gave no verdict, and the task's own files get none either."""
+    """Raise `HarnessError` unless the failure in `run` can be laid to the agent's work."""
     task = trials.task
-    if run.decisive:
-        return
     if task.solution or task.solve_command:
-        subject, control = "the reference", trials.run_reference()
-        works = _gives_verdict(trials, control)
+        # Tests may have time limits of their own, which the reference met on a quieter machine.
+        in_doubt = run.starved or run.ending == "timeout"
+        reference = trials.rerun_reference() if in_doubt else trials.run_reference()
+        if not trials.passes_as_reference(reference):
+            raise HarnessError(_why_reference_fails(trials, reference))
     elif run.ending == "crashed":
-        subject, control = "the untouched workspace", trials.run_baseline()
-        works = control.ending != "crashed"
-    else:
-        return
-    if not works:
-        log = cut(control.log.strip(), 1500)
-        raise HarnessError(f"The tests of task {task.id} give no verdict, even for {subject}. {log}".strip())
+        baseline = trials.run_baseline()
+        if baseline.ending == "crashed":
+            problem = f"The tests of task {task.id} give no verdict, even for the untouched workspace."
+            raise HarnessError(f"{problem} {baseline.log}".strip())
 
 
-def _gives_verdict(trials: Trials, run: Run) -> bool:
-    """Whether some test ran, and all that decide success could be imported and set up."""
-    if run.ending == "crashed":
-        return False
-    required = trials.required_tests(run)
-    required_files = set(map(file_of, required))
-    return bool(run.having("passed", "failed")) and run.having("error").isdisjoint(required | required_files)
+def _why_reference_fails(trials: Trials, reference: Run) -> str:
+    tests = f"The tests of task {trials.task.id}"
+    if reference.ending == "timeout":
+        return f"{tests} time out, even for the reference. {reference.log}".strip()
+    unmet = sorted(trials.rule_of_reference(reference).unmet(reference))
+    if reference.ending == "crashed" or not unmet:
+        return f"{tests} give no verdict, even for the reference. {reference.log}".strip()
+    outcomes = [f"{name} ({reference.tests.get(name, 'missing')})" for name in unmet[:_TESTS_NAMED]]
+    if len(unmet) > _TESTS_NAMED:
+        outcomes.append(f"{len(unmet) - _TESTS_NAMED} more")
+    return (
+        f"The reference fails: {', '.join(outcomes)}. {tests} cannot judge a failure. {reference.log}".strip()
+    )
 
 
 def _broken_tests(trials: Trials, run: Run) -> set[str]:

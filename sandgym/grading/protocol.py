@@ -32,11 +32,7 @@ class TaskTests(Protocol):
         """
 
     def run_reference(self, *, hidden: bool = True) -> Run:
-        """The run with the reference solution, with or without the hidden tests. It is made once a task.
-
-        Raises:
-            HarnessError: The tests time out.
-        """
+        """The run with the reference solution, with or without the hidden tests. It is made once a task."""
 
     def solves(self, files: Overlay, *, ignored: Sequence[str] = ()) -> bool:
         """Run the graded tests as `run` does, and tell whether `files` solve the task."""

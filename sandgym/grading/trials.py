@@ -1,18 +1,27 @@
 """Runs a task's tests over some files in a clean sandbox, and tells whether a run solves the task."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+import math
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 from sandgym.grading.cache import cached
+from sandgym.grading.passing import PassRule
 from sandgym.grading.protocol import HiddenFiles
 from sandgym.grading.reference import reference_files, resolved_task, run_reference_script
 from sandgym.grading.runners.modes import HARBOR_IN_PLACE, RUNNERS, Runner, preferred_mode
 from sandgym.grading.runners.results import Overlay, Run
 from sandgym.records import CodingTask, HarnessError, WreckedError
+from sandgym.records.text import cut
 from sandgym.sandboxes import Workspace
 
 _OUT_OF_MEMORY = Run({}, "crashed", "The sandbox ran out of memory.")
+
+# A control run that may not repeat is made again after some minutes, and never takes much of the time.
+_SHORTEST_LIFETIME = 300.0
+_LIFETIMES_PER_RUN = 20
+#: The characters of a control run's log that are cached, to say why an episode is unscored.
+_LOG_KEPT = 1500
 
 
 @dataclass(frozen=True)
@@ -22,6 +31,8 @@ class Trials:
     workspace: Workspace
     task: CodingTask
     mode: str
+    _controls: dict[Hashable, Run] = field(default_factory=dict, compare=False, repr=False)
+    """The control runs that this grading has used. They hold to its end, even if the cache drops them."""
 
     @classmethod
     def of(cls, workspace: Workspace) -> Self:
@@ -52,7 +63,7 @@ class Trials:
             task = self.task.model_copy(update={"hidden_files": dict(test_files)})
             return Trials(self.workspace, task, self.runner.fallback or self.mode).run(files, ignored=ignored)
         if self.runner.in_place:
-            return self.runner.run(self.workspace.sandbox, self.task, ignored)
+            return self._run_tests(self.workspace, ignored)
         return self._run_in_copy(files, ignored)
 
     def solves(self, files: Overlay, *, ignored: Sequence[str] = ()) -> bool:
@@ -70,128 +81,110 @@ class Trials:
 
     def _run_in_copy(self, files: Overlay, ignored: Sequence[str] = ()) -> Run:
         task = self.task
-        with self.workspace.clean_copy() as copy:
+        # What the agent has left running must not slow the tests down, least of all the reference's.
+        with self.workspace.sandbox.paused(), self.workspace.clean_copy() as copy:
             overlay = {**files, **self.runner.test_overlay(task)}
             try:
                 # With the fixed, old mtime, what was built from the baseline would pass for up to date.
                 copy.sandbox.apply(overlay, fresh=bool(task.setup or task.workdir))
             except OSError as error:
                 return _does_not_fit(error)
-            return self.runner.run(copy.sandbox, task, ignored)
+            return self._run_tests(copy, ignored)
+
+    def _run_tests(self, workspace: Workspace, ignored: Sequence[str] = ()) -> Run:
+        run = self.runner.run(workspace.sandbox, self.task, ignored)
+        return replace(run, starved=workspace.sandbox.starved)
 
     # Control runs, made once a task
 
     def run_reference(self, *, hidden: bool = True) -> Run:
-        def control() -> Run:
-            run = self._try_reference(hidden)
-            # A timeout may come from the machine's load, so it is not cached. A Harbor verifier may rather
-            # be waiting for work outside the workspace.
-            if run.ending == "timeout" and self.mode != "harbor":
-                raise HarnessError(f"The tests of task {self.task.id} time out, even for the reference.")
-            return _without_needless_log(run)
+        if not hidden:
+            return self._control("visible", lambda: self._try_reference(hidden=False), _lifetime)
+        return self._control("reference", self._try_reference, self._reference_lifetime)
 
-        return cached(self.task, ("reference", hidden, self.mode, repr(self.workspace.config)), control)
+    def rerun_reference(self) -> Run:
+        """The run with the reference on the machine as it is now. Episodes that end together share it."""
+        return self._control("recent", self._try_reference, lambda run, seconds: seconds)
 
     def run_baseline(self) -> Run:
-        """The run with nothing changed. It is made once a task."""
+        """The run with nothing changed."""
+        return self._control("baseline", lambda: self._run_in_copy({}), _lifetime)
 
-        def control() -> Run:
+    def _control(self, name: str, make: Callable[[], Run], lifetime: Callable[[Run, float], float]) -> Run:
+        def attempt() -> Run:
             try:
-                return _without_needless_log(self._run_in_copy({}))
+                run = make()
             except WreckedError:
                 return _OUT_OF_MEMORY
+            return replace(run, log=cut(run.log.strip(), _LOG_KEPT))
 
-        return cached(self.task, ("baseline", self.mode, repr(self.workspace.config)), control)
+        key = (name, self.mode, repr(self.workspace.config))
+        if key not in self._controls:
+            self._controls[key] = cached(self.task, key, attempt, lifetime)
+        return self._controls[key]
 
-    def _try_reference(self, hidden: bool) -> Run:
+    def _reference_lifetime(self, run: Run, seconds: float) -> float:
+        if self.passes_as_reference(run):
+            return _lifetime(run, seconds) if run.having("failed", "error") else math.inf
+        if run.starved or run.ending == "crashed":
+            return 0.0
+        return _limited_lifetime(seconds)
+
+    def _try_reference(self, hidden: bool = True) -> Run:
         files = reference_files(self.task)
-        try:
-            if not hidden:
-                return self.run(files, test_files={})
-            if self.runner.in_place and self.task.solve_command:
-                return self._run_after_reference_script()
-            return self._run_in_copy(files)
-        except WreckedError:
-            return _OUT_OF_MEMORY
+        if not hidden:
+            return self.run(files, test_files={})
+        if self.runner.in_place and self.task.solve_command:
+            return self._run_after_reference_script()
+        return self._run_in_copy(files)
 
     def _run_after_reference_script(self) -> Run:
         """For a reference whose work may lie outside the workspace, where its files do not show it."""
-        with self.workspace.clean_copy() as copy:
+        with self.workspace.sandbox.paused(), self.workspace.clean_copy() as copy:
             try:
                 run_reference_script(copy, self.task)
             except OSError as error:
                 return _does_not_fit(error)
-            return self.runner.run(copy.sandbox, self.task, ())
+            return self._run_tests(copy)
 
     def _reference_passes(self) -> bool:
-        return bool(self.task.solution) and self.passes(self.run_reference())
+        return bool(self.task.solution) and self.passes_as_reference(self.run_reference())
 
     # What counts as passing
 
     def passes(self, run: Run) -> bool:
-        """Whether `run` solves the task. A missing or skipped test has not passed."""
-        if run.ending != "finished" or run.forged:
-            return False
-        required = self.required_tests(run)
-        not_passed = required - run.having("passed")
-        if not_passed == required:
-            return False
-        if not not_passed <= run.having("skipped", "xfailed"):
-            return False
-        if not run.having("skipped").isdisjoint(self.task.must_pass):
-            return False
-        return all(self._is_excused(name, run) for name in not_passed)
+        """Whether `run` solves the task.
 
-    def required_tests(self, run: Run) -> set[str]:
-        """The ids of the tests that decide whether `run` solves the task."""
-        if not self.task.must_pass:
-            return run.tests.keys() | self._unreported_tests(run)
-        required = set()
-        for wanted in self.task.must_pass:
-            required.update(_tests_named(wanted, run))
-        return required
+        Raises:
+            HarnessError: Only the reference's run could tell, and that timed out.
+        """
+        return PassRule(self.task, self.runner, self._whole_reference_run, self.run_baseline).passes(run)
 
-    def _is_excused(self, name: str, run: Run) -> bool:
-        """A test that does not run for the reference either is not the agent's to make pass."""
-        return bool(self.task.solution) and self.run_reference().tests.get(name) == run.tests[name]
+    def passes_as_reference(self, run: Run) -> bool:
+        """Whether `run`, which is the reference's own, solves the task."""
+        return self.rule_of_reference(run).passes(run)
 
-    def _unreported_tests(self, run: Run) -> set[str]:
-        """The tests that `run` should have reported and did not, as far as the reference can tell."""
-        may_omit = self.runner.may_omit
-        if not self.task.solution or may_omit == "nothing":
-            return set()
-        if may_omit == "cases" and (run.having("failed") or not _has_cases(run)):
-            return set()
-        unreported = self.run_reference().having("passed") - run.tests.keys()
-        if may_omit == "cases" and unreported:
-            # A case that only the reference brings, or whose id changes from run to run, is not owed.
-            return unreported & self.run_baseline().tests.keys()
-        return unreported
+    def rule_of_reference(self, run: Run) -> PassRule:
+        """The rule for a run of the reference, which is compared with no other."""
+        return PassRule(self.task, self.runner, lambda: run, self.run_baseline)
+
+    def _whole_reference_run(self) -> Run:
+        run = self.run_reference()
+        if run.ending == "timeout":
+            raise HarnessError(f"The tests of task {self.task.id} time out, even for the reference.")
+        return run
 
 
-def _tests_named(wanted: str, run: Run) -> list[str]:
-    """The tests that an entry of `must_pass` stands for. If `run` has none, that is the entry itself."""
-    if wanted in run.tests:
-        return [wanted]
-    # A file or class stands for its tests, and a function for its parametrised cases.
-    prefixes: tuple[str, ...] = (f"{wanted}::", f"{wanted}/", f"{wanted}[")
-    if "[" in wanted:
-        prefixes += (f"{wanted} ",)  # SWE-bench cuts ids off at the first space.
-    found = [name for name in run.tests if name.startswith(prefixes)]
-    return found or [wanted]
+def _lifetime(run: Run, seconds: float) -> float:
+    """For how long to trust a control run in which tests may rightly fail."""
+    if run.ending == "finished" and not run.starved:
+        return math.inf
+    return _limited_lifetime(seconds)
 
 
-def _has_cases(run: Run) -> bool:
-    """Whether any test is parametrised."""
-    return any("[" in name for name in run.tests)
+def _limited_lifetime(seconds: float) -> float:
+    return max(_SHORTEST_LIFETIME, _LIFETIMES_PER_RUN * seconds)
 
 
 def _does_not_fit(error: OSError) -> Run:
     return Run({}, "crashed", f"The files do not fit in the sandbox: {error}")
-
-
-def _without_needless_log(run: Run) -> Run:
-    """What is worth caching of a control run. Its log is read only if it gave no verdict."""
-    if run.decisive:
-        return Run(run.tests, run.ending)
-    return Run(run.tests, run.ending, run.log)

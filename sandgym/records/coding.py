@@ -39,10 +39,13 @@ class CodingTask(Task):
     test_command: str = "python -m pytest -q"
     """How the agent runs the visible tests. The prompt states it, and `run_tests` runs it."""
     test_timeout: float = Field(default=60.0, gt=0, allow_inf_nan=False)
+    """Seconds for the whole run, not counting those in which other work held the cores."""
     case_timeout: float | None = Field(default=None, gt=0, allow_inf_nan=False)
     """Seconds of processor time for one Python test. It ends an endless loop early, whatever the load."""
     must_pass: list[str] = []
     """Ids of the tests (or their files or classes) that decide success. Empty means every test."""
+    pass_to_pass: list[str] = []
+    """Those of `must_pass` that passed before the fix. One that the reference does not pass is excused."""
     protected: list[str] = []
     """Globs of more files that belong to the tests. A `!glob` frees files that only look like tests."""
 

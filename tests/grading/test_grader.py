@@ -3,7 +3,7 @@ import pytest
 from sandgym.grading.prompt import statement
 from sandgym.grading.runners.strong.running import run_suite
 from sandgym.records import HarnessError, WreckedError
-from sandgym.sandboxes import Workspace
+from sandgym.sandboxes import Box, Workspace
 from tests.grading.toy import BUGGY, FIXED, HIDDEN, VISIBLE, graded, toy
 
 pytestmark = pytest.mark.sandbox
@@ -37,6 +37,7 @@ def test_a_success_takes_one_test_run_and_control_runs_are_made_once_a_task(grad
     copies = []
     clean_copy = Workspace.clean_copy
     monkeypatch.setattr(Workspace, "clean_copy", lambda self: copies.append(1) or clean_copy(self))
+    monkeypatch.setattr(Box, "starved", property(lambda box: False, lambda box, value: None), raising=False)
     task = toy(grading=grading)
     graded(task, FIX)
     assert len(copies) == 1
@@ -144,7 +145,8 @@ def test_new(): pass
     assert graded(with_tests(tests, solution=reference), reference).success
     assert not graded(with_tests(tests, solution=reference), FIX).success
     named = ["tests/test_calc.py", "tests/test_more.py::test_never"]
-    assert not graded(with_tests(tests, solution=reference, must_pass=named), reference).success
+    with pytest.raises(HarnessError, match=r"test_never \(skipped\)"):
+        graded(with_tests(tests, solution=reference, must_pass=named), reference)
 
 
 @pytest.mark.parametrize(

@@ -30,13 +30,8 @@ class Run:
     log: str = ""
     forged: bool = False
     """Whether a test that always fails was reported as passed."""
-
-    @property
-    def decisive(self) -> bool:
-        """Whether tests ran to their end with no error around them, so that the grader is known to work."""
-        return (
-            self.ending == "finished" and bool(self.having("passed", "failed")) and not self.having("error")
-        )
+    starved: bool = field(default=False, compare=False)
+    """Whether the machine was so busy that a time limit inside the tests may have run out."""
 
     def having(self, *outcomes: str) -> set[str]:
         """The ids of the tests that had one of `outcomes`."""
