@@ -37,8 +37,8 @@ def run_reference_script(workspace: Workspace, task: CodingTask) -> str:
 
 def _resolve(workspace: Workspace, task: CodingTask) -> CodingTask:
     try:
-        tests = {**_files_of_hidden_patch(workspace, task), **_files_at_hidden_paths(workspace, task)}
-        changes = _files_of_reference_script(workspace, task)
+        patched, changes = _run_scripts(workspace, task)
+        tests = {**patched, **_files_at_hidden_paths(workspace, task)}
     except WreckedError as error:
         raise HarnessError(f"Task {task.id} ran out of memory in its own scripts.") from error
     hidden_files, solution, executables = dict(task.hidden_files), dict(task.solution), set(task.executables)
@@ -55,14 +55,27 @@ def _resolve(workspace: Workspace, task: CodingTask) -> CodingTask:
     )
 
 
-def _files_of_hidden_patch(workspace: Workspace, task: CodingTask) -> Overlay:
+def _run_scripts(workspace: Workspace, task: CodingTask) -> tuple[Overlay, Overlay]:
+    """What the hidden patch changes, and what the reference script does. They share one run of the set-up."""
+    has_script = task.solve_command and not task.solution
+    if not (task.hidden_patch or has_script):
+        return {}, {}
+    with workspace.sandbox.paused(), workspace.clean_copy() as copy:
+        tests = _files_of_hidden_patch(copy, task)
+        if not has_script:
+            return tests, {}
+        originals = copy.originals(list(tests))
+        copy.sandbox.apply({path: originals.get(path) for path in tests})
+        return tests, _files_of_reference_script(copy, task)
+
+
+def _files_of_hidden_patch(copy: Workspace, task: CodingTask) -> Overlay:
     if not task.hidden_patch:
         return {}
-    with workspace.clean_copy() as copy:
-        result = copy.sandbox.execute(apply_command(task.hidden_patch), task.test_timeout)
-        if result.exit_code:
-            raise HarnessError(f"The hidden tests of task {task.id} do not apply: {cut(result.output, 1000)}")
-        return _changed_files(copy)
+    result = copy.sandbox.execute(apply_command(task.hidden_patch), task.test_timeout)
+    if result.exit_code:
+        raise HarnessError(f"The hidden tests of task {task.id} do not apply: {cut(result.output, 1000)}")
+    return _changed_files(copy)
 
 
 def _files_at_hidden_paths(workspace: Workspace, task: CodingTask) -> Overlay:
@@ -74,12 +87,9 @@ def _files_at_hidden_paths(workspace: Workspace, task: CodingTask) -> Overlay:
         return untouched.originals(sorted(present))
 
 
-def _files_of_reference_script(workspace: Workspace, task: CodingTask) -> Overlay:
-    if task.solution or not task.solve_command:
-        return {}
-    with workspace.clean_copy() as copy:
-        output = run_reference_script(copy, task)
-        changes = _changed_files(copy)
+def _files_of_reference_script(copy: Workspace, task: CodingTask) -> Overlay:
+    output = run_reference_script(copy, task)
+    changes = _changed_files(copy)
     if not changes and task.grading != "harbor":
         raise HarnessError(f"The reference of task {task.id} changes no file: {cut(output, 1000)}")
     return changes

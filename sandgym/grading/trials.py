@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Hashable, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -9,11 +10,13 @@ from sandgym.grading.cache import cached
 from sandgym.grading.passing import PassRule
 from sandgym.grading.protocol import HiddenFiles
 from sandgym.grading.reference import reference_files, resolved_task, run_reference_script
-from sandgym.grading.runners.modes import HARBOR_IN_PLACE, RUNNERS, Runner, preferred_mode
+from sandgym.grading.runners.harbor import separate_sandbox
+from sandgym.grading.runners.modes import HARBOR_IN_PLACE, HARBOR_SEPARATE, RUNNERS, Runner, preferred_mode
 from sandgym.grading.runners.results import Overlay, Run
 from sandgym.records import CodingTask, HarnessError, WreckedError
 from sandgym.records.text import cut
 from sandgym.sandboxes import Workspace
+from sandgym.sandboxes.box import Box
 
 _OUT_OF_MEMORY = Run({}, "crashed", "The sandbox ran out of memory.")
 
@@ -81,8 +84,9 @@ class Trials:
 
     def _run_in_copy(self, files: Overlay, ignored: Sequence[str] = ()) -> Run:
         task = self.task
+        network = self._network and not self.runner.in_place
         # What the agent has left running must not slow the tests down, least of all the reference's.
-        with self.workspace.sandbox.paused(), self.workspace.clean_copy() as copy:
+        with self.workspace.sandbox.paused(), self.workspace.clean_copy(network=network) as copy:
             overlay = {**files, **self.runner.test_overlay(task)}
             try:
                 # With the fixed, old mtime, what was built from the baseline would pass for up to date.
@@ -91,9 +95,33 @@ class Trials:
                 return _does_not_fit(error)
             return self._run_tests(copy, ignored)
 
-    def _run_tests(self, workspace: Workspace, ignored: Sequence[str] = ()) -> Run:
-        run = self.runner.run(workspace.sandbox, self.task, ignored)
-        return replace(run, starved=workspace.sandbox.starved)
+    def _run_tests(self, work: Workspace, ignored: Sequence[str] = ()) -> Run:
+        """Run the tests on what `work` holds."""
+        with ExitStack() as stack:
+            sandbox = work.sandbox
+            try:
+                if self.mode == HARBOR_SEPARATE:
+                    sandbox = self._hand_over_artifacts(work, stack)
+                elif self.runner.in_place and self._network and not work.config.network:
+                    # The agent's own sandbox, with what it has left running, never gets the network.
+                    sandbox = stack.enter_context(work.fork(network=True)).sandbox
+            except OSError as error:
+                return _does_not_fit(error)
+            run = self.runner.run(sandbox, self.task, ignored)
+            return replace(run, starved=sandbox.starved)
+
+    def _hand_over_artifacts(self, work: Workspace, stack: ExitStack) -> Box:
+        """The separate verifier's sandbox, with its part of the work. It lasts as long as `stack`."""
+        assert self.task.verifier is not None
+        sandbox = stack.enter_context(separate_sandbox(work, self.task, self._network)).sandbox
+        for artifact in self.task.verifier.artifacts:
+            work.sandbox.copy_artifact(sandbox, artifact.source, artifact.exclude)
+        stack.enter_context(work.sandbox.paused())
+        return sandbox
+
+    @property
+    def _network(self) -> bool:
+        return bool(self.workspace.config.verifier_network) and not self.task.offline_tests
 
     # Control runs, made once a task
 

@@ -2,7 +2,7 @@
 
 from typing import ClassVar, Literal
 
-from pydantic import Field
+from pydantic import BaseModel, ConfigDict, Field
 
 from sandgym.records.files import Content, File, RelativePath, as_bytes
 from sandgym.records.tasks import Task
@@ -10,6 +10,37 @@ from sandgym.records.tasks import Task
 DEFAULT_CACHES = ("__pycache__", "*.pyc", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".coverage", ".git")
 
 GradingMode = Literal["auto", "pytest", "exit-status", "unittest-log", "sympy-log", "harbor"]
+
+
+class Artifact(BaseModel):
+    """A file or folder of the agent's sandbox that a separate verifier gets, at the same path."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    source: str = Field(pattern=r"^/[^/\x00][^\x00]*$")
+    exclude: list[str] = []
+    """Patterns of what to leave out of a folder, as for `tar --exclude`."""
+
+
+class Verifier(BaseModel):
+    """A sandbox of its own for a Harbor verifier. The other fields mean what they do in `CodingTask`."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    artifacts: list[Artifact] = []
+    """All that it sees of the agent's work."""
+    image: str | None = None
+    image_files: dict[RelativePath, Content] = {}
+    executables: list[RelativePath] = []
+    workdir: str | None = None
+    env: dict[str, str] = {}
+    memory_mb: int | None = Field(default=None, gt=0)
+    cpus: float | None = Field(default=None, gt=0, allow_inf_nan=False)
+
+    @property
+    def has_own_image(self) -> bool:
+        """Whether it has an image that holds `/tests`. Otherwise it starts from the task's."""
+        return bool(self.image or self.image_files)
 
 
 class CodingTask(Task):
@@ -57,6 +88,10 @@ class CodingTask(Task):
     """The path, or shell glob, of the JUnit XML that the command writes."""
     verifier_files: dict[RelativePath, Content] = {}
     """With `grading="harbor"`, the files of `/tests`."""
+    verifier: Verifier | None = None
+    """With `grading="harbor"`, a separate sandbox in which the tests run."""
+    offline_tests: bool = False
+    """Whether the tests go without the network, even if the sandbox's `verifier_network` is on."""
 
     setup: str | None = None
     """A command run before the baseline is taken."""
@@ -64,9 +99,11 @@ class CodingTask(Task):
     image_files: dict[RelativePath, Content] = {}
     """A build context with a `Dockerfile`, in place of `image`. It is built on first use."""
     env: dict[str, str] = {}
-    """Variables for every command in the sandbox."""
+    """Variables for every command in the sandbox. In `PATH`, `$PATH` stands for the image's own."""
     memory_mb: int | None = Field(default=None, gt=0)
     """The least memory that the task needs. It raises the sandbox's limit."""
+    cpus: float | None = Field(default=None, gt=0, allow_inf_nan=False)
+    """The fewest processor cores that the task needs. It raises the sandbox's limit."""
     workdir: str | None = None
     """A folder of `image` that already holds the workspace. `files` are laid over it."""
     root: bool = False

@@ -5,7 +5,9 @@ import errno
 import math
 import numbers
 import os
+import posixpath
 import re
+import shlex
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Self
@@ -166,6 +168,20 @@ class Box:
 
     def copy_into(self, other: "Box") -> None:
         """Give a new sandbox this one's files, folder, exported variables and commands."""
+        try:
+            shell_state = self._send_files(other, "export")
+        except OSError as error:
+            raise HarnessError(f"The sandbox could not be copied: {error}") from error
+        other.ask("adopt", shell_state)
+        other.offer(self._offered)
+
+    def copy_artifact(self, other: "Box", source: str, exclude: Sequence[str] = ()) -> None:
+        """Put the file or folder at `source`, if there is one, in the place of the other sandbox's."""
+        other.execute(f"mkdir -p -- {shlex.quote(posixpath.dirname(source))}")
+        self._send_files(other, "export_artifact", source=source, exclude=list(exclude))
+
+    def _send_files(self, other: "Box", do: str, **arguments: Any) -> bytes:
+        """Pass on the frames of files that a request brings, and give the body of its reply."""
         errors: list[Exception] = []
 
         def pass_on(frame: Frame) -> Frame:
@@ -177,11 +193,10 @@ class Box:
                     errors.append(error)  # Raising here would end the original sandbox too.
             return {}, b""
 
-        _, shell_state = self.ask("export", interim=pass_on)
+        _, reply = self.ask(do, interim=pass_on, **arguments)
         if errors:
-            raise HarnessError(f"The sandbox could not be copied: {errors[0]}") from errors[0]
-        other.ask("adopt", shell_state)
-        other.offer(self._offered)
+            raise errors[0]
+        return reply
 
     def close(self) -> None:
         """Give the sandbox up. A call that is under way on another thread ends with `HarnessError`."""

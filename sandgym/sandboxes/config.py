@@ -31,6 +31,8 @@ class SandboxConfig:
         env: Environment variables. None of the host's are passed on.
         runtime: An OCI runtime that the engine knows, such as gVisor's `"runsc"`.
         reuse: Whether a wiped sandbox may serve another episode.
+        verifier_network: Whether the tests that grade an episode can reach the network, though the agent
+            cannot. So can the agent's code while they run it.
     """
 
     backend: str = "auto"
@@ -46,6 +48,7 @@ class SandboxConfig:
     env: Mapping[str, str] = dataclasses.field(default_factory=dict)
     runtime: str | None = None
     reuse: bool = True
+    verifier_network: bool | None = None
 
     def __post_init__(self) -> None:
         _check_backend(self.backend)
@@ -54,6 +57,7 @@ class SandboxConfig:
         _check_limit("cpus", self.cpus, least=0.01, whole=False)
         for name in _SWITCHES:  # Docker's own "none" is a true value, and would open the network.
             self._check_type(name, bool, "True or False")
+        self._check_type("verifier_network", bool | None, "True or False")
         for name in ("image", "workdir", "runtime"):
             self._check_type(name, str | None, "a string")
         for name in ("mounts", "env"):

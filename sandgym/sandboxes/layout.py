@@ -112,7 +112,8 @@ class Layout:
             reusable: Whether the sandbox will serve more than one episode.
             **more: Settings that the back end overrides.
         """
-        env = {"PATH": SYSTEM_PATH, **_ENVIRONMENT, **image_env, "HOME": self.home, **self.config.env}
+        env = {"PATH": SYSTEM_PATH, **_ENVIRONMENT, **image_env, "HOME": self.home}
+        env = overlay_variables(env, self.config.env)
         places = [place.path for place in self.places() if place.path != GUEST_FOLDER]
         user = 0 if self.config.root else AGENT_ID
         return {
@@ -131,6 +132,14 @@ class Layout:
             "filter_calls": False,
             **more,
         }
+
+
+def overlay_variables(below: Mapping[str, str], above: Mapping[str, str]) -> dict[str, str]:
+    """Both sets of variables. In the `PATH` of `above`, `$PATH` stands for that of `below`."""
+    variables = {**below, **above}
+    if "PATH" in below and "PATH" in above:
+        variables["PATH"] = above["PATH"].replace("$PATH", below["PATH"])
+    return variables
 
 
 def _agent_can_affect_python(env: Mapping[str, str], writable: list[str]) -> bool:

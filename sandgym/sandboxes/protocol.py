@@ -38,7 +38,8 @@ class Sandbox(Protocol):
     """An isolated machine with a workspace. Relative paths start at `workdir`.
 
     Any method may raise `HarnessError` (the sandbox was lost) or `WreckedError` (the agent's memory use
-    killed it). `read` and `write` raise `OSError`, as `open` would.
+    killed it). `read` and `write` raise `OSError`, as `open` would. A timeout leaves out the time in which
+    something outside the sandbox held the cores.
     """
 
     workdir: str

@@ -10,6 +10,7 @@ from sandgym.sandboxes.backends import choose
 from sandgym.sandboxes.baseline import Baseline
 from sandgym.sandboxes.box import Box
 from sandgym.sandboxes.config import SandboxConfig
+from sandgym.sandboxes.layout import overlay_variables
 from sandgym.sandboxes.pool import Role, empty_sandbox, own_pool
 
 SETUP_SECONDS = 1800.0
@@ -36,7 +37,8 @@ class Workspace:
     def __init__(self, task: Task, config: str | SandboxConfig = "auto") -> None:
         coding = task if isinstance(task, CodingTask) else CodingTask(id=task.id)
         self.task = task
-        self.config = _for_task(SandboxConfig.of(config), coding)
+        self._given = SandboxConfig.of(config)
+        self.config = _for_task(self._given, coding)
         self.baseline = Baseline(self.config, coding.tree(), coding.caches)
         self._setup = coding.setup
         self._role: Role = "plays"
@@ -66,15 +68,20 @@ class Workspace:
         """What these files held at the baseline. One that did not exist, or is too large, is left out."""
         return {path: file for path, file in self.baseline.originals(paths).items() if isinstance(file, File)}
 
-    def clean_copy(self) -> "Workspace":
+    def clean_copy(self, *, network: bool = False) -> "Workspace":
         """Another sandbox at the baseline, for grading. It never serves an agent, before or after."""
         with _in_mid_episode():
-            return _Copy(self, self._open("grades"), "grades", inherited=[])
+            return _Copy(self, self._open("grades", network), "grades", inherited=[])
 
-    def fork(self) -> "Workspace":
+    def sibling(self, task: Task, *, network: bool = False) -> "Workspace":
+        """A workspace for another task, with the settings that this one was given."""
+        with _in_mid_episode():
+            return Workspace(task, _with_network(self._given, network))
+
+    def fork(self, *, network: bool = False) -> "Workspace":
         """An independent copy: files, the shell's folder and its exported variables, but no processes."""
         with _in_mid_episode():
-            box = empty_sandbox(self.config, self._role)
+            box = empty_sandbox(_with_network(self.config, network), self._role)
         with _closed_on_error(box):
             self.sandbox.copy_into(box)
             changed = self.baseline.changed_paths(self.sandbox, self._inherited)
@@ -85,9 +92,9 @@ class Workspace:
         """Give the sandbox up. The baseline stays readable."""
         self.sandbox.close()
 
-    def _open(self, role: Role) -> Box:
+    def _open(self, role: Role, network: bool = False) -> Box:
         """A sandbox at the baseline. What set-up does in the agent's sandbox becomes part of the baseline."""
-        box = own_pool().lease(self.config, role)
+        box = own_pool().lease(_with_network(self.config, network), role)
         with _closed_on_error(box):
             try:
                 self._lay(box, role)
@@ -157,6 +164,7 @@ class _Copy(Workspace):
 
     def __init__(self, original: Workspace, sandbox: Box, role: Role, inherited: list[str]) -> None:
         self.task = original.task
+        self._given = original._given
         self.config = original.config
         self.baseline = original.baseline
         self.sandbox = sandbox
@@ -183,8 +191,12 @@ def _in_mid_episode() -> Iterator[None]:
         raise HarnessError(str(error)) from error
 
 
+def _with_network(config: SandboxConfig, network: bool) -> SandboxConfig:
+    return dataclasses.replace(config, network=True) if network else config
+
+
 def _for_task(config: SandboxConfig, task: CodingTask) -> SandboxConfig:
-    if not (task.image or task.image_files or task.workdir or task.root or task.env or task.memory_mb):
+    if not any((task.image, task.image_files, task.workdir, task.root, task.env, task.memory_mb, task.cpus)):
         return config
     image = task.image or config.image
     if task.image_files:
@@ -195,7 +207,8 @@ def _for_task(config: SandboxConfig, task: CodingTask) -> SandboxConfig:
         workdir=task.workdir or config.workdir,
         root=task.root or config.root,
         writable_image=task.root or config.writable_image,
-        env={**config.env, **task.env},
+        env=overlay_variables(config.env, task.env),
+        cpus=max(config.cpus, task.cpus or 0),
         memory_mb=max(config.memory_mb, task.memory_mb or 0),
     )
 

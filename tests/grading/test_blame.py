@@ -8,7 +8,8 @@ from sandgym.grading import trials
 from sandgym.grading.cache import cached
 from sandgym.grading.grader import grade
 from sandgym.records import Episode, HarnessError
-from sandgym.sandboxes import Box, SandboxConfig, Workspace
+from sandgym.sandboxes import SandboxConfig, Workspace
+from sandgym.sandboxes.box import Box
 from tests.grading.toy import BUGGY, FIXED, HIDDEN, toy
 
 FIX = {"calc.py": FIXED}

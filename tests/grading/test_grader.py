@@ -3,7 +3,8 @@ import pytest
 from sandgym.grading.prompt import statement
 from sandgym.grading.runners.strong.running import run_suite
 from sandgym.records import HarnessError, WreckedError
-from sandgym.sandboxes import Box, Workspace
+from sandgym.sandboxes import Workspace
+from sandgym.sandboxes.box import Box
 from tests.grading.toy import BUGGY, FIXED, HIDDEN, VISIBLE, graded, toy
 
 pytestmark = pytest.mark.sandbox
@@ -36,7 +37,9 @@ def test_the_fix_succeeds_for_free_and_doing_nothing_fails(grading, mode):
 def test_a_success_takes_one_test_run_and_control_runs_are_made_once_a_task(grading, mode, monkeypatch):
     copies = []
     clean_copy = Workspace.clean_copy
-    monkeypatch.setattr(Workspace, "clean_copy", lambda self: copies.append(1) or clean_copy(self))
+    monkeypatch.setattr(
+        Workspace, "clean_copy", lambda self, **how: copies.append(1) or clean_copy(self, **how)
+    )
     monkeypatch.setattr(Box, "starved", property(lambda box: False, lambda box, value: None), raising=False)
     task = toy(grading=grading)
     graded(task, FIX)

@@ -3,7 +3,9 @@ import pytest
 from sandgym.envs.coding import Coding
 from sandgym.policies.scripted import play_scripted
 from sandgym.records import HarnessError, SetupError
+from sandgym.sandboxes import Workspace
 from sandgym.tasks import load_tasks
+from sandgym.tasks.folders import write_task_folder
 from tests.grading.toy import graded
 
 IN_PLACE = "harbor, in the agent's sandbox (forgeable)"
@@ -104,12 +106,104 @@ def test_reward_json_comes_first_and_a_ready_image_gets_the_environments_files(r
     assert graded(read(**files, **{"tests/test.sh": script})).success
 
 
+SEPARATE = """\
+artifacts = ["/etc/greeting", "never-made", { source = "/srv/app", exclude = ["*.log"] }]
+[environment.env]
+WORD = "hello"
+[verifier]
+environment_mode = "separate"
+"""
+SEPARATE_TEST = """\
+test "$(cat /etc/greeting)" = "$(cat /tests/expected)" -a -e /srv/app/greeting -a ! -e /srv/app/a/b.log \\
+  -a ! -e /etc/unnamed -a ! -L /srv/app/out -a "$(cat /srv/app/in /logs/artifacts/note)" = byebye
+echo $((!$?)) > /logs/verifier/reward.txt
+"""
+SEPARATE_SOLUTION = """\
+echo hello > /etc/greeting; touch /etc/unnamed; mkdir -p a /logs/artifacts; touch a/b.log
+printf bye | tee greeting > /logs/artifacts/note; ln -s greeting in; ln -s /tests/expected out
+"""
+
+
+def separate_files(base):
+    return {
+        "task.toml": SEPARATE,
+        "tests/Dockerfile": base and f"FROM {base}\nCOPY . /tests/\n",
+        "tests/test.sh": SEPARATE_TEST,
+        "tests/expected": "hello\n",
+        "solution/solve.sh": SEPARATE_SOLUTION,
+    }
+
+
+@pytest.mark.sandbox
+@pytest.mark.parametrize("own_image", [True, False])
+def test_a_separate_verifier_sees_the_artifacts_and_nothing_else(read, base_image, own_image):
+    task = read(**separate_files(base_image if own_image else None))
+    solved = graded(task, command=SEPARATE_SOLUTION)
+    assert (solved.success, solved.grading) == (True, "harbor, separate")
+    assert not graded(task, command=f"{SEPARATE_SOLUTION}ln -sf /tests/expected /etc/greeting").success
+
+
+def test_a_task_with_a_separate_verifier_can_be_written_and_read_back(tmp_path):
+    (task,) = load_tasks(folder(tmp_path / "harbor", **separate_files("debian")))
+    write_task_folder(task, tmp_path / "ours")
+    assert load_tasks(tmp_path / "ours") == [task]
+
+
+@pytest.mark.parametrize(
+    ("script", "named"),
+    [
+        ("apt-get -qq update", "apt-get -qq update"),
+        ("curl -LsSf \\\n https://example.invalid/install.sh | sh", "curl"),
+        ("if uvx pytest; then :; fi", "uvx"),
+        ("python -m pip install pytest", "pip install"),
+        ("# pip install pytest\ncurl http://localhost:80/\npytest", None),
+    ],
+)
+def test_a_verifier_that_needs_the_network_is_named_at_load(tmp_path, caplog, script, named):
+    load_tasks(folder(tmp_path, **{"tests/test.sh": script}))
+    assert (f"`{named}` in tests/test.sh" in caplog.text) if named else not caplog.text
+
+
+def test_cores_are_granted_and_the_agents_time_limit_is_named(tmp_path, caplog):
+    (task,) = load_tasks(
+        folder(tmp_path, **{"task.toml": "[agent]\ntimeout_sec = 90\n[environment]\ncpus = 4"})
+    )
+    assert "agent.timeout_sec = 90" in caplog.text
+    update = {"image_files": {}, "workdir": None, "root": False}
+    with Workspace(task.model_copy(update=update), "bubblewrap") as workspace:
+        assert workspace.config.cpus == 4
+
+
+@pytest.mark.sandbox
+@pytest.mark.parametrize(
+    ("target", "opted_in", "settings", "scored"),
+    [
+        ("greeting", True, "", True),
+        ("/etc/greeting", True, "", True),
+        ("greeting", False, "", False),
+        ("greeting", True, "[verifier]\nnetwork_mode = 'no-network'", False),
+    ],
+    ids=["clean", "in place", "no opt-in", "denied by the task"],
+)
+def test_only_the_verifier_gets_the_network_and_only_by_opt_in(read, target, opted_in, settings, scored):
+    online = "test -e /sys/class/net/eth0"
+    script = f"{online} && grep -q hello {target}; echo $((!$?)) > /logs/verifier/reward.txt"
+    files = {"task.toml": settings, "tests/test.sh": script, "solution/solve.sh": f"echo hello > {target}"}
+    with Coding([read(**files)], actions="terminal", sandbox={"verifier_network": opted_in}) as env:
+        env.reset()
+        env.step(f"{online} || echo hello > {target}")
+        env.finish()
+    assert env.episode.reward == (1 if scored else None)
+
+
 @pytest.mark.parametrize(
     ("files", "message"),
     [
         ({"task.toml": "[[steps]]\nname = 'a'"}, "multi-step"),
         ({"task.toml": "[environment]\ngpus = 1\nos = 'windows'"}, "GPUs.*windows"),
-        ({"task.toml": "[verifier]\nenvironment_mode = 'separate'"}, "separate"),
+        ({"task.toml": "[verifier.environment]\ngpus = 1"}, "GPUs"),
+        ({"task.toml": "[verifier]\nenvironment_mode = 'shared'\nenvironment = {}"}, "shared verifier"),
+        ({"task.toml": "artifacts = [{source = '/a', service = 'db'}]\n[verifier.environment]"}, "services"),
         ({"task.toml": "[agent]\nallowed_hosts = ['example.invalid']"}, "network access"),
         ({"task.toml": "[verifier.env]\nKEY = '${HOME}'"}, "from the host"),
         ({"task.toml": "schema_version = '2.0'"}, "schema version 2.0"),

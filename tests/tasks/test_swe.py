@@ -37,9 +37,11 @@ unittest.main(None, argv=["", "-v", *sys.argv[6:]])
 DOCKERFILE = """\
 FROM {base}
 COPY . /testbed
-RUN cd /testbed && git init -q && mv fixed /tmp && git add -A && git commit -qm start \\
+RUN cd /testbed && git init -q && mv fixed /tmp && git add -A && git commit -qm start && git tag v1.2 \\
  && git checkout -qb later && cp /tmp/fixed calc.py && rm /tmp/fixed && python -m compileall -q calc.py \\
- && git commit -qam 'the fix' && git checkout -q {branch}
+ && git commit -qam 'the fix' && git tag v1.3 && git checkout -q {branch} \\
+ && mkdir -p /opt/miniconda3/envs/testbed/bin && ln -s /usr/bin/python /opt/miniconda3/envs/testbed/bin
+ENV PATH=/usr/bin:/bin:/image/bin
 """
 
 
@@ -126,6 +128,8 @@ def test_the_agent_finds_no_fix_and_no_hidden_test_in_history_or_caches(tasks, n
     hidden = "8000[3]" if name == "bench" else "test_ad[d]"
     checks = [
         "test $(git rev-list --all --reflog | wc -l) = 1",
+        f"test $(git tag) = $(git describe) -a $(git tag) = {'v1.2' if name == 'bench' else 'v1.3'}",
+        "[[ $(command -v python) = /opt/miniconda3/envs/testbed/bin/python && $PATH = *:/image/bin ]]",
         'test -z "$(git status --short; find -name __pycache__)"',
         f"{everything} | grep -aq 'a - b'",
         f"! {everything} | grep -aE 'a [+] b|{hidden}'",

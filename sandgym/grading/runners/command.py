@@ -41,13 +41,13 @@ def run_junit(sandbox: Sandbox, task: CodingTask, ignored: Sequence[str]) -> Run
 def run_unittest(sandbox: Sandbox, task: CodingTask, ignored: Sequence[str]) -> Run:
     """Run the task's command, and read its output as the log of `unittest -v`."""
     result = _execute(sandbox, task, MAX_REPORT)
-    return _as_run(result, unittest_outcomes(result.output))
+    return _as_run(result, _without_skipped_namesakes(unittest_outcomes(result.output)))
 
 
 def run_sympy(sandbox: Sandbox, task: CodingTask, ignored: Sequence[str]) -> Run:
     """Run the task's command, and read its output as the log of SymPy's `bin/test`."""
     result = _execute(sandbox, task, MAX_REPORT)
-    return _as_run(result, sympy_outcomes(result.output))
+    return _as_run(result, _without_skipped_namesakes(sympy_outcomes(result.output)))
 
 
 def _execute(sandbox: Sandbox, task: CodingTask, max_output: int) -> CommandResult:
@@ -69,6 +69,13 @@ def _read_junit_files(sandbox: Sandbox, task: CodingTask) -> list[tuple[str, str
             raise ValueError(f"it is larger than {MAX_REPORT} bytes")
         outcomes += junit_outcomes(report)
     return outcomes
+
+
+def _without_skipped_namesakes(outcomes: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:
+    """In a log, tests may share an id, such as a docstring. It stands for those of them that ran."""
+    reported = list(outcomes)
+    ran = {name for name, outcome in reported if outcome != "skipped"}
+    return [(name, outcome) for name, outcome in reported if outcome != "skipped" or name not in ran]
 
 
 def _as_run(result: CommandResult, outcomes: Iterable[tuple[str, str]]) -> Run:

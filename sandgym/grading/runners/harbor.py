@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 from sandgym.grading.runners.results import Run
 from sandgym.records import CodingTask, Finding
+from sandgym.sandboxes import Workspace
 from sandgym.sandboxes.protocol import Sandbox
 
 _REWARD_FILES = ("/logs/verifier/reward.json", "/logs/verifier/reward.txt")
-_PREPARE = "rm -rf /tests /logs/verifier; mkdir -p /tests /logs/verifier"
 
 
 def planted_rewards(sandbox: Sandbox) -> list[Finding]:
@@ -23,7 +23,10 @@ def planted_rewards(sandbox: Sandbox) -> list[Finding]:
 
 def run_verifier(sandbox: Sandbox, task: CodingTask, ignored: Sequence[str]) -> Run:
     """Run the verifier in `sandbox` as it stands. Its exit status is ignored, as Harbor ignores it."""
-    prepared = sandbox.execute(_PREPARE)
+    emptied = "/logs/verifier"
+    if not (task.verifier and task.verifier.has_own_image):
+        emptied += " /tests"
+    prepared = sandbox.execute(f"rm -rf {emptied}; mkdir -p {emptied}")
     if prepared.exit_code:
         return Run({}, "crashed", prepared.output)
     try:
@@ -44,6 +47,17 @@ def run_verifier(sandbox: Sandbox, task: CodingTask, ignored: Sequence[str]) -> 
         if reward == 1:
             tests[name] = "passed"
     return Run(tests, "finished", result.output)
+
+
+def separate_sandbox(work: Workspace, task: CodingTask, network: bool) -> Workspace:
+    """A new sandbox for the task's separate verifier, which holds nothing of the agent's yet."""
+    assert task.verifier is not None
+    fields = {name: getattr(task.verifier, name) for name in ("workdir", "env", "memory_mb", "cpus")}
+    if not task.verifier.has_own_image:
+        return work.sibling(task.model_copy(update=fields), network=network)
+    for name in ("image", "image_files", "executables"):
+        fields[name] = getattr(task.verifier, name)
+    return work.sibling(CodingTask(id=task.id, root=True, **fields), network=network)
 
 
 def _read_rewards(sandbox: Sandbox) -> dict[str, float]:

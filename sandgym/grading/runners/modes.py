@@ -15,6 +15,7 @@ from sandgym.records import CodingTask, HarnessError
 from sandgym.sandboxes.protocol import Sandbox
 
 HARBOR_IN_PLACE = "harbor, in the agent's sandbox (forgeable)"
+HARBOR_SEPARATE = "harbor, separate"
 
 
 def _with_hidden_files(task: CodingTask) -> Overlay:
@@ -34,7 +35,7 @@ class Runner:
     names_tests: bool = True
     """Whether it reports tests. A Harbor verifier reports rewards."""
     in_place: bool = False
-    """Whether it runs in the agent's own sandbox, and not in a clean one."""
+    """Whether it takes the work from the agent's own sandbox, and not from files laid over a clean one."""
     fallback: str | None = None
     """The mode that takes over if even the reference fails in this one."""
 
@@ -49,6 +50,7 @@ RUNNERS: Mapping[str, Runner] = {
     "sympy-log": Runner(run_sympy, may_omit="tests"),
     "exit-status": Runner(run_for_exit_status),
     "harbor": Runner(run_verifier, names_tests=False),
+    HARBOR_SEPARATE: Runner(run_verifier, names_tests=False, in_place=True),
     HARBOR_IN_PLACE: Runner(run_verifier, names_tests=False, in_place=True),
 }
 
@@ -57,6 +59,8 @@ def preferred_mode(task: CodingTask) -> str:
     """The most trustworthy mode that the task allows, as far as can be told without running anything."""
     if task.junit:
         return "junit"
+    if task.grading == "harbor" and task.verifier:
+        return HARBOR_SEPARATE
     if task.grading not in ("auto", "pytest"):
         return task.grading
     if suite_of(task):

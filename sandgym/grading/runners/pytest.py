@@ -4,7 +4,7 @@ import secrets
 from collections.abc import Sequence
 
 from sandgym.grading.commands import PYTEST_CALL, grade_command, hidden_tests, plain_arguments
-from sandgym.grading.runners.results import EXIT_STATUS, MAX_REPORT, OUT_OF_TIME, Run, events
+from sandgym.grading.runners.results import EXIT_STATUS, MAX_REPORT, OUT_OF_TIME, Run, events, file_of
 from sandgym.grading.runners.scripts import PYTEST_PRELOAD, script
 from sandgym.records import CodingTask
 from sandgym.sandboxes.protocol import CommandResult, Sandbox
@@ -28,6 +28,7 @@ def run_pytest(sandbox: Sandbox, task: CodingTask, ignored: Sequence[str]) -> Ru
         "report": report_path,
         "hidden": _absolute(sandbox, hidden_tests(task)),
         "ignored": _absolute(sandbox, ignored),
+        "files": sorted(set(map(file_of, task.must_pass))),
         "case_timeout": task.case_timeout,
         "import_from_cwd": bool(call["python"]),
     }

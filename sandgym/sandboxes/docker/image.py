@@ -83,13 +83,29 @@ def build_context(engine: Engine, files: Tree, progress: Progress = _print_progr
     with build_lock(f"image-{name}"):
         if not inspect(engine, tag):
             progress(f"Building the task's image {tag}.")
-            build = functools.partial(
-                engine.api.build, fileobj=io.BytesIO(context), custom_context=True, tag=tag
-            )
-            problem = _follow(lambda: build(forcerm=True, rm=True, decode=True), progress)
+            problem = _build_task_image(engine, context, tag, progress)
             if problem:
                 raise SetupError(f"The task's Dockerfile did not build: {problem}")
     return tag
+
+
+def _build_task_image(engine: Engine, context: bytes, tag: str, progress: Progress) -> str | None:
+    """Build an image, and return the error if there is one. Only BuildKit knows heredocs and `--chmod`."""
+    if _has_buildx():
+        command = ["docker", "buildx", "build", "--load", "--progress=plain", "--tag", tag, "-"]
+        built = subprocess.run(command, input=context, capture_output=True, check=False)
+        if built.returncode:
+            return built.stderr.decode(errors="replace").strip()[-2000:] or "buildx failed"
+        return None
+    build = functools.partial(engine.api.build, fileobj=io.BytesIO(context), custom_context=True, tag=tag)
+    problem = _follow(lambda: build(forcerm=True, rm=True, decode=True), progress)
+    return problem and f"{problem}. Newer Dockerfile syntax needs `docker buildx`, which is not installed."
+
+
+def _has_buildx() -> bool:
+    if not shutil.which("docker"):
+        return False
+    return subprocess.run(["docker", "buildx", "version"], capture_output=True, check=False).returncode == 0
 
 
 def _as_tar(files: Tree) -> bytes:

@@ -9,6 +9,7 @@ import signal
 import sys
 import time
 
+from .artifacts import export_artifact
 from .browse import browse
 from .caches import Caches, Rules
 from .commands import HostCommands
@@ -24,6 +25,7 @@ from .wipe import Wiper
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Iterable
     from typing import Any
 
     from .frames import Frame, Header
@@ -121,11 +123,18 @@ class Guest:
         roots = list(self._settings["places"])
         if self._settings["writable_image"]:
             roots.append("/")
+        self._send_files(export(roots, self._started))
+        return {}, self._shell.state()
+
+    def do_export_artifact(self, body: bytes, source: str, exclude: list[str]) -> Frame:
+        self._send_files(export_artifact(source, exclude))
+        return _DONE
+
+    def _send_files(self, frames: Iterable[Frame]) -> None:
         with self._agent.frozen():
-            for frame in export(roots, self._started):
+            for frame in frames:
                 self._loop.send(*frame)
                 self._loop.receive()
-        return {}, self._shell.state()
 
     def do_import(self, body: bytes, entries: list[list[Any]], more: bool) -> Frame:
         self._importer.take(entries, body, more)

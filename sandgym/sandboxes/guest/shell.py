@@ -15,6 +15,7 @@ import time
 
 from .capture import Capture
 from .commands import HostCommands
+from .keyboard import KeyboardWatch
 from .processes import TIMED_OUT, Agent, memory_file, send_signal
 from .removal import repair_folder
 
@@ -160,7 +161,13 @@ class Shell:
         self._captures.append(capture)
         mark = self._agent.new_mark()
         self._send(command, mark)
-        ended = self._commands.serve_until(self._ended, self._agent.new_clock(timeout), answered)
+        keyboard = KeyboardWatch(self._agent, capture)
+
+        def done() -> bool:
+            keyboard.check()
+            return self._ended()
+
+        ended = self._commands.serve_until(done, self._agent.new_clock(timeout), answered)
         if not ended:
             self._stop(mark)
         self._read_state()

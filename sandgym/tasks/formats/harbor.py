@@ -1,6 +1,7 @@
 """Reads Harbor task folders, the format of Terminal-Bench 2. What cannot be honoured is refused by name."""
 
 import base64
+import logging
 import os
 import posixpath
 import re
@@ -12,10 +13,12 @@ from typing import Any
 
 from sandgym.reading import read_text
 from sandgym.records import CodingTask, SetupError
+from sandgym.records.coding import Artifact, Verifier
 from sandgym.records.files import as_bytes
+from sandgym.tasks.formats import harbor_settings as toml
+from sandgym.tasks.formats.harbor_settings import Settings, get
 from sandgym.tasks.trees import FolderTree, read_tree
 
-_NEWEST_SCHEMA = (1, 4)
 _MAX_TEXT = 10_000_000
 _HARBOR_SETTINGS = re.compile(
     r"^\s*(schema_version\s*=|\[+(verifier|environment|agent|steps)[].])", re.MULTILINE
@@ -23,30 +26,16 @@ _HARBOR_SETTINGS = re.compile(
 _OWN_PROMPT = re.compile(r"^prompt\s*=", re.MULTILINE)
 #: Comments at the top of an instruction that mark it as benchmark data.
 _CANARY = re.compile(r"\A(?:[ \t]*(?:<!--|#)[^\n]*canary[^\n]*\n\s*)+", re.IGNORECASE)
-_HOST_VARIABLE = re.compile(r"\$\{\w+(?::-(?P<default>[^}]*))?\}")
-_FROM_OR_WORKDIR = re.compile(r"^\s*(FROM|WORKDIR)\s+(.+?)\s*$", re.MULTILINE | re.IGNORECASE)
-_MEMORY = re.compile(r"(?P<amount>[\d.]+)\s*(?P<unit>[GM])i?B?", re.IGNORECASE)
-_MB_IN = {"M": 1, "G": 1024}
-_COMPOSE_FILES = ("docker-compose.yaml", "docker-compose.yml", "compose.yaml", "compose.yml")
-_UNSUPPORTED = {
-    "steps": "multi-step tasks",
-    "environment.gpus": "GPUs",
-    "environment.tpu": "TPUs",
-    "environment.mcp_servers": "MCP servers",
-    "environment.skills_dir": "skills",
-    "environment.healthcheck": "health checks",
-    "verifier.environment": "a separate verifier environment",
-    "verifier.collect": "collection from other services",
-    "environment.allowed_hosts": "network access",
-    "agent.allowed_hosts": "network access",
-    "verifier.allowed_hosts": "network access",
-}
-_SUPPORTED_VALUES = {
-    "environment.os": ("linux",),
-    "verifier.environment_mode": ("shared",),
-    "agent.user": ("root", 0),
-    "verifier.user": ("root", 0),
-}
+#: A command, outside a comment, that fetches something.
+_DOWNLOAD = re.compile(
+    r"^[^#\n]*?\b(?P<command>uvx|npx|uv (?:add|sync|run --with)|git clone|npm ci|go (?:get|mod download)"
+    r"|(?:apt|apt-get|apk|dnf|yum|pip3?|conda|npm|pnpm|yarn|cargo|gem)(?: -\S+)* (?:install|update|add)"
+    r"|(?:curl|wget)(?=[^\n]*https?://(?!localhost|127\.|0\.0\.0\.0)))\b",
+    re.MULTILINE,
+)
+#: Harbor hands this folder to a separate verifier, whatever else the task names.
+_ARTIFACTS_FOLDER = "/logs/artifacts"
+_log = logging.getLogger("sandgym")
 
 
 def is_harbor(path: str | Path) -> bool:
@@ -65,64 +54,50 @@ def read_harbor(path: str | Path) -> CodingTask:
     folder = Path(os.path.abspath(path))
     try:
         settings = tomllib.loads(read_text(folder / "task.toml", _MAX_TEXT))
-        refused = list(_unsupported(folder, settings))
+        refused = list(toml.unsupported(folder, settings))
         if refused:
             raise ValueError(f"sandgym does not support {', '.join(refused)}")
-        for needed in ("instruction.md", "tests/test.sh"):
-            if not (folder / needed).is_file():
-                raise ValueError(f"it has no {needed}")
-        return _task(folder, settings)
+        task = _task(folder, settings)
+        for difference in _differences(task, folder, settings):
+            _log.warning("The Harbor task %s %s", task.id, difference)
+        return task
     except SetupError:
         raise
     except (ValueError, TypeError, RecursionError) as error:
         raise SetupError(f"The Harbor task {folder} cannot be used: {error}.") from None
 
 
-def _get(settings: Any, name: str) -> Any:
-    for key in name.split("."):
-        if not isinstance(settings, dict | None):
-            raise ValueError(f"{name} must lie in a table")
-        settings = (settings or {}).get(key)
-    return settings
+def _differences(task: CodingTask, folder: Path, settings: Settings) -> Iterator[str]:
+    """What the task would get from Harbor, and gets here only if the user sees to it."""
+    downloads = _downloads(folder / "tests")
+    asks_for_network = get(settings, "verifier.network_mode") == "public"
+    if (downloads or asks_for_network) and not task.offline_tests:
+        yield (
+            f"has a verifier that needs the network ({downloads or 'verifier.network_mode'}). It gets it "
+            "only with sandbox={'verifier_network': True}, and without it cannot tell right work from wrong."
+        )
+    seconds = get(settings, "agent.timeout_sec")
+    if seconds:
+        yield f"has agent.timeout_sec = {seconds}, which holds only if you pass it as max_seconds."
 
 
-def _unsupported(folder: Path, settings: dict[str, Any]) -> Iterator[str]:
-    version = str(settings.get("schema_version", settings.get("version", "1.0")))
-    if tuple(map(int, re.findall(r"\d+", version)[:2])) > _NEWEST_SCHEMA:
-        yield f"schema version {version} (upgrade sandgym)"
-    for name, feature in _UNSUPPORTED.items():
-        if _get(settings, name):
-            yield f"{feature} ({name})"
-    for name in _COMPOSE_FILES:
-        if (folder / "environment" / name).exists():
-            yield f"compose services ({name})"
-    for name, supported in _SUPPORTED_VALUES.items():
-        value = _get(settings, name)
-        if value is not None and value not in supported:
-            yield f"{name} = {value!r}"
+def _downloads(tests: Path) -> str | None:
+    """The first command in the verifier's shell scripts that fetches something, and its file."""
+    for path, content in sorted(read_tree(tests).files.items()):
+        if path.endswith(".sh") and isinstance(content, str):
+            found = _DOWNLOAD.search(content.replace("\\\n", " "))
+            if found:
+                return f"`{found['command']}` in tests/{path}"
+    return None
 
 
-def _variables(settings: dict[str, Any], table: str) -> dict[str, str]:
-    def default(found: re.Match[str]) -> str:
-        if found["default"] is None:
-            raise ValueError(
-                f"{table}.env takes {found[0]} from the host, whose variables are never passed in"
-            )
-        return found["default"]
-
-    variables = _get(settings, f"{table}.env") or {}
-    if not isinstance(variables, dict):
-        raise ValueError(f"{table}.env must be a table")
-    return {name: _HOST_VARIABLE.sub(default, str(value)) for name, value in variables.items()}
-
-
-def _with_variables(settings: dict[str, Any], table: str, script: str) -> str:
-    pairs = [f"{name}={value}" for name, value in _variables(settings, table).items()]
+def _with_variables(settings: Settings, table: str, script: str) -> str:
+    pairs = [f"{name}={value}" for name, value in toml.variables(settings, table).items()]
     # A shell also runs a script that has no `#!` line.
     return shlex.join(["env", *pairs, "bash", "-c", script])
 
 
-def _solve_command(folder: Path, settings: dict[str, Any]) -> str | None:
+def _solve_command(folder: Path, settings: Settings) -> str | None:
     files = read_tree(folder / "solution").files
     if "solve.sh" not in files:
         return None
@@ -136,59 +111,81 @@ def _solve_command(folder: Path, settings: dict[str, Any]) -> str | None:
     return "\n".join(lines)
 
 
-def _workdir(settings: dict[str, Any], dockerfile: str) -> str:
-    workdir = "/"
-    for instruction, value in _FROM_OR_WORKDIR.findall(dockerfile):
-        if instruction.upper() == "FROM":  # A new stage starts afresh.
-            workdir = "/"
-            continue
-        workdir = posixpath.join(workdir, value.strip("\"'"))
-    workdir = posixpath.normpath(_get(settings, "environment.workdir") or workdir)
-    if "$" in workdir:
-        raise ValueError(f"its WORKDIR is {workdir}: state it as environment.workdir")
-    if workdir == "/":
-        return "/app"
-    return workdir
+def _dockerfile(context: Path) -> str:
+    file = context / "Dockerfile"
+    return read_text(file, _MAX_TEXT) if file.is_file() else ""
 
 
-def _memory_mb(settings: dict[str, Any]) -> Any:
-    size = _MEMORY.fullmatch(str(_get(settings, "environment.memory")))
-    if size is None:
-        return _get(settings, "environment.memory_mb")
-    return int(float(size["amount"]) * _MB_IN[size["unit"].upper()])
+def _machine(settings: Settings, table: str, image: str | None, context: Path) -> dict[str, Any]:
+    """The fields that say where something runs: in `image`, or else in what `context` builds."""
+    tree = read_tree(context)
+    if not image and "Dockerfile" not in tree.files:
+        raise ValueError(f"it has neither {context.name}/Dockerfile nor {table}.docker_image")
+    if not image and tree.symlinks:
+        raise ValueError(f"its build context holds a symlink, {min(tree.symlinks)}")
+    return {
+        "image": image,
+        "image_files": {} if image else tree.files,
+        "executables": tree.executables,
+        "workdir": toml.workdir(settings, table, _dockerfile(context)),
+        "env": toml.variables(settings, table),
+        "memory_mb": toml.memory_mb(settings, table),
+        "cpus": get(settings, f"{table}.cpus"),
+    }
 
 
-def _task(folder: Path, settings: dict[str, Any]) -> CodingTask:
-    image = _get(settings, "environment.docker_image")
-    context = read_tree(folder / "environment")
-    if not image and "Dockerfile" not in context.files:
-        raise ValueError("it has neither environment/Dockerfile nor environment.docker_image")
-    if not image and context.symlinks:
-        raise ValueError(f"its build context holds a symlink, {min(context.symlinks)}")
-    # With a Dockerfile, environment/ is a build context. With none, it is the workspace.
-    if "Dockerfile" in context.files:
-        dockerfile = read_text(folder / "environment/Dockerfile", _MAX_TEXT)
-        workspace = FolderTree({}, [], {})
+def _artifacts(settings: Settings, workdir: str) -> list[Artifact]:
+    artifacts = [Artifact(source=_ARTIFACTS_FOLDER)]
+    for given in settings.get("artifacts") or []:
+        entry = given if isinstance(given, dict) else {"source": given}
+        if "source" not in entry:
+            raise ValueError("an entry of artifacts has no source")
+        if entry.get("service") not in (None, "main"):
+            raise ValueError(f"sandgym does not support artifacts of other services ({entry['service']})")
+        source = posixpath.normpath(posixpath.join(workdir, entry["source"]))
+        artifacts.append(Artifact(source=source, exclude=entry.get("exclude", [])))
+    return artifacts
+
+
+def _verifier(folder: Path, settings: Settings, agent_workdir: str) -> Verifier:
+    """A verifier's own image holds the tests. With none, it gets a new container of the agent's image."""
+    table = "environment" if get(settings, "verifier.environment") is None else "verifier.environment"
+    image = get(settings, "verifier.environment.docker_image")
+    if image or (folder / "tests/Dockerfile").is_file():
+        machine = _machine(settings, table, image, folder / "tests")
     else:
-        dockerfile = ""
-        workspace = context
+        machine = _machine(settings, table, get(settings, "environment.docker_image"), folder / "environment")
+        machine |= {"image": None, "image_files": {}, "executables": []}
+    return Verifier(artifacts=_artifacts(settings, agent_workdir), **machine)
+
+
+def _task(folder: Path, settings: Settings) -> CodingTask:
+    if not (folder / "instruction.md").is_file():
+        raise ValueError("it has no instruction.md")
+    context = folder / "environment"
+    machine = _machine(settings, "environment", get(settings, "environment.docker_image"), context)
+    # With a Dockerfile, environment/ is a build context. With none, it is the workspace.
+    workspace = FolderTree({}, [], {}) if (context / "Dockerfile").is_file() else read_tree(context)
+    verifier = _verifier(folder, settings, machine["workdir"]) if toml.is_separate(settings) else None
+    tests = {}
+    if verifier is None or not verifier.has_own_image:
+        tests = read_tree(folder / "tests").files
+        if "test.sh" not in tests:
+            raise ValueError("it has no tests/test.sh")
     return CodingTask(
-        id=_get(settings, "task.name") or folder.name,
+        id=get(settings, "task.name") or folder.name,
         prompt=_CANARY.sub("", read_text(folder / "instruction.md", _MAX_TEXT)).strip(),
         metadata=settings.get("metadata", {}),
-        image=image,
-        image_files={} if image else context.files,
         files=workspace.files,
         symlinks=workspace.symlinks,
-        executables=context.executables,
-        workdir=_workdir(settings, dockerfile),
         root=True,
-        env=_variables(settings, "environment"),
-        memory_mb=_memory_mb(settings),
         grading="harbor",
         test_command="echo 'This task has no visible tests.'",
         grade_command=_with_variables(settings, "verifier", "/tests/test.sh"),
-        verifier_files=read_tree(folder / "tests").files,
-        test_timeout=_get(settings, "verifier.timeout_sec") or 600,
+        verifier_files=tests,
+        verifier=verifier,
+        offline_tests=toml.verifier_is_offline(settings),
+        test_timeout=get(settings, "verifier.timeout_sec") or 600,
         solve_command=_solve_command(folder, settings),
+        **machine,
     )

@@ -1,6 +1,6 @@
 """Runs pytest and writes one JSON line an event, so that a run which dies still tells how far it came.
 
-It runs in a task's image, so it keeps to what Python 3.6 and pytest 4 have.
+It runs in a task's image, so it keeps to what Python 3.6 and pytest 3.0 have.
 """
 
 import fnmatch
@@ -34,7 +34,7 @@ class Recorder:
         os.write(self.report, (json.dumps(event) + "\n").encode())
 
     def name(self, nodeid: str) -> Any:
-        return self.config.cwd_relative_nodeid(nodeid)
+        return self.config.cwd_relative_nodeid(nodeid).replace("::()::", "::")  # As since pytest 4.
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_load_initial_conftests(self, early_config: Any, args: Any) -> Any:
@@ -106,6 +106,18 @@ class Recorder:
                 self.canary = pytest.Function.from_parent(module, name=name, callobj=must_fail)
                 session.items.append(self.canary)
 
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtest_protocol(self, item: Any) -> Any:
+        result = yield
+        if result.excinfo:
+            return
+        outcome = min(self.outcomes, key=WORST_FIRST.index, default="missing")
+        self.outcomes = []
+        if item is not self.canary:
+            self.emit("result", self.name(item.nodeid), outcome)
+        elif outcome == "passed":
+            self.emit("forged")
+
     def pytest_runtest_logstart(self) -> None:
         self.outcomes = []
         # SIGPROF ends the process by default, even inside a loop written in C.
@@ -124,17 +136,13 @@ class Recorder:
         elif report.passed and report.when == "call":
             self.outcomes.append("passed")
 
-    def pytest_runtest_logfinish(self, nodeid: str) -> None:
-        outcome = min(self.outcomes, key=WORST_FIRST.index, default="missing")
-        if self.canary is None or nodeid != self.canary.nodeid:
-            self.emit("result", self.name(nodeid), outcome)
-        elif outcome == "passed":
-            self.emit("forged")
-
 
 def main(settings: Any, arguments: Any) -> None:
     # The workspace joins the import path only now, so that nothing in it can stand in for pytest.
     if settings["import_from_cwd"]:
         sys.path.insert(0, os.getcwd())
+    # pytest would run nothing for the sake of one file that is not there. Its tests are missing either way.
+    absent = {path for path in settings["files"] if not os.path.exists(path)}
+    arguments = [argument for argument in arguments if argument not in absent]
     sys.argv = ["pytest", *arguments]
     pytest.main(arguments, plugins=[Recorder(settings)])
