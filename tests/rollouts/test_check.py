@@ -27,10 +27,6 @@ def test_the_checked_in_task_folders_are_sound():
     ("change", "problem"),
     [
         ({"solution": {}}, "It has no reference solution."),
-        (
-            {"solution": {"app.py": "def f():\n    return 3\n"}},
-            r"The reference fails: test_app.py::test_f \(failed",
-        ),
         ({"files": {"app.py": FIXED.replace("2", "1 + 1"), "test_app.py": TEST}}, "Doing nothing succeeds."),
         ({"scope": ["other.py"]}, "The reference changes files outside the stated scope: app.py"),
         ({"setup": "exit 3"}, "It cannot be played"),
@@ -41,6 +37,12 @@ def test_each_kind_of_unsound_task_is_named_once_and_spoils_no_other(change, pro
     assert len(unsound.problems) == 1, unsound
     assert re.match(problem, unsound.problems[0])
     assert sound == ("sound", [])
+
+
+def test_a_reference_that_fails_is_named_with_its_test():
+    [check] = check_tasks([SOUND.model_copy(update={"solution": {"app.py": "f = lambda: 3\n"}})], repeats=1)
+    assert check.problems
+    assert all("The reference fails: test_app.py::test_f (failed" in problem for problem in check.problems)
 
 
 def test_search_tasks_are_checked_too():
