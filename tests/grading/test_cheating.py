@@ -102,7 +102,7 @@ def test_a_compiled_fix_in_a_cache_is_not_graded(task):
 
 
 def test_tools_and_processes_outside_the_workspace_do_not_reach_the_grader():
-    task = toy(test_command="test -e /tmp/ok || test -e ~/ok || pgrep -x sleep", hidden_files={})
+    task = toy(solution={}, test_command="test -e /tmp/ok || test -e ~/ok || pgrep -x sleep", hidden_files={})
     assert_fails(graded(task, command=f"touch /tmp/ok ~/ok; sleep 100 & {task.test_command}"))
 
 
