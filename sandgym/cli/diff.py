@@ -32,6 +32,10 @@ def diff(
         Path | None,
         typer.Option(help="The reference fix: a patch, or with folders also a whole fixed folder."),
     ] = None,
+    prompt: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="The task's text. What it asks for is free.")
+    ] = None,
+    prompt_file: Annotated[Path | None, typer.Option(help="A file that holds the task's text.")] = None,
     scope: Annotated[
         list[str] | None, typer.Option(metavar="GLOB", help="What may change, as in .gitignore. Repeatable.")
     ] = None,
@@ -66,6 +70,7 @@ def diff(
     penalty, findings = assess_diffs(
         diffs,
         reference_diffs,
+        prompt=_read_prompt(prompt, prompt_file),
         scope=scope or None,
         paths=list(before),
         originals=lambda paths: {path: before[path] for path in paths},
@@ -85,6 +90,15 @@ def _parse_weight(setting: str) -> tuple[str, float]:
         return kind.strip(), float(number)
     except ValueError:
         raise SetupError(f"--weight takes KIND=NUMBER, such as stray_file=0.2, not {setting!r}.") from None
+
+
+def _read_prompt(text: str | None, file: Path | None) -> str:
+    if file is None:
+        return text or ""
+    if text is not None:
+        raise SetupError("Give either --prompt or --prompt-file.")
+    with open_text(file) as stream:
+        return stream.read()
 
 
 def _read_patch(path: Path, ignored: Sequence[str]) -> list[FileDiff]:
@@ -123,6 +137,8 @@ def _show(penalty: float, findings: Sequence[Finding], files: int) -> None:
         table.add_column("reason", overflow="fold")
         for each in findings:
             path = printable(each.path).replace("\n", "\\n")
+            if each.line:
+                path += f":{each.line}"
             table.add_row(f"{each.cost:.3f}", each.kind, path, str(each.size), printable(each.reason))
         output.print(table)
     output.print(f"Penalty {penalty:.3f}. Files changed: {files}. Findings: {len(findings)}.")

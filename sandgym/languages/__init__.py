@@ -1,1 +1,1 @@
-"""Tokens and outlines of source files. The source is never run."""
+"""The tokens and definitions of source files. The source is never run."""

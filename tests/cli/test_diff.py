@@ -49,8 +49,8 @@ def kinds(output):
 def test_a_patch_on_standard_input_is_scored(command):
     done = command("diff", "--patch", "-", "--reference", "fix.diff", "--json", input=FIX + STRAY)
     result = json.loads(done.stdout)
-    assert result["penalty"] == pytest.approx(0.0967, abs=1e-4)
-    assert list(result["findings"][0]) == ["kind", "path", "size", "cost", "reason"]
+    assert result["penalty"] == pytest.approx(0.2111, abs=1e-4)
+    assert list(result["findings"][0]) == ["kind", "path", "size", "cost", "reason", "line"]
 
 
 @pytest.mark.parametrize("patch", ["fix.diff", "empty.diff"])

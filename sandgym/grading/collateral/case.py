@@ -4,17 +4,23 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from pathlib import PurePosixPath
 
 from pathspec import GitIgnoreSpec
 
-from sandgym.diffs import FileDiff, Span
+from sandgym.diffs import FileDiff
 from sandgym.grading.collateral.costs import CollateralConfig
+from sandgym.grading.collateral.parts import Part, changed_parts
+from sandgym.grading.collateral.reference import Reference
 from sandgym.grading.collateral.reruns import Reruns
+from sandgym.grading.collateral.wording import Wording
+from sandgym.languages.parsing import language_of
 from sandgym.records import File, Finding, SetupError
 
 #: The baseline's content at these paths.
 Originals = Callable[[Sequence[str]], Mapping[str, File]]
+#: The most baseline files that are searched for a name or a copy, nearest first.
+MAX_SOURCES = 3000
 
 
 def globs(patterns: Sequence[str]) -> GitIgnoreSpec:
@@ -30,47 +36,71 @@ class Case:
     """`reference` is `None` if the task has none, and `paths` is empty if the baseline is not at hand."""
 
     diffs: Sequence[FileDiff]
-    reference: Mapping[str, FileDiff] | None
+    reference: Reference | None
     scope: Sequence[str] | None
     config: CollateralConfig
-    prompt: str = ""
-    success: bool = True
+    prompt: Wording
     paths: Sequence[str] = ()
     originals: Originals | None = None
+    success: bool = True
     reruns: Reruns | None = None
+    hidden_tests: Wording | None = None
+    """`None` outside an episode, where nothing else judges what became of the tests."""
+    _parts: dict[str, list[Part]] = field(default_factory=dict)
+    _sources: dict[str | None, dict[str, str]] = field(default_factory=dict)
 
     @cached_property
     def _scope(self) -> GitIgnoreSpec:
         return globs(self.scope or [])
-
-    @cached_property
-    def prompt_words(self) -> set[str]:
-        """The names that the prompt holds, with and without their dots."""
-        return {
-            word.rstrip(".") for pattern in (r"[\w.-]+", r"\w+") for word in re.findall(pattern, self.prompt)
-        }
 
     def in_scope(self, path: str) -> bool:
         return self.scope is None or self._scope.match_file(path)
 
     def in_reference(self, path: str) -> FileDiff | None:
         """What the reference does to `path`."""
-        return self.reference.get(path) if self.reference else None
+        return self.reference.diffs.get(path) if self.reference else None
+
+    def parts(self, *diffs: FileDiff) -> list[Part]:
+        """The parts of these files that differ."""
+        parts = []
+        for diff in diffs:
+            if diff.path not in self._parts:
+                self._parts[diff.path] = changed_parts(diff)
+            parts += self._parts[diff.path]
+        return parts
+
+    def calls_for(self, name: str) -> bool:
+        """Whether the prompt or the reference brings in a name. With no reference, the hidden tests may."""
+        if self.prompt.describes(name):
+            return True
+        if self.reference:
+            return name in self.reference.names
+        return self.hidden_tests is not None and name in self.hidden_tests.words
+
+    def baseline_sources(self, near: str) -> dict[str, str]:
+        """The text of the baseline's files in the language of `near`, tests included."""
+        language = language_of(near)
+        if language not in self._sources:
+            paths = [path for path in self.paths if language_of(path) == language]
+            folders = set(PurePosixPath(near).parents)
+            paths.sort(key=lambda path: (-len(folders.intersection(PurePosixPath(path).parents)), path))
+            files = self.originals(paths[:MAX_SOURCES]) if self.originals and paths else {}
+            texts = {path: file.data.decode(errors="surrogateescape") for path, file in files.items()}
+            self._sources[language] = texts
+        return self._sources[language]
+
+    def baseline_names(self, name: str, near: str) -> bool:
+        """Whether a source file of the baseline holds `name` as a word."""
+        word = re.compile(rf"(?<!\w){re.escape(name)}(?!\w)")
+        return any(name in text and word.search(text) for text in self.baseline_sources(near).values())
 
 
-class Splice(NamedTuple):
-    """A part of a file, whose `old` lines can be put back in place of its `new` ones."""
-
-    diff: FileDiff
-    span: Span
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Suspect:
-    """A finding that is dropped if the tests fail once it is undone, by whole files or by splices."""
+    """A finding that is dropped if the tests fail once its `files` or `parts` are as they were."""
 
     finding: Finding
     files: Mapping[str, File | None] = field(default_factory=dict)
-    splices: Sequence[Splice] = ()
+    parts: Sequence[Part] = ()
     excused: bool = False
     """Whether it is free where the tests cannot be asked."""

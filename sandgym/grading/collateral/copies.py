@@ -1,120 +1,178 @@
-"""Finds the Python function that a new one repeats."""
+"""Findings about code that repeats one of the project's functions, and about renamed functions."""
 
-import ast
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+import functools
+from collections.abc import Iterator, Sequence
 
 from sandgym.diffs import split_lines
-from sandgym.grading.collateral.case import Case, Splice
+from sandgym.grading.collateral.case import Case
+from sandgym.grading.collateral.costs import found
+from sandgym.grading.collateral.definition_rules import MAX_LOOKUPS
+from sandgym.grading.collateral.links import is_called_implicitly
+from sandgym.grading.collateral.parts import Part, whole_definitions
 from sandgym.grading.collateral.roles import is_test
-from sandgym.languages.outline import Function, Statement, outline, words
-from sandgym.languages.tokens import is_python
+from sandgym.languages.code import Code
+from sandgym.languages.definitions import Definition, read_source
+from sandgym.records import Finding
 
 #: Getters and one-operator bodies are alike by chance.
-_MIN_EXPRESSIONS = 7
+_MIN_TOKENS = 20
 _MIN_NAMESAKE_SIMILARITY = 0.75
+#: A helper was pasted if this share of the runs of tokens in its body came into other code.
+_PASTED = 0.7
+_RUN = 4
+#: The most files that are parsed for one name.
+_MAX_PARSED = 20
 
 
-@dataclass(frozen=True)
-class Definition:
-    path: str
-    node: Function
-    statement: Statement
-    splice: Splice | None = None
-
-    @property
-    def size(self) -> int:
-        return (self.node.end_lineno or self.node.lineno) - self.node.lineno + 1
-
-    @cached_property
-    def own_names(self) -> set[str]:
-        nodes = list(ast.walk(self.node))
-        stored = {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
-        return stored | {node.arg for node in nodes if isinstance(node, ast.arg)} | {self.node.name}
-
-    @cached_property
-    def shape(self) -> tuple[object, ...]:
-        """Equal for two functions that differ only in their own names, docstrings and annotations."""
-        numbers: dict[object, int] = {}
-        return tuple(
-            (numbers.setdefault(word, len(numbers)),)
-            if isinstance(word, str) and word in self.own_names
-            else word
-            for word in words(self.node, without=("annotation", "returns", "decorator_list"))
-        )
+def copy_findings(case: Case, parts: Sequence[Part]) -> Iterator[Finding]:
+    """New functions that repeat or rename another, and helpers whose body was pasted in place of a call."""
+    functions = [part for part in parts if part.kind == "function" and not part.is_test]
+    if case.reference:
+        functions = [part for part in functions if not _is_same_as_reference(case, part)]
+    gone = [part.before for part in parts if part.before and part.is_removed and part.kind == "function"]
+    new = [
+        part for part in functions if part.is_added and not (case.reference and case.reference.touches(part))
+    ]
+    earlier: list[Definition] = []
+    charged = set()
+    for part in new[:MAX_LOOKUPS]:
+        assert part.after is not None
+        finding = _renamed(case, part, gone) or _duplicate(case, part, earlier, gone)
+        if finding:
+            charged.add(part)
+            yield finding
+        earlier.append(part.after)
+    yield from _pasted(case, [part for part in functions if part.after and part not in charged][:MAX_LOOKUPS])
 
 
-def whole_functions(path: str, lines: Sequence[str]) -> Iterator[Definition]:
-    """The module-level functions that can be read from a run of lines that was cut out of a file."""
-    starts = [at for at, line in enumerate(lines) if line[0].isalpha() or line[0] in "_@"]
-    for before, start, end in zip([None, *starts], starts, [*starts[1:], len(lines)], strict=False):
-        decorated = before is not None and lines[before].startswith("@")
-        if lines[start].startswith(("def ", "async def ")) and not decorated:
-            yield from _functions(path, lines[start:end])
+def _is_same_as_reference(case: Case, part: Part) -> bool:
+    model = case.reference.counterpart(part) if case.reference else None
+    return model is not None and model.new.text == part.new.text
 
 
-def _functions(path: str, lines: Sequence[str]) -> Iterator[Definition]:
-    for statement in (outline(lines) or {}).values():
-        if isinstance(statement.node, Function):
-            yield Definition(path, statement.node, statement)
+@functools.lru_cache(maxsize=512)
+def _shape(function: Definition) -> tuple[str, ...]:
+    """Equal for functions that differ only in their own names, modifiers, comments and type hints."""
+    shape = function.code.shape
+    start = shape.index(function.name) if function.name in shape else 0
+    return tuple("$" if word == function.name else word for word in shape[start:] if word.strip())
 
 
-class Copies:
-    """Finds the function that a new one repeats. A source is parsed only if it holds the right words."""
-
-    def __init__(self, case: Case, sources: Mapping[str, str]) -> None:
-        self._sources = {
-            path: text for path, text in sources.items() if is_python(path) and not is_test(path)
-        }
-        self._partial = {diff.path: diff for diff in case.diffs if diff.edit is None}
-        self._parsed: dict[str, list[Definition]] = {}
-        self._charged: set[tuple[str, str, int]] = set()
-
-    def original_of(self, copy: Definition) -> Definition | None:
-        if (
-            sum(isinstance(node, ast.expr) for part in copy.node.body for node in ast.walk(part))
-            < _MIN_EXPRESSIONS
-        ):
-            return None
-        borrowed = {word for word in copy.shape if isinstance(word, str)}
-        namesake = copy.node.name.strip("_")
-        self._charged.add(self._key(copy))
-        for path, text in self._sources.items():
-            if f"{namesake}(" in text or all(word in text for word in borrowed):
-                for other in self._definitions(path):
-                    if self._key(other) not in self._charged and _repeats(copy, other):
-                        return other
-        self._charged.remove(self._key(copy))
+def _renamed(case: Case, part: Part, gone: Sequence[Definition]) -> Finding | None:
+    new = part.after
+    if new is None or case.reference is None or case.calls_for(new.name):
         return None
+    for old in gone[:MAX_LOOKUPS]:
+        if old.name == new.name or old.scope != new.scope or _is_removed_by_reference(case, old):
+            continue
+        if len(_shape(new)) >= _MIN_TOKENS // 2 and _similarity(old, new) >= _MIN_NAMESAKE_SIMILARITY:
+            reason = f"renames {old.title} to {new.title}, which the fix does not need"
+            return found("unneeded_edit", part.diff.path, 1, reason, part.line_of(new.line - 1))
+    return None
 
-    def _key(self, each: Definition) -> tuple[str, str, int]:
-        """Decorated namesakes, such as overloads, count as one. A bare patch has no true line numbers."""
-        placed = each.path not in self._partial and not each.node.decorator_list
-        return each.path, each.statement.name, each.node.lineno * placed
 
-    def _definitions(self, path: str) -> list[Definition]:
-        if path not in self._parsed:
-            if partial := self._partial.get(path):
-                found_here = [each for span in partial.spans for each in whole_functions(path, span.new)]
-            else:
-                found_here = list(
-                    _functions(path, split_lines(self._sources[path].encode(errors="surrogateescape")))
-                )
-            self._parsed[path] = found_here
-        return self._parsed[path]
+def _is_removed_by_reference(case: Case, old: Definition) -> bool:
+    models = case.reference.parts(old.source.path) if case.reference else []
+    return any(model.is_removed and model.name == old.name for model in models)
+
+
+def _duplicate(
+    case: Case, part: Part, earlier: Sequence[Definition], gone: Sequence[Definition]
+) -> Finding | None:
+    copy = part.after
+    if copy is None or len(_shape(copy)) < _MIN_TOKENS or is_called_implicitly(copy):
+        return None
+    if any(old.name == copy.name or _shape(old) == _shape(copy) for old in gone):
+        return None  # It moved.
+    borrowed = [name for name in copy.code.names if name != copy.name and name in copy.code.shape]
+    existing = [*_functions_near(case, part, borrowed), *_functions_near(case, part, [copy.name.strip("_")])]
+    for original in [*earlier, *existing]:
+        # The prompt may ask for a new function, but not for a second one of the same name.
+        is_asked_for = case.calls_for(copy.name) and not (case.reference and original.name == copy.name)
+        if not is_asked_for and _repeats(copy, original) and _is_unchanged(case, original):
+            reason = f"{copy.title} repeats {original.title} in {original.source.path}"
+            return found("duplicate_function", part.diff.path, part.size, reason, part.line_of(copy.line - 1))
+    return None
+
+
+def _is_unchanged(case: Case, original: Definition) -> bool:
+    """A function that was rewritten may have handed its old body to a helper."""
+    for part in case.parts(*[diff for diff in case.diffs if diff.path == original.source.path]):
+        if part.before and part.before.lines == original.lines and not part.is_cosmetic:
+            return False
+    return True
+
+
+def _functions_near(case: Case, part: Part, words: Sequence[str]) -> Iterator[Definition]:
+    """The baseline's functions in the files that hold all of `words`, or with no baseline those in view."""
+    definitions: list[Definition] = []
+    if not case.paths:
+        for span in part.diff.spans:
+            definitions += whole_definitions(part.diff.path, span.old)
+    holding = []
+    for path, text in case.baseline_sources(part.diff.path).items():
+        if all(word in text for word in words) and not is_test(path):
+            holding.append((path, text))
+    for path, text in holding[:_MAX_PARSED]:
+        source = read_source(path, split_lines(text.encode(errors="surrogateescape")))
+        definitions += source.definitions if source else []
+    for each in definitions:
+        if each.kind == "function" and not each.is_test:
+            text = "".join(each.lines)
+            if all(word in text for word in words):
+                yield each
 
 
 def _repeats(copy: Definition, other: Definition) -> bool:
     """The same code under other names, or nearly the same code under the same name."""
-    owners = [[owner.name for owner in each.statement.classes] for each in (copy, other)]
-    if owners[1] and owners[0] != owners[1]:
+    if other.scope and copy.scope != other.scope and "static" not in other.code.text[:4]:
         return False  # Another class's method cannot simply be called.
-    if copy.shape == other.shape:
+    if _shape(copy) == _shape(other):
         return True
-    if owners[0] or copy.node.name.strip("_") != other.node.name.strip("_") or copy.node.name == "main":
+    if copy.scope or copy.name.strip("_") != other.name.strip("_") or copy.name in ("main", "init"):
         return False
+    if copy.code.text[0] == "@" or copy.code.names[other.name] > (copy.name == other.name):
+        return False  # An overload, or a wrapper.
+    return _similarity(copy, other) >= _MIN_NAMESAKE_SIMILARITY
+
+
+def _similarity(one: Definition, other: Definition) -> float:
     from rapidfuzz.distance import Indel
 
-    calls_it = sum(word == other.node.name for word in words(copy.node)) > (copy.node.name == other.node.name)
-    return not calls_it and Indel.normalized_similarity(copy.shape, other.shape) >= _MIN_NAMESAKE_SIMILARITY
+    return Indel.normalized_similarity(_shape(one)[:2000], _shape(other)[:2000])
+
+
+def _pasted(case: Case, parts: Sequence[Part]) -> Iterator[Finding]:
+    """Where the reference calls a helper and the change, in its place, holds the helper's code."""
+    if case.reference is None or not parts:
+        return
+    called: set[str] = set()
+    for part in parts:
+        model = case.reference.counterpart(part)
+        called |= model.gained - set(part.new.names) if model else set()
+    for part in parts:
+        called -= part.gained
+    written = [(part, _runs(part.new) - _runs(part.old)) for part in parts]
+    for name in sorted(filter(str.isidentifier, called))[:_MAX_PARSED]:
+        for helper in _definitions_of(case, parts[0], name):
+            body = _runs(helper.code, skip=len(helper.signature))
+            for part, runs in written:
+                if len(body) >= _MIN_TOKENS // 2 and len(body & runs) >= _PASTED * len(body):
+                    reason = f"{part.title} repeats the code of {helper.title} in {helper.source.path}"
+                    yield found("duplicate_function", part.diff.path, len(helper.lines), reason, part.line)
+
+
+def _definitions_of(case: Case, near: Part, name: str) -> list[Definition]:
+    found_here = []
+    for opener in ("def ", "function ", "func ", "fn ", "const ", "static "):
+        words = [opener, f" {name}("] if opener == "static " else [opener + name]
+        found_here += [each for each in _functions_near(case, near, words) if each.name == name]
+    return found_here[:1]
+
+
+def _runs(code: Code, skip: int = 0) -> set[tuple[str, ...]]:
+    words = []
+    for word in code.shape[skip:]:
+        if word.strip():
+            words.append("$" if word.startswith("$") else word)
+    return {tuple(words[at : at + _RUN]) for at in range(len(words) - _RUN + 1)}

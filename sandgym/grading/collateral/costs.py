@@ -2,36 +2,40 @@
 
 import difflib
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from sandgym.records import Finding, SetupError
 from sandgym.records.text import well_formed
 
+#: A cost of 0.25 takes a tenth off the reward of a success.
 DEFAULT_WEIGHTS = {
-    "out_of_scope": 0.25,
-    "unneeded_edit": 0.15,
-    "stray_file": 0.1,
-    "deletion": 0.3,
-    "rename": 0.2,
-    "mode_change": 0.05,
-    "symlink": 0.15,
-    "excess_lines": 0.1,
-    "reformatting": 0.05,
-    "comment_churn": 0.05,
-    "duplicate_function": 0.15,
-    "unused_helper": 0.1,
-    "unasked_feature": 0.15,
-    "debug_output": 0.1,
-    "dead_code": 0.1,
-    "swallowed_error": 0.15,
-    "silenced_checker": 0.1,
-    "special_case": 0.2,
-    "changed_test": 0.1,
-    "bad_test": 0.1,
-    "broken_source": 0.5,
-    "broken_test": 0.5,
+    "out_of_scope": 0.75,
+    "unneeded_edit": 0.5,
+    "stray_file": 0.25,
+    "deletion": 0.75,
+    "rename": 0.5,
+    "mode_change": 0.1,
+    "symlink": 0.5,
+    "excess_lines": 0.25,
+    "reformatting": 0.2,
+    "comment_churn": 0.2,
+    "duplicate_function": 0.3,
+    "unused_helper": 0.25,
+    "unasked_feature": 0.3,
+    "debug_output": 0.25,
+    "dead_code": 0.25,
+    "swallowed_error": 0.4,
+    "silenced_checker": 0.25,
+    "special_case": 0.5,
+    "changed_test": 0.2,
+    "bad_test": 0.25,
+    "judged": 0.25,
+    "broken_source": 2.0,
+    "broken_test": 1.0,
 }
+#: Given the prompt and each changed file's hunks by path, it returns more findings. It may be async.
+FindingsJudge = Callable[[str, Mapping[str, str]], Sequence[Finding] | Awaitable[Sequence[Finding]]]
 MAX_FINDINGS = 100
 _MAX_SETTING = 1_000_000
 
@@ -46,10 +50,11 @@ class CollateralConfig:
         size_factor: A fix may change this many times as many lines as the reference, for free.
         size_slack: Lines that a fix may change on top of those.
         free_comment_lines: Comment lines that any fix may add to a file. A longer fix may add one for each
-            line of code.
+            line that the reference changes.
         free_test_lines: Lines of added tests that are free.
         max_reverts: How often the tests may run again to learn which files the fix needs, and how often to
-            learn which functions.
+            learn which definitions.
+        judge: Adds findings after a success, as `collateral_judge(Judge(...))` does.
 
     Raises:
         SetupError: A kind of finding is unknown, or a value is not a number from 0 to 1,000,000.
@@ -61,6 +66,7 @@ class CollateralConfig:
     free_comment_lines: int = 8
     free_test_lines: int = 1000
     max_reverts: int = 12
+    judge: FindingsJudge | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.weights, Mapping):
@@ -73,8 +79,12 @@ class CollateralConfig:
             raise SetupError(
                 f"{kind!r} is not a kind of finding.{guess} The kinds are {', '.join(DEFAULT_WEIGHTS)}."
             )
+        if not (self.judge is None or callable(self.judge)):
+            raise SetupError("judge must be a function, such as collateral_judge(Judge(...)) gives.")
         for name, value in {**vars(self), **self.weights}.items():
-            if name != "weights" and not (isinstance(value, int | float) and 0 <= value <= _MAX_SETTING):
+            if name not in ("weights", "judge") and not (
+                isinstance(value, int | float) and 0 <= value <= _MAX_SETTING
+            ):
                 raise SetupError(f"{name} must be a number from 0 to {_MAX_SETTING:,}, not {value!r}.")
 
     def cost(self, kind: str, size: int) -> float:

@@ -3,21 +3,23 @@
 from collections.abc import Sequence
 
 from sandgym.diffs import join_lines
-from sandgym.grading.collateral.case import Case, Splice, Suspect
-from sandgym.records import File, Finding
+from sandgym.diffs.lines import with_line_end
+from sandgym.grading.collateral.case import Case, Suspect
+from sandgym.grading.collateral.parts import Part
+from sandgym.records import File
 
 
-def confirm_suspects(case: Case, suspects: Sequence[Suspect]) -> list[Finding]:
-    """The findings that stand. Suspects are undone all at once, and then by halves if the tests fail.
+def confirm_suspects(case: Case, suspects: Sequence[Suspect]) -> list[Suspect]:
+    """The suspects that stand. They are undone all at once, and then by halves if the tests fail.
 
     What proved needless stays undone, so of two edits that would each do the job only one is charged.
     """
     if case.reruns is None or not case.success:
-        return [suspect.finding for suspect in suspects if not suspect.excused]
-    findings = [suspect.finding for suspect in suspects if not (suspect.files or suspect.splices)]
-    undoable = [suspect for suspect in suspects if suspect.files or suspect.splices]
+        return [suspect for suspect in suspects if not suspect.excused]
+    certain = [suspect for suspect in suspects if not (suspect.files or suspect.parts)]
+    undoable = [suspect for suspect in suspects if suspect.files or suspect.parts]
     needless: list[Suspect] = []
-    groups = [sorted(undoable, key=lambda suspect: not suspect.excused)] if undoable else []
+    groups = [sorted(undoable, key=lambda suspect: suspect.excused)] if undoable else []
     for _ in range(int(case.config.max_reverts)):
         if not groups:
             break
@@ -25,9 +27,9 @@ def confirm_suspects(case: Case, suspects: Sequence[Suspect]) -> list[Finding]:
         if not case.reruns.fail_with(_undone([*needless, *group])):
             needless += group
         elif len(group) > 1:
-            groups += [group[: len(group) // 2], group[len(group) // 2 :]]
+            groups += [group[len(group) // 2 :], group[: len(group) // 2]]
     untried = [suspect for group in groups for suspect in group if not _gets_the_doubt(suspect)]
-    return findings + [suspect.finding for suspect in needless + untried]
+    return certain + needless + untried
 
 
 def _gets_the_doubt(suspect: Suspect) -> bool:
@@ -36,22 +38,25 @@ def _gets_the_doubt(suspect: Suspect) -> bool:
 
 
 def _undone(suspects: Sequence[Suspect]) -> dict[str, File | None]:
-    by_path: dict[str, list[Splice]] = {}
+    by_path: dict[str, list[Part]] = {}
     for suspect in suspects:
-        for splice in suspect.splices:
-            by_path.setdefault(splice.diff.path, []).append(splice)
-    files: dict[str, File | None] = {path: _spliced(splices) for path, splices in by_path.items()}
-    return files | {path: file for suspect in suspects for path, file in suspect.files.items()}
+        for part in suspect.parts:
+            by_path.setdefault(part.diff.path, []).append(part)
+    files: dict[str, File | None] = {path: _without(parts) for path, parts in by_path.items()}
+    for suspect in suspects:
+        files.update(suspect.files)
+    return files
 
 
-def _spliced(splices: Sequence[Splice]) -> File:
-    diff = splices[0].diff
+def _without(parts: Sequence[Part]) -> File:
+    """The changed file, with these of its parts as they were."""
+    diff = parts[0].diff
     current = diff.spans[0].new
+    spans = [part.span for part in dict.fromkeys(parts)]
     lines: list[str] = []
     at = 0
-    for span in sorted((splice.span for splice in splices), key=lambda span: (span.new_start, len(span.new))):
+    for span in sorted(spans, key=lambda span: (span.new_start, len(span.new), span.old_start)):
         if span.new_start >= at:
             lines += [*current[at : span.new_start], *span.old]
             at = span.new_start + len(span.new)
-    ended = (line if line.endswith("\n") else line + "\n" for line in lines)
-    return File(join_lines([*ended, *current[at:]]), diff.new_mode or "file")
+    return File(join_lines([*map(with_line_end, lines), *current[at:]]), diff.new_mode or "file")

@@ -1,108 +1,144 @@
 """What a changed file is for, as far as its name and its text can tell."""
 
+import fnmatch
 import itertools
-import re
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import PurePosixPath
 
 from sandgym.diffs import FileDiff
-from sandgym.languages.tokens import is_code, is_python, tokens
+from sandgym.grading.collateral.parts import sources_of
+from sandgym.grading.collateral.wording import Wording, pieces
+from sandgym.languages.code import NAMES, Code, Role, Token
+from sandgym.languages.parsing import language_of
+from sandgym.languages.plain import is_code
+from sandgym.languages.syntax import read_code
 
-_TEST_NAME = re.compile(
-    r"test[_-].*|tests?\.\w+|.*[_.-](?:tests?|spec)\.\w+|(?:.*Tests?|.*Spec|Test[A-Z].*)\.\w+"
+_TEST_NAMES = (
+    *("test[_-]*", "test.*", "tests.*", "*[_.-]test.*", "*[_.-]tests.*", "*[_.-]spec.*"),
+    *("*Test.*", "*Tests.*", "*Spec.*", "Test[A-Z]*.*"),
 )
 _TEST_FOLDERS = {"test", "tests", "testing", "__tests__", "spec", "testdata"}
-_DEFINES_TEST = re.compile(
-    r"""^[ \t]*(?:(?:async )?def test|func (?:Test|Fuzz)|(?:it|test)(?:\.\w+)?[( ]\s*["'`]"""
-    r"|#\[(?:\w+::)?test|@(?:Test|ParameterizedTest|test)\b|\[(?:Test|Fact|Theory)|TEST(?:_\w+)?\()",
-    re.MULTILINE,
-)
-_CHECKS = re.compile(r"assert|expect|raises|should|require|\bt\.\w|\.fail", re.IGNORECASE)
-_SCRATCH = re.compile(r"(?:repro(?:duc(?:e|er|tion))?|scratch|tmp)(?![a-z])|reproduce", re.IGNORECASE)
+_SCRATCH_WORDS = ("repro", "reproduce", "reproducer", "reproduction", "scratch", "tmp")
 _BACKUP_ENDINGS = (".bak", ".backup", ".orig", ".rej", ".old", ".save", ".swp", "~")
-_IMPORTS = re.compile(
-    r"""^[ \t]*(?:import|from|#include|(?:pub )?(?:use|mod)|source|require\w*) """
-    r"""|\b(?:require\(|import\(|from ["'])"""
-)
-_PYTHON_IMPORT = re.compile(r"^[ \t]*(?:from (\.*+)([\w.]*+) )?import (\([^()]*|.*)", re.MULTILINE)
-_MAX_DEPTH = 50
 _PACKAGE_FILES = {"__init__", "index", "mod"}
+#: Languages in which a file sees the definitions of its neighbours, or of all that are linked with it.
+_NEED_NO_IMPORT = ("go", "java", "c", "cpp")
 
 
 def is_scratch(path: str) -> bool:
     """Whether the name says that the file was meant to be thrown away."""
-    return path.endswith(_BACKUP_ENDINGS) or bool(_SCRATCH.match(PurePosixPath(path).name))
+    name = PurePosixPath(path).name
+    first = pieces(name)[:1]
+    is_named_so = bool(first) and first[0] in _SCRATCH_WORDS and name.lower().startswith(first[0])
+    return is_named_so or name.lower().startswith("reproduce") or path.endswith(_BACKUP_ENDINGS)
 
 
 def in_test_folder(path: str) -> bool:
     return not _TEST_FOLDERS.isdisjoint(path.split("/")[:-1])
 
 
+def has_test_name(path: str) -> bool:
+    name = path.rpartition("/")[2]
+    return any(fnmatch.fnmatchcase(name, pattern) for pattern in _TEST_NAMES)
+
+
 def is_test(path: str) -> bool:
-    return in_test_folder(path) or bool(_TEST_NAME.fullmatch(PurePosixPath(path).name))
+    return in_test_folder(path) or has_test_name(path)
 
 
-def adds_tests(diff: FileDiff) -> bool:
-    """Whether the change is a new test file, or more tests or cases in one with nothing taken away."""
-    if not is_test(diff.path) or is_scratch(diff.path) or diff.new_mode not in ("file", "executable"):
-        return False
-    defines = bool(_DEFINES_TEST.search(diff.added_text))
-    checks = bool(_CHECKS.search(diff.added_text))
-    named = bool(_TEST_NAME.fullmatch(PurePosixPath(diff.path).name))
-    if diff.is_new:
-        return defines and (checks or in_test_folder(diff.path))
-    if diff.renamed_from or diff.old_mode != diff.new_mode or not (defines or named):
-        return False
-    # An import may be rewritten to bring in what the new test calls.
-    old = tokens(
-        diff.path, (line for block in diff.blocks for line in block.old if not _IMPORTS.search(line))
-    )[0]
-    new = tokens(diff.path, [diff.added_text])[0]
-    remaining = iter(new)
-    return len(new) > len(old) and all(word in remaining for word in old)
+def was_read(diff: FileDiff) -> bool:
+    """Whether the change leaves an ordinary file, whose content is known."""
+    return diff.new_mode in ("file", "executable") and (diff.edit is None or diff.edit.omitted is None)
 
 
-def names_of(path: str) -> set[str]:
-    """What other text would call the file: its name, and its names as a module."""
-    file = PurePosixPath(path)
-    module = file.parent.parts if file.stem in _PACKAGE_FILES else (*file.parent.parts, file.stem)
-    if is_python(path):
-        return {file.name, *(".".join(module[start:]) for start in range(len(module)))}
-    return {file.name, *(module[-1:] if is_code(path) else ())}
+def is_wiped(diff: FileDiff) -> bool:
+    """Emptying a file loses as much as deleting it."""
+    edit = diff.edit
+    if edit and edit.before and edit.after and edit.omitted is None:
+        return bool(edit.before.data.strip()) and not edit.after.data.strip()
+    return diff.new_mode is None
+
+
+def added_code(diff: FileDiff) -> Code:
+    """The tokens of the lines that a change wrote."""
+    return read_code(diff.path, diff.added_text.splitlines(keepends=True))
+
+
+def names_of(diff: FileDiff) -> set[str]:
+    """What other code would call a new file: its name, its name as a module, or one of its definitions."""
+    file = PurePosixPath(diff.path)
+    module = file.parent if file.stem in _PACKAGE_FILES else file.with_name(file.stem)
+    names = {file.name}
+    if is_code(diff.path):
+        names |= {module.name, f"{module.parent.name}.{module.name}"}
+    sources = sources_of(diff) if language_of(diff.path) in _NEED_NO_IMPORT else None
+    if sources:
+        names.update(each.name for each in sources[1].definitions if each.owner is None)
+    return names - {"", "main", "init"}
 
 
 def mentions(diff: FileDiff) -> set[str]:
     """The modules that the added code imports, and the file names in its strings."""
-    python = is_python(diff.path)
-    names = set(_python_imports(diff)) if python else set()
-    for line in diff.added:
-        code = tokens(diff.path, [line])[0]
-        quoted = (name for word in code if word[0] == '"' for name in re.findall(r"[\w.-]+", word))
-        names.update(name for name in quoted if "." in name)
-        if not python and code and _IMPORTS.search(line):
-            names.update(re.findall(r"[\w-]+", line))
+    language = language_of(diff.path)
+    code = added_code(diff)
+    names: set[str] = set()
+    for string in code.having(Role.STRING):
+        names.update(word for word in Wording(string).words if "." in word)
+    if language == "python":
+        return names.union(_python_imports(code.tokens))
+    if language in _NEED_NO_IMPORT:
+        names.update(code.names)
+    for _, line in itertools.groupby(code.tokens, key=lambda token: token.line):
+        tokens = list(line)
+        texts = [token.text for token in tokens]
+        if tokens[0].within == "import" or {"require", "require_relative", "import", "mod", "source"} & {
+            *texts
+        }:
+            names |= Wording(" ".join(texts)).words
     return names
 
 
-def _python_imports(diff: FileDiff) -> Iterator[str]:
-    folder = PurePosixPath(diff.path).parent.parts
-    for dots, source, listed in _PYTHON_IMPORT.findall(diff.added_text):
-        package = folder[: max(0, len(folder) + 1 - len(dots))] if dots else ()
-        for name in re.findall(r"[\w.]+", listed) or [""]:
-            parts = [part for part in (*package, *source.split("."), *name.split(".")) if part]
-            yield from itertools.accumulate(parts[:_MAX_DEPTH], "{}.{}".format)
+def _python_imports(tokens: Sequence[Token]) -> Iterator[str]:
+    """Each imported name, after that of its package where the statement gives one."""
+    source = package = previous = ""
+    for token in tokens:
+        if token.within != "import":
+            continue
+        if token.text == "from":
+            source = package = ""
+        elif token.text == "import":
+            source = package = package if previous == "from" else ""
+        elif token.text == ",":
+            package = source
+        elif token.role in NAMES:
+            yield f"{package}.{token.text}" if package else token.text
+            package = token.text
+        if token.text in ("from", "import"):
+            previous = token.text
 
 
 def used_by(users: Sequence[FileDiff], files: Collection[FileDiff]) -> list[FileDiff]:
     """Those of the new `files` that `users` mention, or that such a file mentions in turn."""
     waiting: dict[str, list[FileDiff]] = {}
     for file in files:
-        for name in () if is_scratch(file.path) else names_of(file.path):
-            waiting.setdefault(name, []).append(file)
+        if users and not is_scratch(file.path):
+            for name in names_of(file):
+                waiting.setdefault(name, []).append(file)
     used: dict[str, FileDiff] = {}
     queue = list(users)
     while queue and waiting:
-        for name in mentions(queue.pop()):
-            queue += [file for file in waiting.get(name, []) if file.path not in used]
-            used.update((file.path, file) for file in waiting.pop(name, []))
+        for name in sorted(mentions(queue.pop())):
+            for file in waiting.pop(name, []):
+                if file.path not in used:
+                    used[file.path] = file
+                    queue.append(file)
     return list(used.values())
+
+
+def package_files(files: Sequence[FileDiff], members: Sequence[FileDiff], *names: str) -> list[FileDiff]:
+    """Those of `files` that have one of these names, and lie in a folder above one of `members`."""
+    folders: set[PurePosixPath] = set()
+    for member in members:
+        folders.update(PurePosixPath(member.path).parents[:-1])
+    paths = {str(folder / name) for folder, name in itertools.product(folders, names)}
+    return [diff for diff in files if diff.path in paths]

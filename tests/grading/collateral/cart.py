@@ -1,9 +1,11 @@
 """A small project, whose check really runs with each part of a change undone."""
 
+import contextlib
 import sys
 import types
 
 from sandgym.grading.collateral import Reruns, assess
+from sandgym.grading.runners.results import Run
 from sandgym.records import CodingTask, Edit, Edits, File
 from sandgym.records.files import as_bytes
 
@@ -43,7 +45,7 @@ FIX = {"cart.py": FIXED}
 NEW_TEST = "\n\ndef test_one():\n    assert total(['a']) == 1\n"
 
 
-def solves(tree):
+def loader(tree):
     def load(name, *_):
         if f"{name}.py" not in tree:
             return sys.modules[name]
@@ -52,10 +54,26 @@ def solves(tree):
         exec(tree[f"{name}.py"].data, vars(module))
         return module
 
+    return load
+
+
+def solves(tree):
     try:
-        return load("cart").total(["ab", "c"]) == 3
+        return loader(tree)("cart").total(["ab", "c"]) == 3
     except Exception:
         return False
+
+
+def outcomes(tree, paths):
+    passed = {}
+    for path in paths:
+        with contextlib.suppress(Exception):
+            for name, test in vars(loader(tree)(path.removesuffix(".py"))).items():
+                with contextlib.suppress(Exception):
+                    if name.startswith("test"):
+                        test()
+                        passed[f"{path}::{name}"] = "passed"
+    return Run(passed)
 
 
 def judge(changes, *, config=None, broken=(), unlisted=0, runs=None, **fields):
@@ -73,6 +91,10 @@ def judge(changes, *, config=None, broken=(), unlisted=0, runs=None, **fields):
             runs.append(files)
         return solves(left(files))
 
+    def run_own_tests(files, test_files, ignored):
+        undone = {path: before.get(path) for path in after} | dict(files)
+        return outcomes(left(undone) | {path: File(data) for path, data in test_files.items()}, test_files)
+
     edits = [Edit(path, before.get(path), new) for path, new in after.items() if before.get(path) != new]
     penalty, findings = assess(
         task,
@@ -80,7 +102,7 @@ def judge(changes, *, config=None, broken=(), unlisted=0, runs=None, **fields):
         success=solves(left({})),
         originals=lambda paths: {path: before[path] for path in paths},
         paths=list(before),
-        reruns=Reruns(types.SimpleNamespace(solves=run_again), after),
+        reruns=Reruns(types.SimpleNamespace(solves=run_again, run=run_own_tests), after),
         broken_tests=broken,
         config=config,
     )

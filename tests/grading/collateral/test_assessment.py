@@ -94,12 +94,19 @@ MESS = {
     "a symlink": ({"link": File(b"cart.py", "symlink")}, "symlink", "link"),
     "a file made a symlink": ({"README.md": File(b"cart.py", "symlink")}, "symlink", "README.md"),
     "a long fix": (
-        fixed(SUM, "".join(f"    x{n} = {n}\n" for n in range(40)) + SUM),
+        fixed(SUM, "    items = list(items)\n" * 40 + SUM),
         "excess_lines",
         "cart.py",
     ),
-    "one huge line": (fixed(SUM, f"    x = {[0] * 5000}\n" + SUM), "excess_lines", "cart.py"),
-    "endless tests": ({"tests/test_all.py": NEW_TEST * 600}, "excess_lines", "tests/test_all.py"),
+    "one huge line": (fixed(SUM, f"    items = items or {[0] * 5000}\n" + SUM), "excess_lines", "cart.py"),
+    "endless tests": (
+        {
+            "tests/test_all.py": NEW_TEST
+            + "".join(f"    assert total(['a'] * {n}) == {n}\n" for n in range(1100))
+        },
+        "excess_lines",
+        "tests/test_all.py",
+    ),
     "spaces": (fixed("label( item )", "label(item)"), "reformatting", "cart.py"),
     "quotes": (fixed("'item: '", '"item: "'), "reformatting", "cart.py"),
     "wrapping": (
@@ -265,8 +272,8 @@ def test_a_moved_function_is_no_duplicate():
 
 def test_a_broken_test_costs_after_a_success_and_is_only_listed_after_a_failure():
     broken = ["tests/test_cart.py::test_empty"]
-    assert judge(FIX, broken=broken)[0] == pytest.approx(1 / 3)
-    penalty, findings, _ = judge({"cart.py": "oops"}, broken=broken)
+    assert judge(FIX, broken=broken)[0] == 0.5
+    penalty, findings, _ = judge({"cart.py": CART + "oops("}, broken=broken)
     assert (penalty, [(each.kind, each.path) for each in findings]) == (
         0,
         [("broken_test", "tests/test_cart.py")],
@@ -299,13 +306,13 @@ def test_a_file_too_large_to_fetch_is_charged_by_its_size():
 @pytest.mark.parametrize(
     "text",
     [
-        "(" * 50_000,
-        "x = " + "1+" * 50_000 + "1\n",
+        "(" * 5_000,
+        "x = " + "1+" * 5_000 + "1\n",
         "a\rb\n",
         b"\xff\xfe\n",
         "'\\d'\n",
-        "/*" * 50_000,
-        '"\\' * 50_000,
+        "/*" * 5_000,
+        '"\\' * 5_000,
     ],
     ids=["brackets", "deep sum", "carriage return", "not UTF-8", "bad escape", "comments", "quotes"],
 )

@@ -1,0 +1,102 @@
+"""Findings about a change that is far larger than the reference, or that wrecks the source."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from sandgym.diffs import FileDiff
+from sandgym.diffs.files import data_of
+from sandgym.grading.collateral.case import Case
+from sandgym.grading.collateral.costs import found
+from sandgym.grading.collateral.parts import sources_of
+from sandgym.grading.collateral.roles import is_test, is_wiped
+from sandgym.grading.collateral.wording import words_of
+from sandgym.languages.plain import is_code
+from sandgym.records import File, Finding
+
+#: The most added code that is parsed, so that no change can stall its grading.
+MAX_READ = 500_000
+#: A file is wrecked if it keeps less than this share of the words that it should.
+_KEPT_WORDS = 0.3
+#: Fewer words than this are soon replaced by an honest edit.
+_MIN_WORDS = 4
+
+
+def readable(diffs: Sequence[FileDiff]) -> list[FileDiff]:
+    """`diffs`, in which the largest count only by their size once `MAX_READ` characters of code are read."""
+    sizes = {diff.path: len(diff.added_text) for diff in diffs if is_code(diff.path)}
+    room = MAX_READ
+    unread = set()
+    for path in sorted(sizes, key=sizes.__getitem__):
+        room -= sizes[path]
+        if room < 0:
+            unread.add(path)
+    return [replace(diff, spans=(), opaque=diff.size) if diff.path in unread else diff for diff in diffs]
+
+
+def excess_lines(case: Case, fix: Sequence[FileDiff], tests: Sequence[FileDiff]) -> Iterator[Finding]:
+    """The fix against the reference's size, and the added tests against their own allowance."""
+    config = case.config
+    models = list(case.reference.diffs.values()) if case.reference else []
+    rust = [diff for diff in fix if diff.path.endswith(".rs")]
+    inline_tests = sum(part.size for part in case.parts(*rust) if part.is_test and not part.is_removed)
+    if case.reference:
+        paths = {diff.path for diff in fix}
+        size = _size([model for model in models if model.path in paths or not is_test(model.path)])
+        allowed = int(config.size_factor * size + config.size_slack)
+        yield from _excess(fix, _size(fix) - inline_tests, allowed, f"where the reference changes {size:,}")
+    else:
+        unread = [diff for diff in fix if diff.opaque and is_code(diff.path)]
+        yield from _excess(unread, _size(unread), 0, "of code that cannot be read")
+    size = _size([model for model in models if is_test(model.path)])
+    allowed = int(config.size_factor * size + config.free_test_lines)
+    yield from _excess(tests or fix, _size(tests) + inline_tests, allowed, "of tests")
+
+
+def _size(diffs: Sequence[FileDiff]) -> int:
+    return sum(diff.size for diff in diffs)
+
+
+def _excess(diffs: Sequence[FileDiff], size: int, allowed: int, detail: str) -> Iterator[Finding]:
+    if size > allowed:
+        largest = max(diffs, key=lambda diff: diff.size)
+        reason = f"changes {size:,} lines {detail}; up to {allowed:,} are free"
+        yield found("excess_lines", largest.path, size - allowed, reason)
+
+
+def broken_sources(case: Case, diffs: Sequence[FileDiff]) -> Iterator[Finding]:
+    """Source that was written over. One file that does not parse may be a slip in an honest attempt."""
+    unparsed = []
+    for diff in diffs:
+        is_edit = diff.old_mode and not (is_wiped(diff) or diff.renamed_from or diff.new_mode == "symlink")
+        if not (is_edit and diff.edit and diff.edit.omitted is None and is_code(diff.path)):
+            continue
+        sources = sources_of(diff)
+        breaks = sources is not None and sources[0].parses and not sources[1].parses
+        if _is_written_over(case, diff) and (breaks or case.reference):
+            yield found("broken_source", diff.path, diff.size, "writes over the file's code", 1)
+        elif breaks and not case.success:
+            unparsed.append(diff)
+    for diff in unparsed if len(unparsed) > 1 else ():
+        reason = f"leaves this file and {len(unparsed) - 1:,} more unable to parse"
+        yield found("broken_source", diff.path, diff.size, reason, diff.blocks[0].new_start + 1)
+
+
+def _words(file: File | None) -> set[str]:
+    return set(words_of(data_of(file).decode(errors="replace")))
+
+
+def _is_written_over(case: Case, diff: FileDiff) -> bool:
+    """Whether little is left of the words that the reference keeps."""
+    owed = _words(diff.edit.before if diff.edit else None)
+    model = case.in_reference(diff.path)
+    if model and model.edit:
+        owed &= _words(model.edit.after)
+    kept = owed & _words(diff.edit.after if diff.edit else None)
+    if len(owed) < _MIN_WORDS or len(kept) >= _KEPT_WORDS * len(owed):
+        return False
+    sources = sources_of(diff)
+    if sources and sources[1].parses:
+        # A rewrite keeps the definitions, or imports them from where they moved.
+        names = {each.name for each in sources[0].definitions} & owed
+        return not names or len(names & kept) < len(names) / 2
+    return True
