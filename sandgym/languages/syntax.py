@@ -78,18 +78,27 @@ def read_code(path: str, lines: Sequence[str], first_line: int = 0) -> Code:
     root = syntax_tree(path, join_lines(lines))
     if root is None:
         return read_plain(path, lines, first_line)
-    return code_of(path, root, lines, first_line)
+    return code_of(path, root, lines, first_line, is_whole=False)
 
 
-def code_of(path: str, root: Node, lines: Sequence[str], first_line: int = 0) -> Code:
+def code_of(
+    path: str, root: Node, lines: Sequence[str], first_line: int = 0, *, is_whole: bool = True
+) -> Code:
     """The tokens of `lines`, whose syntax tree is `root`."""
     language = language_of(path)
     source = join_lines(lines)
     tokens: list[Token] = []
     bare: list[bytes] = []
-    at = 0
+    at = read = 0
     for node, role, place in leaves(root, is_python=language == "python"):
         line = first_line + node.start_point[0]
+        if role is not None:
+            tokens += _skipped(source[read : node.start_byte], line)
+            read = max(read, node.end_byte)
+        if role is Role.DOC and language == "python" and not (is_whole or place.type == "block"):
+            role = (
+                Role.STRING
+            )  # Lines that were cut out may start inside a docstring, and so invert its quotes.
         text = source[node.start_byte : node.end_byte].decode(errors="surrogateescape")
         if role in (Role.COMMENT, Role.DOC) and not text.startswith(_DIRECTIVES):
             tokens += _prose_lines(text, line, role)
@@ -106,6 +115,7 @@ def code_of(path: str, root: Node, lines: Sequence[str], first_line: int = 0) ->
             tokens.append(
                 Token(text.strip(), line, role, "hint" if _opens_hint(text, place) else place.within)
             )
+    tokens += _skipped(source[read:], first_line + len(lines) - 1)
     bare_lines = split_lines(b"".join([*bare, source[at:]]))
     if language == "python" and root.has_error:
         tokens += _indentations(bare_lines, first_line)
@@ -200,6 +210,12 @@ def _string_text(node: Node, source: bytes) -> str:
         return '"' + text.strip("`") + '"'
     prefix, _, rest = text.partition(quote)
     return prefix + '"' + rest.strip(quote).replace("\r\n", "\n") + '"'
+
+
+def _skipped(text: bytes, line: int) -> list[Token]:
+    """The words between two nodes, which the parser passed over to recover from an error."""
+    words = text.decode(errors="surrogateescape").split()
+    return [Token(word, line, Role.OTHER) for word in words if word not in ("\\", "\ufeff")]
 
 
 def _prose_lines(text: str, first_line: int, role: Role) -> Iterator[Token]:

@@ -1,6 +1,5 @@
 """Files that rightly follow a change of code: changelogs, documents, stubs, exports and type tests."""
 
-import itertools
 from collections.abc import Collection, Sequence
 from pathlib import PurePosixPath
 
@@ -77,18 +76,13 @@ def _subjects(fix: Collection[Part]) -> set[str]:
         if part.definition:
             subjects.update([part.name, *part.definition.scope])
         else:
-            subjects.update(_defined_names(part))
+            subjects.update(part.defined_names)
         if part.after and part.before:
             subjects.update(set(part.after.parameters) ^ set(part.before.parameters))
         for name in part.gained | part.lost:
             if " " not in name and (len(pieces(name)) > 1 or name.startswith("--")):
                 subjects.add(name)
     return subjects - {"", "__init__", "index", "main", "self"}
-
-
-def _defined_names(part: Part) -> list[str]:
-    pairs = itertools.pairwise(part.new.text)
-    return [name for word, name in pairs if word in ("def", "class", "function", "func", "fn")]
 
 
 def _names(part: Part) -> set[str]:

@@ -99,13 +99,18 @@ class Links:
         gained, lost = part.gained, part.lost
         if model:
             gained, lost = gained - model.gained, lost - model.lost
+        elif self._reference and part.definition is None:
+            gained = gained - self._reference.names
         for name in gained - {part.name}:
             yield self._named.get(name, ())  # What it starts to use.
             yield self._storing.get(name, ())  # What keeps that up to date.
         for name in lost:
             yield self._removed.get(name, ())
-        for name in _new_state(part) & gained:
+        for name in _new_state(part) - (_new_state(model) if model else set()):
             yield self._gaining.get(name, ())
+        if part.definition is None and part.headings[0] != part.headings[1]:
+            for name in part.defined_names:
+                yield from (index.get(name, ()) for index in (self._using, self._gaining, self._losing))
         if part.definition and (part.name or part.kind == "frame"):
             if model is None or _interface(model) != _interface(part):
                 yield from self._users(part, part.definition)
@@ -151,4 +156,4 @@ def _new_state(part: Part) -> set[str]:
     """The attributes or fields that a part starts to assign or declare."""
     if part.kind == "type" and part.before:
         return part.gained
-    return part.gained & part.new.having(Role.STORED)
+    return part.new.having(Role.STORED) - part.old.having(Role.STORED)

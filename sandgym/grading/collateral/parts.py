@@ -58,7 +58,9 @@ class Part:
 
     @property
     def title(self) -> str:
-        return self.definition.title if self.definition else "this code"
+        if self.definition:
+            return self.definition.title
+        return min(self.defined_names) if len(self.defined_names) == 1 else "this code"
 
     @property
     def is_added(self) -> bool:
@@ -95,6 +97,19 @@ class Part:
     @property
     def opens_definition(self) -> bool:
         return _opens_definition(_first_statement(self.span.new))
+
+    @property
+    def headings(self) -> tuple[list[str], list[str]]:
+        """The lines that open a definition, before and after. They serve where definitions are unknown."""
+        return list(filter(_opens_definition, self.span.old)), list(filter(_opens_definition, self.span.new))
+
+    @property
+    def defined_names(self) -> set[str]:
+        """The names in its `headings`."""
+        names = set()
+        for line in itertools.chain(*self.headings):
+            names.update(line.partition("(")[0].rstrip(":{ \r\n").split()[-1:])
+        return names
 
     @cached_property
     def gained(self) -> set[str]:
