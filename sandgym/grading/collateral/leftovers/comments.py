@@ -12,21 +12,38 @@ KIND = "dead_code"
 
 _MAX_LINE = 300
 _DOCUMENTATION = ("/**", "///", "//!", "/*!", "#:", "#!")
-_NOTE = re.compile(r"\b(?:TODO|FIXME|HACK)\b|^XXX\b|^(?i:todo\b|fixme\b|(?:hack|temp|wip)(?::|$))")
+_NOTE = re.compile(
+    r"\b(?:TODO|FIXME|HACK)\b|^XXX\b|^(?i:todo|fixme|hack|temp|wip) ?(?:[:(-]|$)"
+    r"|(?i:\b(?:temporary|quick) (?:hack|fix)\b|\bremove (?:this |me )?(?:later|before (?:merg|commit)))"
+)
 _TRACKED_NOTE = re.compile(r"(?:TODO|FIXME) ?\(")
 _LABEL = re.compile(
     r"^(?:old|was|before|previous|previously|original|originally)\b[\w ]{0,20}: *", re.IGNORECASE
 )
 _WORD = re.compile(r"[A-Za-z_]\w*")
-#: The shapes of a line that may be a statement. The parser has the last word.
-_PYTHON_STATEMENTS = (
-    "*[a-zA-Z0-9_]([!s]*) *[a-zA-Z0-9_](s?*) *[a-zA-Z0-9_]() *?=?* return*[[(+*/%-]* import?* from*import* "
+#: The shapes of a statement with no semicolon. The parser has the last word.
+_BARE_STATEMENTS = (
+    "*[a-zA-Z0-9_](*) *[a-z]( *?=?* return*[[(+*/%-]* import?* from*import* "
     "if*: elif*: for*: while*: def*: with*:"
 )
 #: The trees of lines that parse and are prose all the same: a label, an annotation or a bare expression.
 _PROSE = re.compile(
     r"labeled_statement|\(assignment left: \(identifier\) type:|\(expression_statement \("
     r"(?:binary|boolean|comparison|identifier|not|sequence|conditional|parenthesized|string)"
+)
+#: Words that parse as code, as "if size is zero:" and "page(s)" do.
+_SENTENCE = re.compile(r"^(?:if|while) [\w.]+ is (?:not )?[a-z]+:$|^\w+\(s\)$")
+_PLAINLY_CODE = (
+    "print",
+    "console",
+    "fmt",
+    "println",
+    "printf",
+    "System",
+    "import",
+    "breakpoint",
+    "raise",
+    "throw",
 )
 _INTRODUCTIONS = "*e.g* *example* *like* *such?as* *usage* *i.e* *equivalent* *form[:.]* *case*: *follow*:"
 
@@ -55,6 +72,7 @@ def comment_leftovers(source: Source) -> Iterator[Leftover]:
             was_code = (
                 squeeze(code) in source.removed and len(_WORD.findall(code)) > 1 and _parses(source, code)
             )
+            is_example = is_example or text.startswith(("e.g.", "i.e."))
             may_be_code = code != text or not (is_example or line.is_trailing)
             if was_code or (may_be_code and _is_statement(source, code)):
                 yield Leftover(KIND, "commented-out code", lines, squeeze(code))
@@ -83,29 +101,26 @@ def _blocks(source: Source) -> list[list[_Line]]:
 def _is_statement(source: Source, code: str) -> bool:
     """Whether a comment's line is a statement about this file's own names."""
     if source.language in ("python", "go", "javascript", "typescript", "tsx"):
-        has_shape = matches(code, _PYTHON_STATEMENTS) or code.endswith((";", "{"))
+        has_shape = matches(code, _BARE_STATEMENTS) or code.endswith((";", "{"))
     else:
         has_shape = code.endswith((";", "{"))
     if not has_shape or not _parses(source, code, as_statement=True):
         return False
+    if _SENTENCE.search(code):
+        return False
     words = _WORD.findall(code)
-    if words and words[0] in (
-        "print",
-        "console",
-        "fmt",
-        "println",
-        "printf",
-        "System",
-        "import",
-        "breakpoint",
-    ):
+    if words and words[0] in _PLAINLY_CODE:
         return True
+    if words and code.startswith(words[0] + "(") and not code.endswith(";"):
+        words = words[:1]  # A formula such as O(n) calls nothing that the file knows.
     return any(len(word) > 1 and any(source.mentions(word)) for word in words)
 
 
 def _parses(source: Source, code: str, as_statement: bool = False) -> bool:
-    """Whether the line is valid code, once a block that it opens is closed."""
-    if source.language == "python":
+    """Whether the line is valid code, once a block or a call that it opens is closed."""
+    if code.endswith("("):
+        code += ");"
+    elif source.language == "python":
         code = code.removeprefix("el") if code.startswith("elif") else code
         code += " pass" if code.endswith(":") else ""
     elif code.endswith("{"):

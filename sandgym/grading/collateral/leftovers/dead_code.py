@@ -125,6 +125,8 @@ def _idle_handlers(source: Source) -> Iterator[Leftover]:
 def _no_effect(source: Source, block: Node) -> Iterator[Leftover]:
     previous = None
     for statement in parts(block):
+        if squeeze(source.text(statement)) in ("assertTrue", "asserttrue;"):
+            yield source.leftover(KIND, "this statement has no effect", statement)
         is_expression = statement.type in ("expression_statement", "assignment_statement")
         if is_expression and _does_nothing(source, statement, previous):
             yield source.leftover(KIND, "this statement has no effect", statement)

@@ -5,7 +5,7 @@ from collections.abc import Set as AbstractSet
 
 from tree_sitter import Node
 
-from sandgym.grading.collateral.leftovers.names import Call
+from sandgym.grading.collateral.leftovers.names import Call, Names
 from sandgym.grading.collateral.leftovers.output import LOGGING, function_name
 from sandgym.grading.collateral.leftovers.source import Leftover, Source, child, parts, squeeze, unwrapped
 from sandgym.grading.collateral.leftovers.syntax import matches
@@ -23,24 +23,27 @@ _RUST_DEFAULTED = (
     "*.parse().unwrap_or *.parse.<*>().unwrap_or *.parse*().unwrap_or_default *from_str(*).unwrap_or_default "
     "*read_to_string(*).unwrap_or_default"
 )
-_CLEAN_UP = "*close *flush *remove* *send *join *kill *wait *shutdown *write* *fmt *set *try_init *cancel"
+#: Calls whose failure nobody can act on.
+_CLEAN_UP = (
+    "*close *flush *remove* *print* *setdeadline *send *join *kill *wait *shutdown *write* *fmt *set "
+    "*try_init *cancel"
+)
 
 
 def swallowed_errors(
-    source: Source, calls: Sequence[Call], idle: AbstractSet[int], logs: AbstractSet[int]
+    source: Source, names: Names, idle: AbstractSet[int], logs: AbstractSet[int]
 ) -> Iterator[Leftover]:
     """Handlers that hide any error, and error values that are thrown away.
 
     `idle` are the lines that hold other leftovers, and `logs` those that log. Neither deals with an error.
     """
-    by_node = {call.node.id: call for call in calls}
     for handler in source.nodes(source.syntax.handlers):
-        if _is_broad(source, handler, by_node) and not _passes_on(source, handler, by_node, idle):
+        if _is_broad(source, names, handler) and not _passes_on(source, handler, names.calls, idle):
             is_logged = not logs.isdisjoint(source.lines(handler))
             habit = LOGGING if is_logged else None  # Logging the error is enough in a file that logs.
             yield source.leftover(KIND, "this handler catches every error and hides it", handler, habit)
-    for call in calls:
-        if call.name.endswith("suppress") and _are_broad(source, call.arguments):
+    for call in names.calls.values():
+        if call.name.endswith("suppress") and _are_broad(source, names, call.arguments):
             yield source.leftover(KIND, "this suppresses every error", call.node)
         elif call.name.endswith(".catch") and call.arguments and _ignores_error(source, call.arguments[0]):
             is_clean_up = matches(call.name.removesuffix("().catch"), _CLEAN_UP)
@@ -52,20 +55,18 @@ def swallowed_errors(
             if statement.type == "return_statement":
                 yield source.leftover(KIND, "returning from `finally` drops any error", statement)
     if source.language == "go":
-        yield from _go_errors(source, by_node)
+        yield from _go_errors(source, names.calls)
     if source.language == "rust":
-        yield from _rust_errors(source, by_node)
+        yield from _rust_errors(source, names.calls)
 
 
-def _is_broad(source: Source, handler: Node, calls: dict[int, Call]) -> bool:
+def _is_broad(source: Source, names: Names, handler: Node) -> bool:
     if source.syntax.probes:
         body = child(source.parent(handler), "body")
         if body is None or len(parts(body)) > 2:
             return True
-        return not any(
-            matches(calls[node.id].name, source.syntax.probes)
-            for node in source.nodes(source.syntax.calls, body)
-        )
+        called = [names.calls[node.id].name for node in source.nodes(source.syntax.calls, body)]
+        return not any(matches(name, source.syntax.probes) for name in called)
     if source.language == "python":
         caught = child(handler, "value")
         if caught is None:
@@ -73,16 +74,16 @@ def _is_broad(source: Source, handler: Node, calls: dict[int, Call]) -> bool:
         if caught.type == "as_pattern":
             caught = caught.named_children[0]
         caught = unwrapped(caught)
-        return _are_broad(source, parts(caught) if caught.type == "tuple" else [caught])
+        return _are_broad(source, names, parts(caught) if caught.type == "tuple" else [caught])
     if source.language == "java":
-        return _are_broad(source, parts(next(source.nodes("catch_type", handler), None)))
+        return _are_broad(source, names, parts(next(source.nodes("catch_type", handler), None)))
     parameters = parts(child(handler, "parameters"))
-    return not parameters or _are_broad(source, [child(parameters[0], "type") or parameters[0]])
+    return not parameters or _are_broad(source, names, [child(parameters[0], "type") or parameters[0]])
 
 
-def _are_broad(source: Source, types: Sequence[Node]) -> bool:
-    names = [source.text(node).replace("::", ".").rpartition(".")[2] for node in types]
-    return len(names) >= _MANY_TYPES or any(matches(name, source.syntax.broad_errors) for name in names)
+def _are_broad(source: Source, names: Names, types: Sequence[Node]) -> bool:
+    broad = source.syntax.broad_errors
+    return len(types) >= _MANY_TYPES or any(matches(names.resolve(node), broad) for node in types)
 
 
 def _passes_on(source: Source, handler: Node, calls: dict[int, Call], idle: AbstractSet[int]) -> bool:
@@ -126,13 +127,10 @@ def _go_errors(source: Source, calls: dict[int, Call]) -> Iterator[Leftover]:
             continue
         call = calls.get(unwrapped(value).id)
         name = call.name if call else ""
-        is_local = name.rpartition(".")[2] in fallible and not matches(name.lower(), _CLEAN_UP)
-        if (
-            is_local
-            or name == "recover"
-            or matches(name, source.syntax.fallible)
-            or source.text(value) == "err"
-        ):
+        # `_ = f()` is how Go code says that it ignores an error.
+        is_error = name.rpartition(".")[2] in fallible or (call is not None and len(targets) == 1)
+        is_error = is_error and not matches(name.lower(), _CLEAN_UP)
+        if is_error or matches(name, source.syntax.fallible) or source.text(value) == "err":
             yield source.leftover(KIND, "an error is assigned to `_`", assignment, DISCARDING)
     for call in calls.values():
         if call.name == "recover" and _drops_panic(source, call.node):

@@ -11,7 +11,7 @@ from sandgym.grading.collateral.leftovers.comments import comment_leftovers
 from sandgym.grading.collateral.leftovers.dead_code import MAIN, dead_code
 from sandgym.grading.collateral.leftovers.errors import swallowed_errors
 from sandgym.grading.collateral.leftovers.guards import VALIDATING, defensive_piles
-from sandgym.grading.collateral.leftovers.names import calls
+from sandgym.grading.collateral.leftovers.names import Names
 from sandgym.grading.collateral.leftovers.output import LOGGING, PRINTING, debug_output
 from sandgym.grading.collateral.leftovers.silencers import silenced_checkers
 from sandgym.grading.collateral.leftovers.source import Leftover, Source, read_sources
@@ -108,13 +108,13 @@ def find_leftovers(
 def _leftovers(sources: Iterable[Source]) -> list[Leftover]:
     leftovers: list[Leftover] = []
     for source in sources:
-        source_calls = calls(source)
-        idle = [*debug_output(source, source_calls), *dead_code(source), *unused_names(source)]
+        names = Names(source)
+        idle = [*debug_output(source, names), *dead_code(source), *unused_names(source)]
         logs = [leftover for leftover in idle if leftover.habit == LOGGING or leftover.excused]
         leftovers += idle
-        leftovers += swallowed_errors(source, source_calls, _lines(idle), _lines(logs))
+        leftovers += swallowed_errors(source, names, _lines(idle), _lines(logs))
         leftovers += comment_leftovers(source)
-        leftovers += silenced_checkers(source, source_calls)
+        leftovers += silenced_checkers(source, names)
         leftovers += defensive_piles(source)
     return sorted(leftovers, key=lambda leftover: leftover.lines.start)
 

@@ -41,6 +41,19 @@ class Call(NamedTuple):
     arguments: list[Node]
 
 
+class Names:
+    """A source's calls, and the names that its aliases stand for."""
+
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self._aliases = _aliases(source)
+        self.calls = {call.node.id: call for call in _calls(source, self._aliases)}
+
+    def resolve(self, node: Node | None) -> str:
+        """The dotted name that an expression stands for."""
+        return _resolved(self._source.text(node), self._aliases)
+
+
 def imports(source: Source) -> Iterator[Import]:
     """Every name that the file imports."""
     if source.language == "python":
@@ -91,9 +104,8 @@ def _used_paths(source: Source, declaration: Node) -> Iterator[Node]:
                 yield node
 
 
-def calls(source: Source) -> list[Call]:
+def _calls(source: Source, aliases: dict[str, str]) -> list[Call]:
     """Every call in the source. Writing to a C++ stream counts as calling the stream."""
-    aliases = _aliases(source)
     found = []
     for node in source.nodes(source.syntax.calls):
         arguments = child(node, "arguments") or next(source.nodes("token_tree", node), None)

@@ -1,12 +1,12 @@
 """Debugging output: prints, debugger calls, debug logs and dumps to scratch files."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import islice
 
 from tree_sitter import Node
 
-from sandgym.grading.collateral.leftovers.names import Call
+from sandgym.grading.collateral.leftovers.names import Call, Names
 from sandgym.grading.collateral.leftovers.source import Leftover, Source, child, squeeze
 from sandgym.grading.collateral.leftovers.syntax import matches
 
@@ -43,9 +43,10 @@ _DEBUG_MARK = re.compile(
 )
 
 
-def debug_output(source: Source, calls: Sequence[Call]) -> Iterator[Leftover]:
+def debug_output(source: Source, names: Names) -> Iterator[Leftover]:
     """The calls that look like debugging, and those that show that the file prints or logs."""
     syntax = source.syntax
+    calls = names.calls.values()
     exiting = {source.enclosing(call.node, syntax.blocks) for call in calls if matches(call.name, _EXITS)}
     for node in source.nodes("debugger_statement"):
         yield source.leftover(KIND, "a debugger statement is left in", node)
@@ -55,7 +56,7 @@ def debug_output(source: Source, calls: Sequence[Call]) -> Iterator[Leftover]:
             yield source.leftover(KIND, "a debugging call is left in", node, habit=call.name)
         elif matches(call.name, syntax.file_writers) and _writes_scratch_file(source, call):
             yield source.leftover(KIND, "writes to a scratch or debug file", node, habit="scratch files")
-        elif _prints(source, call):
+        elif _prints(source, names, call):
             if _is_marked(source, call):
                 yield source.leftover(KIND, "a debugging print is left in", node, habit="marked output")
             else:
@@ -77,17 +78,17 @@ def is_program(source: Source) -> bool:
     return matches("/" + source.path.lower(), _PROGRAM_PATHS) or source.data.startswith(b"#!/")
 
 
-def _prints(source: Source, call: Call) -> bool:
+def _prints(source: Source, names: Names, call: Call) -> bool:
     if matches(call.name, source.syntax.prints):
         for argument in call.arguments:
             if argument.type == "keyword_argument" and source.field(argument, "name") in ("file", "stream"):
-                return matches(source.field(argument, "value"), _STREAMS)
+                return matches(names.resolve(child(argument, "value")), _STREAMS)
         return not (call.name.endswith("printStackTrace") and call.arguments)
     if matches(call.name, source.syntax.stream_prints) and call.arguments:
         if source.language == "rust":
             return matches(source.text(call.node).partition(",")[0], _STREAMS)
         position = -1 if call.name in ("fputs", "fwrite") else 0
-        return matches(source.text(call.arguments[position]), _STREAMS)
+        return matches(names.resolve(call.arguments[position]), _STREAMS)
     return False
 
 
@@ -137,7 +138,12 @@ def _is_meant_to_print(source: Source, node: Node) -> bool:
     if is_program(source):
         return True
     function = source.enclosing(node, source.syntax.functions)
-    return function is not None and matches(function_name(source, function).lower(), _PRINTING_FUNCTIONS)
+    if function is None:
+        return False
+    name = function_name(source, function).lower()
+    # A new helper does not earn the right to print by its name.
+    is_new_helper = source.lines(function).start in source.changed and not source.is_new and name != "main"
+    return matches(name, _PRINTING_FUNCTIONS) and not is_new_helper
 
 
 def function_name(source: Source, function: Node) -> str:

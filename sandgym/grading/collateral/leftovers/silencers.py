@@ -1,11 +1,11 @@
 """Comments, annotations and calls that turn off a linter, a type checker or warnings."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from tree_sitter import Node
 
-from sandgym.grading.collateral.leftovers.names import Call
+from sandgym.grading.collateral.leftovers.names import Names
 from sandgym.grading.collateral.leftovers.source import COMMENTS, Leftover, Source, squeeze
 from sandgym.grading.collateral.leftovers.syntax import matches
 
@@ -33,11 +33,13 @@ _SILENCING = {
 }
 
 
-def silenced_checkers(source: Source, calls: Sequence[Call]) -> Iterator[Leftover]:
+def silenced_checkers(source: Source, names: Names) -> Iterator[Leftover]:
     """Each place that silences a checker. Its habit is the directive's name."""
     for comment in source.nodes(COMMENTS):
-        names = {" ".join(name.lower().split()) for name in _DIRECTIVE.findall(source.full_text(comment))}
-        for name in sorted(names):
+        directives = {
+            " ".join(name.lower().split()) for name in _DIRECTIVE.findall(source.full_text(comment))
+        }
+        for name in sorted(directives):
             if not (name.startswith("pragma") and _is_for_type_checker(source, comment)):
                 yield source.leftover(KIND, f"`{name}` silences a checker", comment, habit=squeeze(name))
     for annotation in source.nodes(_ANNOTATIONS):
@@ -45,7 +47,7 @@ def silenced_checkers(source: Source, calls: Sequence[Call]) -> Iterator[Leftove
         for globs, name in _SILENCING.items():
             if matches(text, globs):
                 yield source.leftover(KIND, f"`{name}` silences a checker", annotation, habit=name)
-    for call in calls:
+    for call in names.calls.values():
         filters = matches(call.name, source.syntax.warning_filters)
         if filters and matches(source.text(call.node), "*ignore* *disable(* *warning[\"']*"):
             yield source.leftover(KIND, "this turns warnings off", call.node, habit="warning filters")

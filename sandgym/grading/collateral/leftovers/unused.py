@@ -122,6 +122,8 @@ def _reads(source: Source, mention: Node) -> bool:
 def _is_held(source: Source, name: str, declaration: Node, scope: Node) -> bool:
     """Whether a variable does its work without being named again."""
     value = child(declaration, "right", "value")
+    if value is None and source.language == "cpp":
+        return not source.has("primitive_type", declaration)
     if value is None:
         return source.language == "python"
     made_by_call = source.has(f"{source.syntax.calls} argument_list initializer_list", value)
