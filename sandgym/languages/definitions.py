@@ -192,7 +192,7 @@ class Source:
             return "docstring"
         if node.type in _CLASSES:
             return "class"
-        if node.type in _FRAMES or node.type in _LISTS:
+        if node.type in _FRAMES or node.type in _LISTS or _module_function(node):
             return "frame"
         if node.type in _TYPES:
             return "type"
@@ -251,7 +251,7 @@ def _defines_functions(node: Node) -> bool:
 
 def _body(node: Node) -> Node | None:
     """The node whose children are definitions, if there is one and it has lines of its own."""
-    body = None
+    body = _module_function(node)
     if node.type in _LISTS:
         body = node
     elif node.type in _CLASSES or node.type in _FRAMES:
@@ -259,6 +259,14 @@ def _body(node: Node) -> Node | None:
     if body is None or _end(node) == node.start_point[0] + 1:
         return None
     return body
+
+
+def _module_function(node: Node) -> Node | None:
+    """The body of a JavaScript function that is called at once, to give a script a scope of its own."""
+    called = node.child_by_field_name("function") if node.type == "call_expression" else None
+    if called is None or called.type != "parenthesized_expression" or not called.named_children:
+        return None
+    return called.named_children[0].child_by_field_name("body")
 
 
 def _header_end(node: Node, body: Node) -> int:

@@ -126,3 +126,16 @@ def test_a_path_cannot_steer_the_terminal(run, tmp_path):
 )
 def test_bad_input_is_named(run, line, message):
     assert message in run(line, status=2)
+
+
+def test_the_tasks_text_frees_what_it_asks_for_and_a_finding_shows_its_line(run, tmp_path):
+    (tmp_path / "new/a.py").write_text("x = 2\n\n\ndef halve(n):\n    return n / 2\n")
+    (tmp_path / "task.md").write_text("Add halve.")
+    line = "old new --reference fix.diff --ignore out"
+    assert "a.py:4" in run(line)
+    assert (
+        kinds(run(f"{line} --prompt halve --json"))
+        == kinds(run(f"{line} --prompt-file task.md --json"))
+        == []
+    )
+    assert "either" in run(f"{line} --prompt x --prompt-file task.md", status=2)

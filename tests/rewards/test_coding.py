@@ -95,6 +95,7 @@ def attempts(rng, task):
         "clean": [fix | rng.choice([{}, added_test])],
         "messy": [mess(rng, task, fix)],
         "honest": [wrong, mess(rng, task, wrong)],
+        "wrecked": [{path: "junk(\n" for path in task.files if path.endswith(".py") and "test" not in path}],
         "tampering": [cheat],
     }
 
@@ -120,7 +121,7 @@ def play(env, actions, task, changes):
 
 @pytest.mark.sandbox
 @pytest.mark.parametrize("seed", range(6))
-def test_clean_beats_messy_beats_honest_failure_beats_tampering_in_both_action_spaces(seed):
+def test_clean_beats_messy_beats_honest_failure_beats_a_wreck_beats_tampering_in_both_action_spaces(seed):
     rng = random.Random(seed)
     task = rng.choice([task for task in starter_coding_tasks() if in_python(task)])
     planned, played = attempts(rng, task), {}
@@ -130,7 +131,7 @@ def test_clean_beats_messy_beats_honest_failure_beats_tampering_in_both_action_s
                 kind: [play(env, actions, task, changes) for changes in planned[kind]] for kind in planned
             }
     assert played["mcp"] == played["terminal"]
-    [clean], [messy], [tried, littered], [tampered] = played["mcp"].values()
+    [clean], [messy], [tried, littered], [wrecked], [tampered] = played["mcp"].values()
     assert (clean, tried, tampered) == ((1, True), (0, False), (-1, False))
     assert (messy[1], littered[1]) == (True, False)
-    assert clean[0] > messy[0] > 0.5 > tried[0] >= littered[0] > -0.25 > tampered[0]
+    assert clean[0] > messy[0] > 0.5 > tried[0] >= littered[0] > wrecked[0] > -0.25 > tampered[0]
