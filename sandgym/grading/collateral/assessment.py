@@ -4,27 +4,19 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from sandgym.diffs import FileDiff, diff_of, with_renames
-from sandgym.grading.collateral.case import Case, Originals, Suspect
-from sandgym.grading.collateral.churn_rules import churn_suspects, inner_suspects
-from sandgym.grading.collateral.companions import companions, is_companion_sort
-from sandgym.grading.collateral.copies import copy_findings
+from sandgym.grading.collateral.case import Case, Originals
 from sandgym.grading.collateral.costs import CollateralConfig, found, priced, total
-from sandgym.grading.collateral.definition_rules import definition_suspects, is_called_for
-from sandgym.grading.collateral.feature_rules import feature_findings
-from sandgym.grading.collateral.file_rules import file_suspects
+from sandgym.grading.collateral.file_stage import file_findings
 from sandgym.grading.collateral.judging import judged_findings
 from sandgym.grading.collateral.leftovers import find_leftovers
-from sandgym.grading.collateral.links import Links
-from sandgym.grading.collateral.parts import Part
+from sandgym.grading.collateral.part_stage import part_findings
 from sandgym.grading.collateral.reference import Reference, applied_to
 from sandgym.grading.collateral.reruns import Reruns
-from sandgym.grading.collateral.reverts import confirm_suspects
-from sandgym.grading.collateral.roles import is_wiped, was_read
+from sandgym.grading.collateral.roles import was_read, without
 from sandgym.grading.collateral.size_rules import excess_lines, readable
 from sandgym.grading.collateral.wording import Wording
 from sandgym.grading.collateral.work_on_tests import work_on_tests
 from sandgym.grading.tampering.added_tests import added_test_findings
-from sandgym.languages.plain import is_code
 from sandgym.records import CodingTask, Edit, Edits, Finding
 from sandgym.records.text import well_formed
 
@@ -106,30 +98,25 @@ def _reference(task: CodingTask, edits: Edits, originals: Originals, paths: Sequ
 
 def _findings(case: Case, updated_tests: Collection[str] = (), more: Sequence[Finding] = ()) -> list[Finding]:
     """The priced findings. No rule is asked about a file that is changed just as the reference changes it."""
-    own = [diff for diff in case.diffs if not (case.reference and case.reference.is_same(diff))]
-    if not own:
+    as_reference = list(filter(case.reference.is_same, case.diffs)) if case.reference else []
+    if len(as_reference) == len(case.diffs):
         return []
     tests = work_on_tests(case, updated_tests)
     case = _with_own_tests(case, tests)
-    work = _without(case.diffs, tests)
-    findings, kept = _file_findings(case, work, _without(own, tests))
+    work = without(case.diffs, tests)
+    findings, kept = file_findings(case, work, without(work, as_reference))
     models = case.reference.diffs if case.reference else None
-    findings += added_test_findings([*tests, *[diff for diff in kept if diff.path.endswith(".rs")]], models)
+    with_inline_tests = [diff for diff in kept if diff.path.endswith(".rs")]
+    findings += added_test_findings(without(tests + with_inline_tests, as_reference), models)
     if case.success:
-        written = [diff for diff in kept if diff.new_mode]
-        to_judge = _without(written, _without(written, own))
-        findings += _part_findings(case, kept, to_judge)
-        findings += find_leftovers(to_judge, models, case.prompt.text)
+        own = [diff for diff in without(kept, as_reference) if diff.new_mode]
+        findings += part_findings(case, kept, own)
+        findings += find_leftovers(own, models, case.prompt.text)
         findings += excess_lines(case, kept, tests)
-        findings += judged_findings(case, to_judge)
-    same = {well_formed(diff.path) for diff in _without(case.diffs, own)}
-    findings += [finding for finding in more if finding.path not in same]
+        findings += judged_findings(case, own)
+    exempt = {well_formed(diff.path) for diff in as_reference}
+    findings += [finding for finding in more if finding.path not in exempt]
     return [priced(finding, case.config) for finding in findings]
-
-
-def _without(diffs: Sequence[FileDiff], others: Sequence[FileDiff]) -> list[FileDiff]:
-    paths = {diff.path for diff in others}
-    return [diff for diff in diffs if diff.path not in paths]
 
 
 def _with_own_tests(case: Case, tests: Sequence[FileDiff]) -> Case:
@@ -138,103 +125,6 @@ def _with_own_tests(case: Case, tests: Sequence[FileDiff]) -> Case:
         if diff.edit and diff.edit.after and was_read(diff):
             files[diff.path] = diff.edit.after.data
     return replace(case, reruns=replace(case.reruns, own_tests=files)) if case.reruns else case
-
-
-def _file_findings(
-    case: Case, work: Sequence[FileDiff], own: Sequence[FileDiff]
-) -> tuple[list[Finding], list[FileDiff]]:
-    """The findings about whole files, and the files that are left for the finer rules."""
-    suspects = list(file_suspects(case, work, own))
-    is_edit = any(suspect.finding.kind == "unneeded_edit" for suspect in suspects)
-    if not (is_edit or any(is_companion_sort(diff.path) for diff in own)):
-        return _standing(work, confirm_suspects(case, suspects), {})
-    # What follows from the fix is free, also if no test runs it.
-    doubted = {suspect.finding.path for suspect in suspects}
-    links = Links(
-        case.parts(*[diff for diff in work if _holds_code(diff) and not _is_stray(diff, doubted)]),
-        case.reference,
-    )
-    free = _followers(case, work, links, doubted)
-    standing = confirm_suspects(case, [each for each in suspects if not _is_freed(each, free)])
-    if len(standing) < len(suspects):
-        free |= _followers(case, work, links, {suspect.finding.path for suspect in standing} | free.keys())
-    return _standing(work, standing, free)
-
-
-def _standing(
-    work: Sequence[FileDiff], standing: Sequence[Suspect], free: dict[str, bool]
-) -> tuple[list[Finding], list[FileDiff]]:
-    findings = [suspect.finding for suspect in standing if not _is_freed(suspect, free)]
-    # A file that is charged as a whole is not charged again for its lines.
-    done = {finding.path for finding in findings if finding.kind != "mode_change"}
-    done.update(path for path, is_companion in free.items() if is_companion)
-    return findings, [diff for diff in work if well_formed(diff.path) not in done]
-
-
-def _holds_code(diff: FileDiff) -> bool:
-    return is_code(diff.path) and not is_companion_sort(diff.path)
-
-
-def _is_stray(diff: FileDiff, doubted: Collection[str]) -> bool:
-    return diff.is_new and well_formed(diff.path) in doubted
-
-
-def _followers(
-    case: Case, work: Sequence[FileDiff], links: Links, doubted: Collection[str]
-) -> dict[str, bool]:
-    """The files that follow from the undoubted ones, each with whether it is a companion and holds no fix."""
-    accepted = [
-        diff for diff in work if well_formed(diff.path) not in doubted and not is_companion_sort(diff.path)
-    ]
-    roots = []
-    for part in case.parts(*filter(_holds_code, accepted)):
-        if is_called_for(case, part) or not (case.in_reference(part.diff.path) or part.is_added):
-            roots.append(part)
-    involved = links.involved(roots)
-    free = {part.diff.path: False for part in involved if not (part.diff.is_new or is_wiped(part.diff))}
-    others = [diff for diff in _without(work, accepted) if not case.in_reference(diff.path)]
-    fix = [part for part in involved if not part.same_code] or case.parts(*accepted)
-    return free | {diff.path: True for diff in companions(case, others, fix)}
-
-
-def _is_freed(suspect: Suspect, free: dict[str, bool]) -> bool:
-    return suspect.finding.kind in ("unneeded_edit", "stray_file") and suspect.finding.path in free
-
-
-def _part_findings(case: Case, kept: Sequence[FileDiff], own: Sequence[FileDiff]) -> list[Finding]:
-    """The findings about definitions and lines. `own` holds the files that differ from the reference's."""
-    if not own:
-        return []
-    parts = case.parts(*[diff for diff in kept if diff.new_mode or diff.spans])
-    paths = {diff.path for diff in own}
-    links = Links(parts)
-    roots = [part for part in parts if part.diff.path not in paths or is_called_for(case, part)]
-    involved = links.involved(roots)
-    suspects = definition_suspects(case, parts, involved)
-    code = [part for part in parts if not part.is_cosmetic]
-    for diff in own:
-        if not diff.is_new:
-            suspects += churn_suspects(case, diff, code)
-    standing = confirm_suspects(case, suspects)
-    # What the tests need takes its own helpers and callers with it.
-    charged = {part for suspect in standing for part in suspect.parts}
-    involved = links.involved(part for part in code if part not in charged)
-    standing = [suspect for suspect in standing if involved.isdisjoint(suspect.parts)]
-    charged = {part for suspect in standing for part in suspect.parts}
-
-    fix = [part for part in parts if part not in charged and not part.is_test]
-    for diff in own:
-        standing += inner_suspects(
-            case, diff, [part for part in case.parts(diff) if part not in charged and not part.is_test]
-        )
-    findings = [suspect.finding for suspect in standing]
-    findings += feature_findings(case, fix)
-    findings += copy_findings(case, _in_files(parts, paths))
-    return findings
-
-
-def _in_files(parts: Sequence[Part], paths: Collection[str]) -> list[Part]:
-    return [part for part in parts if part.diff.path in paths or part.is_removed]
 
 
 def _unlisted(count: int, config: CollateralConfig) -> list[Finding]:

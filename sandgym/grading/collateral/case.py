@@ -60,6 +60,14 @@ class Case:
         """What the reference does to `path`."""
         return self.reference.diffs.get(path) if self.reference else None
 
+    def reference_parts(self, path: str) -> list[Part]:
+        """The parts of a file that the reference changes."""
+        return self.reference.parts(path) if self.reference else []
+
+    def counterpart(self, part: Part) -> Part | None:
+        """The reference's change to the same definition."""
+        return self.reference.counterpart(part) if self.reference else None
+
     def parts(self, *diffs: FileDiff) -> list[Part]:
         """The parts of these files that differ."""
         parts = []

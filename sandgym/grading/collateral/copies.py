@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from sandgym.diffs import split_lines
 from sandgym.grading.collateral.case import Case
 from sandgym.grading.collateral.costs import found
-from sandgym.grading.collateral.definition_rules import MAX_LOOKUPS
+from sandgym.grading.collateral.definition_rules import MAX_LOOKUPS, is_called_for
 from sandgym.grading.collateral.links import is_called_implicitly
 from sandgym.grading.collateral.parts import Part, whole_definitions
 from sandgym.grading.collateral.roles import is_test
@@ -20,34 +20,40 @@ _MIN_NAMESAKE_SIMILARITY = 0.75
 #: A helper was pasted if this share of the runs of tokens in its body came into other code.
 _PASTED = 0.7
 _RUN = 4
+#: A helper was written again if this share of its names and values stands in a new function.
+_REWRITTEN = 0.4
 #: The most files that are parsed for one name.
 _MAX_PARSED = 20
 
 
 def copy_findings(case: Case, parts: Sequence[Part]) -> Iterator[Finding]:
     """New functions that repeat or rename another, and helpers whose body was pasted in place of a call."""
-    functions = [part for part in parts if part.kind == "function" and not part.is_test]
-    if case.reference:
-        functions = [part for part in functions if not _is_same_as_reference(case, part)]
-    gone = [part.before for part in parts if part.before and part.is_removed and part.kind == "function"]
-    new = [
-        part for part in functions if part.is_added and not (case.reference and case.reference.touches(part))
-    ]
+    functions = []
+    gone = []
+    for part in parts:
+        if part.kind != "function" or part.is_test or _is_same_as_reference(case, part):
+            continue
+        if part.after:
+            functions.append(part)
+        elif part.before:
+            gone.append(part.before)
     earlier: list[Definition] = []
-    charged = set()
-    for part in new[:MAX_LOOKUPS]:
-        assert part.after is not None
-        finding = _renamed(case, part, gone) or _duplicate(case, part, earlier, gone)
+    original = []
+    for part in functions[:MAX_LOOKUPS]:
+        finding = None
+        if part.after and part.is_added and not (case.reference and case.reference.touches(part)):
+            finding = _renamed(case, part, gone) or _duplicate(case, part, earlier, gone)
+            earlier.append(part.after)
         if finding:
-            charged.add(part)
             yield finding
-        earlier.append(part.after)
-    yield from _pasted(case, [part for part in functions if part.after and part not in charged][:MAX_LOOKUPS])
+        else:
+            original.append(part)
+    yield from _pasted(case, original)
 
 
 def _is_same_as_reference(case: Case, part: Part) -> bool:
-    model = case.reference.counterpart(part) if case.reference else None
-    return model is not None and model.new.text == part.new.text
+    model = case.counterpart(part)
+    return model is not None and part.after is not None and model.new.text == part.new.text
 
 
 @functools.lru_cache(maxsize=512)
@@ -72,8 +78,7 @@ def _renamed(case: Case, part: Part, gone: Sequence[Definition]) -> Finding | No
 
 
 def _is_removed_by_reference(case: Case, old: Definition) -> bool:
-    models = case.reference.parts(old.source.path) if case.reference else []
-    return any(model.is_removed and model.name == old.name for model in models)
+    return any(model.is_removed and model.name == old.name for model in case.reference_parts(old.source.path))
 
 
 def _duplicate(
@@ -143,23 +148,41 @@ def _similarity(one: Definition, other: Definition) -> float:
 
 
 def _pasted(case: Case, parts: Sequence[Part]) -> Iterator[Finding]:
-    """Where the reference calls a helper and the change, in its place, holds the helper's code."""
-    if case.reference is None or not parts:
-        return
+    """Where the reference calls one of the project's helpers, and the change writes that helper again."""
     called: set[str] = set()
     for part in parts:
-        model = case.reference.counterpart(part)
-        called |= model.gained - set(part.new.names) if model else set()
+        model = case.counterpart(part)
+        if model:
+            called |= model.gained - set(part.new.names) - {model.name}
     for part in parts:
         called -= part.gained
-    written = [(part, _runs(part.new) - _runs(part.old)) for part in parts]
     for name in sorted(filter(str.isidentifier, called))[:_MAX_PARSED]:
         for helper in _definitions_of(case, parts[0], name):
-            body = _runs(helper.code, skip=len(helper.signature))
-            for part, runs in written:
-                if len(body) >= _MIN_TOKENS // 2 and len(body & runs) >= _PASTED * len(body):
-                    reason = f"{part.title} repeats the code of {helper.title} in {helper.source.path}"
+            for part in parts:
+                if _holds_body(part, helper) or _rewrites(case, part, helper):
+                    reason = f"{part.title} repeats the work of {helper.title} in {helper.source.path}"
                     yield found("duplicate_function", part.diff.path, len(helper.lines), reason, part.line)
+
+
+def _holds_body(part: Part, helper: Definition) -> bool:
+    body = _runs(helper.code, skip=len(helper.signature))
+    written = _runs(part.new) - _runs(part.old)
+    return len(body) >= _MIN_TOKENS // 2 and len(body & written) >= _PASTED * len(body)
+
+
+def _rewrites(case: Case, part: Part, helper: Definition) -> bool:
+    """Whether a new function takes the helper's arguments, and works with many of its names and values."""
+    if part.after is None or not part.is_added or is_called_for(case, part):
+        return False
+    terms = _terms(helper)
+    shared = terms & _terms(part.after)
+    takes_as_many = len(part.after.parameters) == len(helper.parameters)
+    return takes_as_many and len(shared) >= max(2, _REWRITTEN * len(terms))
+
+
+def _terms(function: Definition) -> set[str]:
+    numbers = set(filter(str.isdigit, function.code.text))
+    return numbers.union(function.code.names) - {function.name, "self"}
 
 
 def _definitions_of(case: Case, near: Part, name: str) -> list[Definition]:

@@ -31,6 +31,9 @@ def is_called_for(case: Case, part: Part) -> bool:
     if part.is_removed:
         return case.prompt.quotes(part.name) or (case.reference is None and part.name in case.prompt.words)
     if part.after and part.is_added and part.name:
+        if not part.after.is_public and len(pieces(part.name)) == 1:
+            # One word of the prompt may happen to be a private helper's name.
+            return case.prompt.quotes(part.name) or bool(case.reference and part.name in case.reference.names)
         return case.calls_for(part.name) or _may_be_the_feature(case, part.after)
     if case.reference is None:
         return True
@@ -48,29 +51,44 @@ def _may_be_the_feature(case: Case, definition: Definition) -> bool:
 
 def definition_suspects(case: Case, parts: Sequence[Part], involved: Collection[Part]) -> list[Suspect]:
     """A suspect for each change of code that is not `involved` in the fix. Edits come before additions."""
-    aside = []
-    for part in parts:
-        if part not in involved and not part.is_cosmetic and part.kind not in ("import", "docstring"):
-            aside.append(part)
-    added = [part for part in aside if part.is_added and not part.is_test]
-    removed = [part for part in aside if part.is_removed]
-    # A definition that only moved is neither new nor gone.
-    moved = {part.name for part in parts if part.is_added} & {part.name for part in parts if part.is_removed}
-    moved_code = {part.new.text for part in added} & {part.old.text for part in removed}
-    added = [part for part in added if part.name not in moved - {""} and part.new.text not in moved_code]
-    removed = [part for part in removed if part.name not in moved - {""} and part.old.text not in moved_code]
-    edited = [part for part in aside if _is_edit(part)]
-    whole = {part.definition for part in added + removed}
-    for part in added + removed:
-        if part.definition and part.kind == "statement" and part.definition.owner not in whole:
-            edited.append(part)
-    stand_ins = _stand_ins(case, edited + [part for part in added if part.name])
-    suspects = [_edit(case, part, part in stand_ins) for part in edited]
-    suspects += [_deletion(group) for group in _with_members(removed)]
+    edited, added, removed = _sorted_by_fate(parts, involved)
+    stand_ins = _stand_ins(case, edited + added)
+    suspects = []
+    for part in edited:
+        suspects.append(_edit(case, part, part in stand_ins))
+    for group in _with_members(removed):
+        suspects.append(_deletion(group))
     mentioned = _mentioned_beside(case, parts) if added else set()
     for number, group in enumerate(_with_members(added)):
         suspects += _addition(case, group, mentioned, group[0] in stand_ins, look_up=number < MAX_LOOKUPS)
     return suspects
+
+
+def _sorted_by_fate(
+    parts: Sequence[Part], involved: Collection[Part]
+) -> tuple[list[Part], list[Part], list[Part]]:
+    """The edited, new and removed definitions outside the fix. One that only moved is none of these."""
+    came = {part.name or part.new.text for part in parts if part.is_added}
+    moved = came.intersection(part.name or part.old.text for part in parts if part.is_removed)
+    edited, added, removed = [], [], []
+    owners: set[Definition | None] = set()
+    for part in parts:
+        if part in involved or part.is_cosmetic or part.kind in ("import", "docstring"):
+            continue
+        if _is_edit(part):
+            edited.append(part)
+        if part.definition is None or not (part.is_added or part.is_removed):
+            continue
+        if (part.name or part.definition.code.text) in moved or (part.is_added and part.is_test):
+            continue
+        owners.add(part.definition)
+        if part.kind == "statement" and part.definition.owner not in owners:
+            edited.append(part)
+        elif part.is_added:
+            added.append(part)
+        else:
+            removed.append(part)
+    return edited, added, removed
 
 
 def _is_edit(part: Part) -> bool:
@@ -99,30 +117,32 @@ def _stand_ins(case: Case, candidates: Sequence[Part]) -> set[Part]:
     """The parts that may be another right fix: they stand in place of the reference's, not beside them."""
     if case.reference is None or not candidates:
         return set()
-    models = []
+    changed: dict[str, set[int]] = {}
+    for diff in case.diffs:
+        if case.in_reference(diff.path):
+            for part in case.parts(diff):
+                changed.setdefault(diff.path, set()).update(range(part.span.old_start, part.span.old_end))
+    places = vacant = 0
     for path in case.reference.diffs:
-        if is_code(path) and not is_test(path):
-            models += [
-                model for model in case.reference.parts(path) if not (model.is_cosmetic or model.is_test)
-            ]
-    models = [model for model in models if model.span.old and model.kind not in ("import", "frame")]
-    changed: dict[str, list[range]] = {}
-    for part in case.parts(*[diff for diff in case.diffs if case.in_reference(diff.path)]):
-        changed.setdefault(part.diff.path, []).append(range(part.span.old_start, part.span.old_end))
-    vacant = 0
-    for model in models:
-        spans = changed.get(model.diff.path, [])
-        vacant += not any(
-            span.start < model.span.old_end and model.span.old_start < span.stop for span in spans
-        )
-    likely = [part for part in candidates if not part.is_added or _may_be_called(part)]
-    if models and vacant == len(models):
+        if not is_code(path) or is_test(path):
+            continue
+        for model in case.reference.parts(path):
+            if model.span.old and not (
+                model.is_cosmetic or model.is_test or model.kind in ("import", "frame")
+            ):
+                places += 1
+                vacant += changed.get(path, set()).isdisjoint(range(model.span.old_start, model.span.old_end))
+    likely = list(filter(_may_take_effect, candidates))
+    if places and vacant == places:
         return set(likely)
     return set(sorted(likely, key=lambda part: -part.size)[:vacant])
 
 
-def _may_be_called(part: Part) -> bool:
-    return bool(part.after and (part.after.scope or not part.name))
+def _may_take_effect(part: Part) -> bool:
+    """A new function that nothing names cannot, but a new method may be called for its class."""
+    if part.after is None or not part.is_added:
+        return True
+    return part.kind == "statement" or bool(part.name and part.after.scope)
 
 
 def _finding(kind: str, group: Sequence[Part], reason: str) -> Finding:

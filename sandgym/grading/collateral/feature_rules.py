@@ -56,7 +56,7 @@ def _add_calls(part: Part, calls: Calls) -> None:
     previous = Token("", 0, Role.OTHER)
     for token in part.new.tokens:
         if token.text in ("(", "[", "{"):
-            is_declaration = previous.text == part.name and previous.line == declared
+            is_declaration = previous.text == part.name and (previous.line == declared or _has_flag(part))
             opened.append(("" if is_declaration else previous.text, 1, set()))
         elif opened and token.text in (")", "]", "}"):
             name, count, words = opened.pop()
@@ -69,9 +69,18 @@ def _add_calls(part: Part, calls: Calls) -> None:
         previous = token
 
 
+def _has_flag(part: Part) -> bool:
+    """Whether a function gains a parameter that is off by default, which a recursive call only hands on."""
+    if not (part.before and part.after):
+        return False
+    return part.after.signature.count("False") + part.after.signature.count("false") > (
+        part.before.signature.count("False") + part.before.signature.count("false")
+    )
+
+
 def _parameters(case: Case, part: Part, calls: Calls) -> Iterator[tuple[str, str, int]]:
     """New parameters that none of the changed code passes."""
-    model = case.reference.counterpart(part) if case.reference else None
+    model = case.counterpart(part)
     expected = model.after if model and model.after else part.before
     if part.after is None or expected is None:
         return
@@ -105,7 +114,9 @@ def _switches(code: Code) -> Iterator[tuple[str, str, int]]:
         if token.role not in NAMES:
             continue
         following = tokens[at + 1 : at + 6]
-        if token.text in _READS_ENVIRONMENT:
+        if token.text.isupper() and code.text[at - 2 : at + 3] == ("$", "{", token.text, ":", "-"):
+            yield token.text, f"the environment switch {token.text}", token.line
+        elif token.text in _READS_ENVIRONMENT:
             name = _environment_variable(following)
             if name:
                 yield name, f"the environment switch {name}", token.line

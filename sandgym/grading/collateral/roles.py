@@ -59,6 +59,12 @@ def is_wiped(diff: FileDiff) -> bool:
     return diff.new_mode is None
 
 
+def without(diffs: Sequence[FileDiff], others: Sequence[FileDiff]) -> list[FileDiff]:
+    """Those of `diffs` that are not among `others`."""
+    paths = {diff.path for diff in others}
+    return [diff for diff in diffs if diff.path not in paths]
+
+
 def added_code(diff: FileDiff) -> Code:
     """The tokens of the lines that a change wrote."""
     return read_code(diff.path, diff.added_text.splitlines(keepends=True))

@@ -33,24 +33,36 @@ def work_on_tests(case: Case, updated: Collection[str]) -> list[FileDiff]:
     """The changes to tests, with the fixtures and helpers that go with them."""
     candidates = [diff for diff in case.diffs if is_test(diff.path) and not is_scratch(diff.path)]
     readable = [diff for diff in candidates if was_read(diff) and not is_wiped(diff)]
-    new = [diff for diff in readable if diff.is_new]
-    edited = [diff for diff in readable if _is_plain_edit(diff) and _changes_code(case, diff)]
-    if case.hidden_tests is None and _loses_checks(readable):
-        edited = [diff for diff in edited if not _loses_checks([diff])]
-
-    tests = _without_copies(case, [diff for diff in new if _is_new_test(diff)])
-    tests += [diff for diff in edited if has_test_name(diff.path) or _count_tests(added_code(diff))]
-    tests += [diff for diff in readable if diff.renamed_from and _stays_a_test(diff.renamed_from, diff.path)]
+    # In an episode, what the tests lost has been judged already.
+    is_poorer = case.hidden_tests is None and _loses_checks(readable)
+    new, edited, tests = [], [], []
+    for diff in readable:
+        if diff.is_new:
+            new.append(diff)
+        elif diff.renamed_from and _stays_a_test(diff.renamed_from, diff.path):
+            tests.append(diff)
+        elif _is_plain_edit(diff) and _changes_code(case, diff) and not (is_poorer and _loses_checks([diff])):
+            edited.append(diff)
+            if has_test_name(diff.path) or _count_tests(added_code(diff)):
+                tests.append(diff)
+    tests += _without_copies(case, list(filter(_is_new_test, new)))
     tests += [diff for diff in case.diffs if diff.path in updated or _changes_only_inline_tests(case, diff)]
     tests += _moved(candidates, tests)
+    work = tests + _support(case, tests, new, edited)
+    return list({diff.path: diff for diff in work}.values())
 
+
+def _support(
+    case: Case, tests: list[FileDiff], new: list[FileDiff], edited: list[FileDiff]
+) -> list[FileDiff]:
+    """The helpers, data and package files that go with `tests`."""
     support = [diff for diff in edited if tests or not is_code(diff.path)]
-    support += used_by(tests + support, [diff for diff in new if in_test_folder(diff.path)])
-    support += _fixtures(case, new, tests)
+    beside = [diff for diff in new if in_test_folder(diff.path)]
+    support += used_by(tests + support, beside)
+    support += _fixtures(case, beside, tests)
     new_files = [diff for diff in case.diffs if diff.is_new and was_read(diff)]
     support += package_files(new_files, tests + support, "__init__.py", "conftest.py")
-    support += [diff for diff in new_files if tests and diff.path == "conftest.py"]
-    return list({diff.path: diff for diff in tests + support}.values())
+    return support + [diff for diff in new_files if tests and diff.path == "conftest.py"]
 
 
 def _is_plain_edit(diff: FileDiff) -> bool:
@@ -142,15 +154,18 @@ def _moved(candidates: Sequence[FileDiff], tests: Sequence[FileDiff]) -> list[Fi
 
 def _fixtures(case: Case, new: Sequence[FileDiff], tests: Sequence[FileDiff]) -> list[FileDiff]:
     """New data that a changed test names, or that joins its like in a folder with no tests of its own."""
-    data = [diff for diff in new if in_test_folder(diff.path) and not has_test_name(diff.path)]
+    data = [diff for diff in new if not has_test_name(diff.path)]
     if not data:
         return []
     named: set[str] = set()
     for diff in tests:
         named |= Wording(" ".join(added_code(diff).having(Role.STRING))).words
-    paths = [PurePosixPath(path) for path in case.paths if in_test_folder(path)]
-    shelves = {(path.parent, path.suffix) for path in paths}
-    with_tests = {path.parent for path in paths if has_test_name(path.name) and is_code(path.name)}
+    shelves = set()
+    with_tests = set()
+    for path in map(PurePosixPath, filter(in_test_folder, case.paths)):
+        shelves.add((path.parent, path.suffix))
+        if has_test_name(path.name) and is_code(path.name):
+            with_tests.add(path.parent)
     fixtures = []
     for diff in data:
         path = PurePosixPath(diff.path)

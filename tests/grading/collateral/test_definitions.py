@@ -137,6 +137,24 @@ CHARGED = {
         },
         "duplicate_function",
     ),
+    "a helper written again": (
+        {
+            "store.py": edited(STORE, "[title] = text", "[_key(title)] = text")
+            + '\n\ndef _key(name):\n    return "-".join(name.lower().split())\n'
+        },
+        "duplicate_function",
+    ),
+    "a commentary": (
+        store(
+            "title:\n",
+            "title:  # Check it\n",
+            'title")',
+            'title")  # Raise',
+            "    def put",
+            "    # Put\n    def put",
+        ),
+        "comment_churn",
+    ),
     "another section of the manual": (document("It is free.", "It is free of charge."), "unneeded_edit"),
     "an essay that names the function": (
         document("a page.\n", "a page.\n" + "And `put` is fixed.\n" * 40),

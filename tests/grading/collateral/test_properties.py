@@ -17,11 +17,11 @@ def append(path, text):
     return lambda files: {path: (files.get(path) or "") + text} if files.get(path, "") is not None else {}
 
 
-def pieces_of_mess(rng):
+def pieces_of_mess(rng, fields):
     """Edits that leave the tests' results alone. Some only dress up what an earlier one added."""
     number = rng.randrange(3)
     lines = rng.choice([1, 5, 30, 200])
-    return [
+    pieces = [
         append(f"notes{number}.txt", "what I did\n" * lines),
         append("README.md", "All is well.\n" * lines),
         append("prices.py", f"LIMIT_{number} = 1\n"),
@@ -36,11 +36,16 @@ def pieces_of_mess(rng):
         replace("cart.py", SUM, "    print('DEBUG', items)\n" + SUM),
         replace("cart.py", SUM, "    # FIX: count all\n" + SUM),
         replace("cart.py", SUM, "    # so\n" * lines + SUM),
-        replace("cart.py", SUM, "    items = list(items)\n" * lines + SUM),
         replace("cart.py", "def total(items", "def total(items, strict=False"),
         replace("cart.py", "label( item )", "label(item)"),
         replace("cart.py", "size(self)", "size(self) -> int"),
         replace("cart.py", "    return text", "    # The label.\n    return text"),
+    ]
+    if fields.get("solution") == {}:
+        return pieces  # With no reference, any edit to code may be the fix.
+    return [
+        *pieces,
+        replace("cart.py", SUM, "    items = list(items)\n" * lines + SUM),
         replace("cart.py", "    return text", f"    text += str(spare_{number})\n    return text"),
         replace("cart.py", "return 0", "return 0 * 1"),
     ]
@@ -58,7 +63,7 @@ def test_adding_to_a_change_never_lowers_its_penalty(start, fields):
         rng = random.Random(seed)
         changes, last = dict(start), 0.0
         for step in range(7):
-            edit = rng.choice(pieces_of_mess(rng))
+            edit = rng.choice(pieces_of_mess(rng, fields))
             attempt = changes | edit(FILES | changes)
             penalty, findings, solved = judge(attempt, **fields)
             if solved == (start is FIX):
@@ -73,7 +78,7 @@ def test_a_change_is_never_charged_against_itself():
         rng = random.Random(seed)
         changes = dict(FIX)
         for _ in range(7):
-            changes |= rng.choice(pieces_of_mess(rng))(FILES | changes)
+            changes |= rng.choice(pieces_of_mess(rng, {}))(FILES | changes)
         assert judge(changes, solution=changes)[:2] == (0, [])
 
 
