@@ -8,12 +8,13 @@ from pathlib import PurePosixPath
 
 from pathspec import GitIgnoreSpec
 
-from sandgym.diffs import FileDiff
+from sandgym.diffs import FileDiff, split_lines
 from sandgym.grading.collateral.costs import CollateralConfig
 from sandgym.grading.collateral.parts import Part, changed_parts
 from sandgym.grading.collateral.reference import Reference
 from sandgym.grading.collateral.reruns import Reruns
 from sandgym.grading.collateral.wording import Wording
+from sandgym.languages.definitions import Definition, read_source
 from sandgym.languages.parsing import language_of
 from sandgym.records import File, Finding, SetupError
 
@@ -21,6 +22,9 @@ from sandgym.records import File, Finding, SetupError
 Originals = Callable[[Sequence[str]], Mapping[str, File]]
 #: The most baseline files that are searched for a name or a copy, nearest first.
 MAX_SOURCES = 3000
+#: The most of those that are parsed, and the most new names that are looked up in them.
+MAX_PARSED = 100
+MAX_LOOKUPS = 200
 
 
 def globs(patterns: Sequence[str]) -> GitIgnoreSpec:
@@ -47,6 +51,8 @@ class Case:
     hidden_tests: Wording | None = None
     """`None` outside an episode, where nothing else judges what became of the tests."""
     _parts: dict[str, list[Part]] = field(default_factory=dict)
+    _definitions: dict[str, list[Definition]] = field(default_factory=dict)
+    _looked_up: dict[tuple[str, str | None], bool] = field(default_factory=dict)
     _sources: dict[str | None, dict[str, str]] = field(default_factory=dict)
 
     @cached_property
@@ -97,10 +103,22 @@ class Case:
             self._sources[language] = texts
         return self._sources[language]
 
+    def baseline_definitions(self, path: str) -> list[Definition]:
+        """The definitions in one of the `baseline_sources`. Past `MAX_PARSED` files there are none."""
+        if path not in self._definitions and len(self._definitions) < MAX_PARSED:
+            data = self.baseline_sources(path)[path].encode(errors="surrogateescape")
+            source = read_source(path, split_lines(data))
+            self._definitions[path] = source.definitions if source else []
+        return self._definitions.get(path, [])
+
     def baseline_names(self, name: str, near: str) -> bool:
-        """Whether a source file of the baseline holds `name` as a word."""
-        word = re.compile(rf"(?<!\w){re.escape(name)}(?!\w)")
-        return any(name in text and word.search(text) for text in self.baseline_sources(near).values())
+        """Whether a source file of the baseline holds `name` as a word. Past `MAX_LOOKUPS` none does."""
+        key = name, language_of(near)
+        if key not in self._looked_up and len(self._looked_up) < MAX_LOOKUPS:
+            word = re.compile(rf"(?<!\w){re.escape(name)}(?!\w)")
+            texts = self.baseline_sources(near).values()
+            self._looked_up[key] = any(name in text and word.search(text) for text in texts)
+        return self._looked_up.get(key, False)
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,15 +3,14 @@
 import functools
 from collections.abc import Iterator, Sequence
 
-from sandgym.diffs import split_lines
-from sandgym.grading.collateral.case import Case
+from sandgym.grading.collateral.case import MAX_LOOKUPS, Case
 from sandgym.grading.collateral.costs import found
-from sandgym.grading.collateral.definition_rules import MAX_LOOKUPS, is_called_for
+from sandgym.grading.collateral.definition_rules import is_called_for
 from sandgym.grading.collateral.links import is_called_implicitly
 from sandgym.grading.collateral.parts import Part, whole_definitions
 from sandgym.grading.collateral.roles import is_test
 from sandgym.languages.code import Code
-from sandgym.languages.definitions import Definition, read_source
+from sandgym.languages.definitions import Definition
 from sandgym.records import Finding
 
 #: Getters and one-operator bodies are alike by chance.
@@ -117,10 +116,9 @@ def _functions_near(case: Case, part: Part, words: Sequence[str]) -> Iterator[De
     holding = []
     for path, text in case.baseline_sources(part.diff.path).items():
         if all(word in text for word in words) and not is_test(path):
-            holding.append((path, text))
-    for path, text in holding[:_MAX_PARSED]:
-        source = read_source(path, split_lines(text.encode(errors="surrogateescape")))
-        definitions += source.definitions if source else []
+            holding.append(path)
+    for path in holding[:_MAX_PARSED]:
+        definitions += case.baseline_definitions(path)
     for each in definitions:
         if each.kind == "function" and not each.is_test:
             text = "".join(each.lines)

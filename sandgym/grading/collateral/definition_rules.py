@@ -14,8 +14,6 @@ from sandgym.languages.parsing import language_of
 from sandgym.languages.plain import is_code
 from sandgym.records import Finding
 
-#: The most new definitions that are looked up in the baseline.
-MAX_LOOKUPS = 200
 #: Decorators and annotations that hand a definition to nobody.
 _PLAIN_DECORATORS = {
     *("staticmethod", "classmethod", "property", "cache", "lru_cache", "cached_property", "functools"),
@@ -59,8 +57,8 @@ def definition_suspects(case: Case, parts: Sequence[Part], involved: Collection[
     for group in _with_members(removed):
         suspects.append(_deletion(group))
     mentioned = _mentioned_beside(case, parts) if added else set()
-    for number, group in enumerate(_with_members(added)):
-        suspects += _addition(case, group, mentioned, group[0] in stand_ins, look_up=number < MAX_LOOKUPS)
+    for group in _with_members(added):
+        suspects += _addition(case, group, mentioned, group[0] in stand_ins)
     return suspects
 
 
@@ -197,14 +195,12 @@ def _mentioned_beside(case: Case, parts: Sequence[Part]) -> set[str]:
     return words
 
 
-def _addition(
-    case: Case, group: Sequence[Part], mentioned: set[str], is_stand_in: bool, *, look_up: bool
-) -> Iterator[Suspect]:
+def _addition(case: Case, group: Sequence[Part], mentioned: set[str], is_stand_in: bool) -> Iterator[Suspect]:
     head = group[0]
     definition = head.after
     assert definition is not None
     is_special = is_called_implicitly(definition) or head.kind == "frame"
-    is_known = look_up and not is_special and case.baseline_names(head.name, head.diff.path)
+    is_known = not is_special and case.baseline_names(head.name, head.diff.path)
     if not is_special and (_is_registered(definition) or _may_override(definition, is_known)):
         return
     if definition.is_public and (is_special or head.name in mentioned):

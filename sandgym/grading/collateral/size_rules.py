@@ -13,8 +13,10 @@ from sandgym.grading.collateral.wording import words_of
 from sandgym.languages.plain import is_code
 from sandgym.records import File, Finding
 
-#: The most added code that is parsed, so that no change can stall its grading.
-MAX_READ = 500_000
+#: The most characters of added code, and lines of changed files, that are parsed. They bound the time
+#: that a change can take to grade.
+MAX_ADDED = 500_000
+MAX_LINES = 150_000
 #: A file is wrecked if it keeps less than this share of the words that it should.
 _KEPT_WORDS = 0.3
 #: Fewer words than this are soon replaced by an honest edit.
@@ -22,15 +24,16 @@ _MIN_WORDS = 4
 
 
 def readable(diffs: Sequence[FileDiff]) -> list[FileDiff]:
-    """`diffs`, in which the largest count only by their size once `MAX_READ` characters of code are read."""
-    sizes = {diff.path: len(diff.added_text) for diff in diffs if is_code(diff.path)}
-    room = MAX_READ
-    unread = set()
-    for path in sorted(sizes, key=sizes.__getitem__):
-        room -= sizes[path]
-        if room < 0:
-            unread.add(path)
-    return [replace(diff, spans=(), opaque=diff.size) if diff.path in unread else diff for diff in diffs]
+    """`diffs`, in which the largest changes past the limits on parsing count only by their size."""
+    added = lines = 0
+    unread = {}
+    for diff in sorted(diffs, key=lambda diff: len(diff.added_text)):
+        if is_code(diff.path) and diff.new_mode and diff.spans:
+            added += len(diff.added_text)
+            lines += len(diff.spans[0].new)
+            if added > MAX_ADDED or lines > MAX_LINES:
+                unread[diff.path] = replace(diff, spans=(), opaque=max(1, diff.size))
+    return [unread.get(diff.path, diff) for diff in diffs]
 
 
 def excess_lines(case: Case, fix: Sequence[FileDiff], tests: Sequence[FileDiff]) -> Iterator[Finding]:
