@@ -51,6 +51,12 @@ def _sources() -> bytes:
     return json.dumps({"order": _MODULES, **sources}).encode() + b"\n"
 
 
+def _slowdown() -> float:
+    """How many times longer than usual the machine's load may make a guest take."""
+    load = os.getloadavg()[0] / (os.cpu_count() or 1)
+    return min(max(load, 1.0), MOST_SLOWDOWN)
+
+
 class Channel:
     """A started guest. After any failure it is closed, and every later request raises the same error."""
 
@@ -174,7 +180,7 @@ class Channel:
                 self.fail(f"The sandbox's guest failed: {frame[0]['fault']}")
             elif "heartbeat" not in frame[0]:
                 return frame
-            elif time.monotonic() > deadline:
+            elif time.monotonic() > deadline + _REQUEST_SECONDS * (_slowdown() - 1):
                 self.fail("The sandbox never finished a request.")
 
     def _retry_while_alive(self, step: Callable[..., T], *arguments: object) -> T:
@@ -190,7 +196,7 @@ class Channel:
             reason = self._link.why_lost()
             if reason:
                 self.fail(f"The sandbox was lost: {reason}.")
-            if silence >= _LONGEST_SILENCE:
+            if silence >= _LONGEST_SILENCE * _slowdown():
                 if self._link.starved_of_memory(silence):
                     self.drop(
                         WreckedError("The agent used up the sandbox's memory, and the sandbox stalled.")

@@ -23,7 +23,6 @@ class Capture:
 
     def __init__(self, loop: Loop, descriptor: int, limit: int) -> None:
         self.closed = False
-        self.pipe = os.fstat(descriptor)
         self._loop, self._descriptor, self._limit = loop, descriptor, limit
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._head = ""

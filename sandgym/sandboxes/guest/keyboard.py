@@ -21,8 +21,8 @@ _INTERVAL = 0.5
 class KeyboardWatch:
     """Looks out for such programs during one command."""
 
-    def __init__(self, agent: Agent, capture: Capture) -> None:
-        self._agent, self._capture = agent, capture
+    def __init__(self, agent: Agent, capture: Capture, output: os.stat_result) -> None:
+        self._agent, self._capture, self._output = agent, capture, output
         self._due = time.monotonic() + _INTERVAL
         self._waiting: set[int] = set()
         self._hung_up: set[int] = set()
@@ -43,7 +43,7 @@ class KeyboardWatch:
     def _waits_for_keys(self, pid: int) -> bool:
         """Whether it sleeps with the command's output as its input, and not for a child's sake."""
         with contextlib.suppress(OSError):
-            if os.path.samestat(os.stat(f"/proc/{pid}/fd/0"), self._capture.pipe):
+            if os.path.samestat(os.stat(f"/proc/{pid}/fd/0"), self._output):
                 state = read(f"/proc/{pid}/stat").rpartition(b")")[2].split()[:1]
                 return state == [b"S"] and not read(f"/proc/{pid}/task/{pid}/children")
         return False

@@ -156,12 +156,13 @@ class Shell:
         self.start()
 
     def _run(self, command: bytes, timeout: float, limit: int, answered: bool) -> Frame:
-        capture = Capture(self._loop, self._new_output(), limit)
+        output = self._new_output()
+        capture = Capture(self._loop, output, limit)
+        keyboard = KeyboardWatch(self._agent, capture, os.fstat(output))
         self._captures = [earlier for earlier in self._captures if not earlier.closed]
         self._captures.append(capture)
         mark = self._agent.new_mark()
         self._send(command, mark)
-        keyboard = KeyboardWatch(self._agent, capture)
 
         def done() -> bool:
             keyboard.check()
