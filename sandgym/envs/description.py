@@ -17,7 +17,8 @@ def describe_env(name: object, env: Env, arguments: Mapping[str, object]) -> dic
     for argument, value in arguments.items():
         if value is not None and not hasattr(defaults, argument):
             given[argument] = value
-    for setting, value in env.settings:
+    for setting in type(defaults).model_fields:
+        value = getattr(env.settings, setting)
         if value != getattr(defaults, setting):
             given[setting] = value
     for argument in _STORED_APART:

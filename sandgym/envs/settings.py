@@ -1,13 +1,14 @@
 """The arguments that every environment takes, checked once."""
 
 import difflib
+import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Annotated, Any, Literal, Self, TypedDict
 
 import pydantic
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveInt
 
-from sandgym.envs.actions.forms import FORMS, CustomForm, Form, Parser
+from sandgym.envs.actions.forms import FORMS, CustomForm, Form, Parser, StringCommandForm
 from sandgym.records import ActionSpaceName, SetupError, ToolResult
 from sandgym.records.text import MAX_OUTPUT
 from sandgym.rewards.budget import TokenBudget
@@ -98,20 +99,26 @@ class Settings(BaseModel):
                 raise _unknown_argument(name, [*others, *cls.model_fields])
             if value is not None or name == "max_turns":
                 given[name] = value
-        if given.get("actions") == "terminal":
-            given.setdefault("parser", "command")
+        default_terminal = given.get("actions") == "terminal" and "parser" not in given
+        if default_terminal:
+            given["parser"] = "command"
         try:
             settings = cls(**given)
         except pydantic.ValidationError as error:
             problem = error.errors()[0]
             name, why = str(problem["loc"][0]), problem["msg"].removeprefix("Value error, ")
             raise SetupError(f"{name}={arguments[name]!r:.80}: {why}") from None
+        if default_terminal:
+            settings.model_fields_set.discard("parser")
         settings._check()
         return settings
 
-    @property
+    @functools.cached_property
     def form(self) -> Form:
         """The way of writing calls that `parser` chooses."""
+        by_default = "parser" not in self.model_fields_set
+        if self.parser == "command" and by_default and self.system_prompt is not None:
+            return StringCommandForm()
         if isinstance(self.parser, str):
             return FORMS[self.parser]
         return CustomForm(self.parser)

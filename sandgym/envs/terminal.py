@@ -109,6 +109,9 @@ class Terminal:
 
     def _answer(self, host_calls: _HostCalls, name: str, words: list[str]) -> tuple[str, int]:
         """The output and exit code of a host tool that the shell has just called."""
+        if name not in self._commands:
+            by_alias = {each.alias: each.name for each in self._commands.values()}
+            name = by_alias.get(name, name)
         tool = self._commands.get(name)
         if tool and words in (["--help"], ["-h"]):
             return f"Usage: {usage(tool)}\n{tool.description}\n", 0

@@ -1,6 +1,7 @@
 """Which tools an action space offers. The terminal has `bash`, and the host's tools as its commands."""
 
 import json
+import re
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
@@ -11,6 +12,8 @@ from sandgym.records import SetupError, ToolCall
 from sandgym.records.text import without_thinking
 from sandgym.tools.commands import BASH_WORDS
 from sandgym.tools.tool import Tool, tool
+
+_COMMAND_NAME = re.compile(r"\w[\w.-]{0,63}", re.ASCII)
 
 
 @tool
@@ -48,6 +51,8 @@ class Toolset:
                 self.commands[name] = each
             if name not in BASH_WORDS:
                 self.command_names.append(name)
+            if each.alias and _COMMAND_NAME.fullmatch(each.alias) and each.alias not in every:
+                self.command_names.append(each.alias)
         self.has_terminal = "bash" in allowed or len(self.commands) > 1
         if self.has_terminal:
             self.direct["bash"] = BASH
@@ -90,7 +95,9 @@ def _allowed_names(every: dict[str, Tool], settings: Settings) -> set[str]:
     known = {*every, "bash"}
     if settings.allowed_tools is None:
         return known
-    for name in settings.allowed_tools:
+    by_alias = {each.alias: name for name, each in every.items()}
+    names = [name if name in known else by_alias.get(name, name) for name in settings.allowed_tools]
+    for name in names:
         if name not in known:
             raise SetupError(f"allowed_tools names {name!r}, but the tools are: {', '.join(sorted(known))}.")
         if settings.actions == "mcp" and name not in every:
@@ -102,4 +109,4 @@ def _allowed_names(every: dict[str, Tool], settings: Settings) -> set[str]:
                 f"allowed_tools names {name!r}, but the terminal has bash in place of the file tools. "
                 "Allow 'bash' instead, or use actions='mcp'."
             )
-    return {*settings.allowed_tools, "submit"}
+    return {*names, "submit"}

@@ -18,7 +18,7 @@ class ToolCall(BaseModel):
 
 
 class Action(BaseModel):
-    """One reply of a model. `text` is model text, never a raw command; it is parsed if `calls` is empty."""
+    """One reply of a model. `text` is model text, which `parser` reads if `calls` is empty."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 

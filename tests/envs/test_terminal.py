@@ -4,6 +4,7 @@ import tracemalloc
 
 import pytest
 
+import sandgym
 from sandgym.envs.actions.calls import MAX_CALLS
 from tests.envs.shop import LEAFLET, call
 
@@ -85,3 +86,18 @@ def test_two_thousand_turns_keep_nothing_but_the_record(env):
     finally:
         tracemalloc.stop()
     assert sum(line.size for line in kept.statistics("filename")) < 100_000
+
+
+@pytest.mark.parametrize(("parser", "ends"), [(None, True), ("command", False)])
+def test_under_a_users_own_prompt_a_messages_text_runs_only_on_request(parser, ends):
+    with sandgym.WikiSearch(actions="terminal", system_prompt="Use your tools.", parser=parser) as env:
+        env.reset()
+        assert env.step("echo bare")[0] == "bare\n"
+        assert env.step({"role": "assistant", "content": "echo done"})[2] is ends
+
+
+def test_a_renamed_tool_is_still_allowed_and_typed_by_its_old_name():
+    read = sandgym.Tool("files_read", "Read.", lambda: "content", alias="files.read")
+    with sandgym.WikiSearch(actions="terminal", extra_tools=[read], allowed_tools=["files.read"]) as env:
+        env.reset()
+        assert env.step("files.read; files_read")[0] == "content\ncontent\n"

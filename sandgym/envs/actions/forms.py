@@ -117,6 +117,16 @@ class CommandForm(Form):
         return said if native else f"{said} Write only the command."
 
 
+class StringCommandForm(ToolCallForm):
+    """The terminal's default under a user's own system prompt, which may offer the chat API's calls.
+
+    A bare string is still a command, but a message with no call is the answer.
+    """
+
+    def parse_string(self, text: str, tools: Tools, *, has_terminal: bool) -> Sequence[object]:
+        return CommandForm().parse_string(text, tools, has_terminal=has_terminal)
+
+
 class FencedForm(Form):
     """Shell commands in Markdown code blocks."""
 
