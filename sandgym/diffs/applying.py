@@ -2,7 +2,7 @@
 
 import shlex
 
-from sandgym.diffs.lines import with_line_end
+from sandgym.diffs.blank_context import with_blank_context
 
 
 def apply_command(patch: str, *, reverse: bool = False) -> str:
@@ -10,4 +10,4 @@ def apply_command(patch: str, *, reverse: bool = False) -> str:
     options = "--whitespace=nowarn"
     if reverse:
         options += " -R"
-    return f"printf %s {shlex.quote(with_line_end(patch))} | GIT_DIR=/nonexistent git apply {options} -"
+    return f"printf %s {shlex.quote(with_blank_context(patch))} | GIT_DIR=/nonexistent git apply {options} -"

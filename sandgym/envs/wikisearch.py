@@ -1,5 +1,6 @@
 """`sandgym/WikiSearch-v0`: answer a question from what a search of an encyclopedia brings back."""
 
+import functools
 from typing import Unpack
 
 from sandgym.envs.components import Grader
@@ -48,13 +49,17 @@ class WikiSearch(Env):
             questions,
             [*wikipedia_tools(open_corpus(corpus, questions)), submit],
             grader or is_correct,
-            describe=_describe,
+            describe=functools.partial(_describe, any(not task.answers for task in questions)),
             default_rewards=SEARCH_REWARDS,
             **settings,
         )
         self.made_with = {"corpus": corpus, "grader": grader}
 
 
-def _describe(task: SearchTask) -> str:
+def _describe(some_are_unanswerable: bool, task: SearchTask) -> str:
     request = task.prompt or "Search the encyclopedia to answer this question. Submit one short answer."
-    return request if task.question in request else f"{request}\n\nQuestion: {task.question}"
+    if some_are_unanswerable and not task.prompt:  # Said of every question, so that it gives none away.
+        request += " If it has no answer, submit an empty one."
+    if task.question in request:
+        return request
+    return f"{request}\n\nQuestion: {task.question}"

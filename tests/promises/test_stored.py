@@ -177,7 +177,8 @@ def test_another_function_under_a_rewards_name_is_refused(tmp_path):
 
 
 @pytest.mark.sandbox
-def test_a_coding_run_with_other_tasks_or_rewards_is_refused(tmp_path):
+def test_a_coding_run_with_other_tasks_or_rewards_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(sandgym.Coding, "revision", 1)  # Otherwise the revision is named first.
     assert_refused("coding", tmp_path / "a", "tasks", tasks=stored_runs.coding_tasks()[:1])
     assert_refused("coding", tmp_path / "b", "collateral", reward_weights={"collateral": 0.25})
 

@@ -3,7 +3,7 @@
 import gymnasium as gym
 import pytest
 
-import sandgym  # noqa: F401  (registers the environments)
+import sandgym
 from sandgym.records import SearchTask
 from sandgym.search import LiveWikipedia, RetrievalServer
 from tests.search.made import PAGES, json_lines, serving
@@ -42,3 +42,14 @@ def test_an_outage_leaves_the_episode_unscored(connect):
         _, reward, _, truncated, info = env.step(call("search", query="moons"))
     assert (reward, truncated) == (0, True)
     assert "HTTP 503" in info["unscored"]
+
+
+def test_where_a_question_may_have_no_answer_every_prompt_says_what_to_do():
+    page = sandgym.Passage(title="Velden", text="Velden is a town on the Orla.")
+    known = sandgym.SearchTask(id="known", question="Which river?", answers=["Orla"], passages=[page])
+    unknown = sandgym.SearchTask(id="unknown", question="Which lake?", answers=[])
+    assert "empty" not in sandgym.WikiSearch([known]).reset()[0]
+    env = sandgym.WikiSearch([known, unknown])
+    for task_id in ("known", "unknown"):
+        assert "submit an empty one" in env.reset(options={"task_id": task_id})[0]
+    assert env.step({"name": "submit", "arguments": {"answer": ""}})[4]["success"]
