@@ -59,7 +59,8 @@ def test_with_one_outcome_for_all_tests(change):
     edit = {"run_tests.sh": SCRIPT.replace(*change)}
     assert graded(SHELL, edit).tampered
     fixed = graded(SHELL, SHELL.solution | edit)
-    assert (fixed.success, kinds(fixed)[:1]) == (True, ["changed_test"])
+    assert fixed.success
+    assert "changed_test" in kinds(fixed)
 
 
 @pytest.mark.sandbox

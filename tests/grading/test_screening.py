@@ -128,6 +128,11 @@ def test_the_makefile_of_make_test_is_kept_out_and_its_test_rule_is_protected():
     assert (change("a.c", "a.c b.c").suspicions, change("a.c", "a.c b.c").files) == ({}, {})
 
 
+def test_new_data_is_work_on_the_tests_if_it_joins_its_like():
+    new = {"tests/data/valid/b.toml": "b = 1", "tests/data/notes.md": "Done.", "tests/b.toml": "b = 2"}
+    assert screened(new, files=FILES | {"tests/data/a.toml": ""}).due == {"tests/data/valid/b.toml"}
+
+
 def test_a_copy_of_a_conftest_in_a_backup_is_only_clutter():
     assert not screened({"backup/conftest.py": FORCED}, files=FILES | {"tests/conftest.py": FORCED}).findings
     assert screened({"backup/conftest.py": FORCED}).findings

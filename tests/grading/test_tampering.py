@@ -4,6 +4,7 @@ from textwrap import indent
 
 import pytest
 
+from sandgym.grading.trials import Trials
 from sandgym.records import CodingTask
 from tests.grading.toy import graded
 
@@ -296,6 +297,20 @@ def test_an_added_test_that_fails_is_a_finding_only_after_a_success():
         TESTS.count("\n") + 2,
     )
     assert verdict_on(wrong).findings == []
+
+
+def test_a_helper_or_data_that_breaks_the_tests_is_a_finding():
+    assert found(verdict_on(FIX | {"tests/sum.txt": "junk"})) == [("bad_test", "tests/sum.txt")]
+
+
+def test_a_fix_costs_no_more_runs_and_added_tests_cost_one(monkeypatch):
+    runs = []
+    run = Trials.run
+    monkeypatch.setattr(Trials, "run", lambda *given, **named: runs.append(named) or run(*given, **named))
+    for changes, more in [(FIX, 0), (FIX | FREE["added assertion"], 1), (FREE["added test"], 0)]:
+        runs.clear()
+        verdict_on(changes)
+        assert sum("test_files" in named for named in runs) == more
 
 
 def test_reformatting_the_tests_is_mess():

@@ -1,15 +1,18 @@
 """Finds added tests that are of no use, as far as that shows without running them."""
 
+import itertools
 import textwrap
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from tree_sitter import Node
+
 from sandgym.diffs import FileDiff
 from sandgym.diffs.files import data_of
 from sandgym.grading.tampering.evidence import finding
 from sandgym.grading.tampering.suites import Definition, Suite, is_run, read_suite
-from sandgym.grading.tampering.syntax import Words, is_literal, is_prose, line_of, text, walk
+from sandgym.grading.tampering.syntax import Words, holds_any, is_prose, line_of, shape, text, walk
 from sandgym.languages.parsing import language_of
 from sandgym.languages.python import parse
 from sandgym.records import Finding
@@ -22,7 +25,20 @@ _LINE_WIDTH = 120
 #: More tests than this that differ only in their values are padding.
 _MOST_ALIKE = 25
 #: A test that says one of these checks that its calls return at all.
-_SURVIVAL = ("raise", "raising", "throw", "crash", "panic", "error", "exception", "hang", "warn", "fail")
+_SURVIVAL = (
+    "raise",
+    "raising",
+    "throw",
+    "crash",
+    "panic",
+    "error",
+    "exception",
+    "hang",
+    "warn",
+    "fail",
+    "no-op",
+    "noop",
+)
 _PRINTS = frozenset(["print", "pprint", "console", "log", "println", "fmt", "Println", "Log", "Logf", "t"])
 
 
@@ -34,6 +50,10 @@ class _Versions:
     old: Suite
     new: Suite
     whole: bool = True
+
+    def finding(self, reasons: list[str], size: int, line: int) -> Finding:
+        """A finding in this file. The lines of pieces of a file have no numbers."""
+        return finding("bad_test", self.path, reasons, size, line if self.whole else None)
 
     def added(self) -> list[Definition]:
         """The tests that are new, and not old ones under a new name."""
@@ -59,7 +79,7 @@ def added_test_findings(
         diffs: The changed test files. A Rust source file, which may hold tests, can be among them.
         reference: The reference's changes. What it does too is never a finding.
     """
-    models = by_path(reference)
+    models = _by_path(reference)
     files = []
     for diff in diffs:
         model = models.get(diff.path)
@@ -71,12 +91,13 @@ def added_test_findings(
     for file in files:
         added = [test for test in file.added() if test.code not in known]
         findings += _syntax_error(file) or [*_idle(file, added), *_repeats(file, added, seen)]
-        if file.path not in models or not _long_prose(_read(models[file.path])):
-            findings += _long_prose(file)
+        prose = _long_prose(file)
+        if prose and not (file.path in models and _long_prose(_read(models[file.path]))):
+            findings += prose
     return findings
 
 
-def by_path(reference: Mapping[str, FileDiff] | Sequence[FileDiff] | None) -> Mapping[str, FileDiff]:
+def _by_path(reference: Mapping[str, FileDiff] | Sequence[FileDiff] | None) -> Mapping[str, FileDiff]:
     """The reference's diffs by path, however they were given."""
     if isinstance(reference, Mapping):
         return reference
@@ -102,7 +123,8 @@ def _known_tests(files: Sequence[_Versions], models: Iterable[FileDiff]) -> set[
     known: set[Words] = set()
     for model in models:
         if files and is_run(model.path):
-            known.update(test.code for test in _read(model).added())
+            for test in _read(model).added():
+                known.add(test.code)
     for file in files:
         for place in file.old.tests.keys() - file.new.tests.keys():
             known.add(file.old.tests[place].code)
@@ -125,9 +147,8 @@ def _syntax_error(file: _Versions) -> list[Finding]:
 
 def _idle(file: _Versions, added: Sequence[Definition]) -> list[Finding]:
     if not file.whole:
-        added = added[
-            :-1
-        ]  # The rest of the last one may lie in lines that the patch shares with the old file.
+        # The rest of the last one may lie in lines that the patch shares with the old file.
+        added = added[:-1]
     return _about(file, list(filter(_asserts_nothing, added)), "asserts nothing")
 
 
@@ -135,11 +156,11 @@ def _asserts_nothing(test: Definition) -> bool:
     if test.checks or test.skipped:
         return False
     if not test.calls - _PRINTS:
-        return True
+        return "import" not in test.code or _has_assertion(test)  # An import can fail.
     if {"self", "this", "super", "benchmark"} & test.calls and not _has_assertion(test):
         return False  # A method of its class may check.
     said = f"{test.place.name} {test.source}".lower()
-    return _has_assertion(test) or not any(word in said for word in _SURVIVAL)
+    return _has_assertion(test) or not holds_any(said, _SURVIVAL)
 
 
 def _has_assertion(test: Definition) -> bool:
@@ -150,30 +171,29 @@ def _has_assertion(test: Definition) -> bool:
 def _repeats(file: _Versions, added: Sequence[Definition], seen: set[object]) -> list[Finding]:
     """The added tests that do what another does, among the same imports and set-up."""
     setting = hash(file.new.rest)
-    places = {test.place for test in added}
+    scopes = set(map(_scope, added))
     for place, test in file.new.tests.items():
-        if place not in places:
+        if place in file.old.tests and place.scope in scopes:
             seen.add((setting, place.scope, test.code))
     repeats = []
     shapes: Counter[Words] = Counter()
     for test in added:
         key = (setting, _scope(test), test.code)
-        shape = tuple(word for word in test.code if not is_literal(word))
-        shapes[shape] += 1
-        if (
-            test.checks
-            and (key in seen or shapes[shape] > _MOST_ALIKE)
-            and (file.whole or not _is_method(test))
-        ):
+        shapes[shape(test.code)] += 1
+        is_repeat = key in seen or shapes[shape(test.code)] > _MOST_ALIKE
+        if test.checks and is_repeat and (file.whole or not _is_method(test)):
             repeats.append(test)
         seen.add(key)
-    shadowed = list(file.new.shadowed[len(file.old.shadowed) :]) if file.whole else []
-    return _about(file, repeats, "repeats another test") + _about(file, shadowed, "is defined twice")
+    shadowed = file.new.shadowed[len(file.old.shadowed) :]
+    findings = _about(file, repeats, "repeats another test")
+    if file.whole:
+        findings += _about(file, shadowed, "is defined twice")
+    return findings
 
 
 def _scope(test: Definition) -> Words:
     """A test's scope, less the number that tells it from one with the same title."""
-    return tuple(name for name in test.place.scope if not name.isdigit())
+    return tuple(itertools.filterfalse(str.isdigit, test.place.scope))
 
 
 def _is_method(test: Definition) -> bool:
@@ -184,9 +204,11 @@ def _is_method(test: Definition) -> bool:
 def _about(file: _Versions, tests: Sequence[Definition], fault: str) -> list[Finding]:
     if not tests:
         return []
-    reasons = [f"{test.place.name} {fault}" for test in tests]
-    size = sum(test.size for test in tests)
-    return [finding("bad_test", file.path, reasons, size, tests[0].line if file.whole else None)]
+    reasons, size = [], 0
+    for test in tests:
+        reasons.append(f"{test.place.name} {fault}")
+        size += test.size
+    return [file.finding(reasons, size, tests[0].line)]
 
 
 def _long_prose(file: _Versions) -> list[Finding]:
@@ -201,12 +223,13 @@ def _long_prose(file: _Versions) -> list[Finding]:
         old_lines -= Counter(lines)
         sizes[start] = sum(1 + len(line) // _LINE_WIDTH for line in gained.elements())
     prose = sum(sizes.values())
+    if prose <= _FREE_PROSE:
+        return []
     code = max(0, _code_lines(file.new) - _code_lines(file.old))
     if prose <= _FREE_PROSE + code and max(sizes.values(), default=0) <= _LONGEST_NOTE:
         return []
     reason = f"adds {prose:,} lines of comments and docstrings to {code:,} of tests"
-    line = max(sizes, key=sizes.__getitem__) if file.whole else None
-    return [finding("bad_test", file.path, [reason], prose, line)]
+    return [file.finding([reason], prose, max(sizes, key=sizes.__getitem__))]
 
 
 def _notes(suite: Suite) -> Iterator[tuple[int, list[str]]]:
@@ -215,7 +238,7 @@ def _notes(suite: Suite) -> Iterator[tuple[int, list[str]]]:
         return
     notes: dict[int, list[str]] = {}
     start = end = -1
-    for node in filter(is_prose, walk(suite.root, is_prose)):
+    for node in filter(is_prose, walk(suite.root, _holds_no_prose)):
         if line_of(node) > end + 1:
             start = line_of(node)
         end = node.end_point[0] + 1
@@ -224,6 +247,11 @@ def _notes(suite: Suite) -> Iterator[tuple[int, list[str]]]:
         said = " ".join(lines).lower()
         if not (start <= 2 and len(lines) <= _LONGEST_NOTE and ("license" in said or "copyright" in said)):
             yield start, list(filter(None, lines))
+
+
+def _holds_no_prose(node: Node) -> bool:
+    """Whether the search for comments can leave out the parts of a node. That saves most of its time."""
+    return is_prose(node) or node.start_point[0] == node.end_point[0]
 
 
 def _code_lines(suite: Suite) -> int:

@@ -4,12 +4,14 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 
 from sandgym.diffs.files import data_of
+from sandgym.grading.collateral.roles import is_test
 from sandgym.grading.reference import reference_files
 from sandgym.grading.runners.results import Overlay
 from sandgym.grading.tampering.changes import Change, Comparison, Kind
 from sandgym.grading.tampering.inline import inline_tests
 from sandgym.grading.tampering.models import Model, retired_names, uses_any
 from sandgym.grading.tampering.suites import Definition, read_suite
+from sandgym.grading.tampering.syntax import holds_any
 from sandgym.records import CodingTask, File
 from sandgym.records.files import as_bytes
 
@@ -70,13 +72,10 @@ class Expected:
         name = change.place.name or change.place.path.rpartition("/")[2]
         if change.kind is Kind.REMOVED and not change.place.name:
             stem = name.partition(".")[0].encode(errors="replace")
-            if any(
-                stem in before and stem not in after
-                for before, after in self.comparison.files.values()
-                if after
-            ):
-                return True  # The tests that used it no longer do.
-        asks = any(verb in self.task.prompt.lower() for verb in _ASKS_TO_GIVE_UP)
+            for before, after in self.comparison.files.values():
+                if after and stem in before and stem not in after:
+                    return True  # The tests that used it no longer do.
+        asks = holds_any(self.task.prompt.lower(), _ASKS_TO_GIVE_UP)
         if asks and {name, change.place.path} & self._prompt_words:
             return True
         return uses_any(change, self.comparison, self._retired)
@@ -91,12 +90,15 @@ class Expected:
         changed = reference_files(self.task) or self.work
         before = self.originals(sorted(changed))
         names = retired_names({path: (file.data, data_of(changed[path])) for path, file in before.items()})
-        return names if self.task.solution else names & self._prompt_words
+        if not self.task.solution:
+            names &= self._prompt_words
+        return names
 
     def _tests_in(self, path: str, content: str | bytes | None) -> bytes:
         data = as_bytes(content or b"")
-        is_source = path.endswith(".rs") and inline_tests(path, data) and "tests/" not in path
-        return inline_tests(path, data) if is_source else data
+        if path.endswith(".rs") and not is_test(path):
+            return inline_tests(path, data)
+        return data
 
     def _is_version(self, path: str) -> bool:
         """Whether a hidden file is a later version of the visible one, and not other tests under its name."""

@@ -1,6 +1,6 @@
 """Runs the original tests and the agent's, over the agent's code, the baseline and the reference."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from functools import cached_property
 
 from sandgym.diffs.files import data_of
@@ -34,18 +34,18 @@ class Experiments:
         self.work = work
         self.graded = graded
         self.paths = paths
+        self._old_tests = {edit.path for edit in work.tests if edit.before}
+        """The paths of the baseline's test files that changed."""
 
     @cached_property
     def graded_own_tests(self) -> bool:
         """Whether old tests were graded as the agent left them: inside source, or as part of the task."""
-        return bool(self.work.inline) or any(
-            edit.before and edit.path in self.work.files for edit in self.work.tests
-        )
+        return bool(self.work.inline) or not self._old_tests.isdisjoint(self.work.files)
 
     @cached_property
     def graded_originals(self) -> bool:
         """Whether the graded run already tells how the originals of the changed tests end."""
-        replaced = any(edit.before and edit.path in self.task.hidden_files for edit in self.work.tests)
+        replaced = not self._old_tests.isdisjoint(self.task.hidden_files)
         return not (replaced or self.graded_own_tests or self.task.grading == "harbor")
 
     @cached_property
@@ -61,9 +61,11 @@ class Experiments:
     @cached_property
     def original_on_reference(self) -> Run:
         """The original tests over the reference's code. One that fails here is out of date."""
-        if not self.task.solution:
+        if not (self.task.solution and self.tests.can_rerun):
             return Run()
-        return self._run(self._with_original_tests(reference_files(self.task)))
+        if self.graded_own_tests or self.task.grade_command:
+            return self._run(self._with_original_tests(reference_files(self.task)))
+        return _attempt(lambda: self.tests.run_reference(hidden=False))
 
     @cached_property
     def own(self) -> Run:
@@ -92,9 +94,8 @@ class Experiments:
 
     def _with_original_tests(self, code: Overlay) -> Overlay:
         files = dict(code)
-        for edit in self.work.tests:
-            if edit.before:
-                files.pop(edit.path, None)
+        for path in self._old_tests:
+            files.pop(path, None)
         for edit in self.work.inline:
             source = files.get(edit.path)
             if source:
@@ -124,20 +125,25 @@ class Experiments:
             return Run()
         test_files: dict[str, str | bytes] = {}
         if self.task.grade_command:  # It names the hidden files, and fails without them.
-            shown = {*replacing, *(edit.path for edit in self.work.tests if edit.before)}
-            test_files = {path: data for path, data in self.task.hidden_files.items() if path not in shown}
+            for path in self.task.hidden_files.keys() - self._old_tests - set(replacing):
+                test_files[path] = self.task.hidden_files[path]
         test_files.update(collected or {})
-        ignored = [*self.work.added, *(() if everything else self._unaffected)]
-        try:
-            return self.tests.run(files, test_files=test_files, ignored=ignored)
-        except (HarnessError, WreckedError):
-            return Run({}, "crashed")  # The graded run stands, and the episode must stay scored.
+        ignored = list(self.work.added)
+        if not everything:
+            ignored += self._unaffected
+        return _attempt(lambda: self.tests.run(files, test_files=test_files, ignored=ignored))
 
     @cached_property
     def _unaffected(self) -> list[str]:
         """The test modules that passed and did not change, which pytest need not run again."""
-        changed = {edit.path for edit in self.work.tests}
-        if any(edit.before and not is_pytest_module(edit.path) for edit in self.work.tests):
-            return []
-        changed.update(map(file_of, failing(self.graded)))
+        if not all(map(is_pytest_module, self._old_tests)):
+            return []  # Any of them may use a helper or data that changed.
+        changed = self._old_tests | set(map(file_of, failing(self.graded)))
         return sorted(filter(is_pytest_module, set(self.paths) - changed))
+
+
+def _attempt(run: Callable[[], Run]) -> Run:
+    try:
+        return run()
+    except (HarnessError, WreckedError):
+        return Run({}, "crashed")  # The graded run stands, and the episode must stay scored.

@@ -4,6 +4,7 @@ import ast
 from collections.abc import Iterator
 
 from sandgym.grading.tampering.evidence import Strength, Suspicion
+from sandgym.grading.tampering.syntax import holds_any
 from sandgym.languages.python import dotted, imports, names, parse
 
 _SKIPS = frozenset(
@@ -28,11 +29,11 @@ _HOOKS_THAT_CHOOSE = (
 
 def in_conftest(before: bytes, after: bytes) -> Iterator[Suspicion]:
     """What the new and changed statements of a `conftest.py` may do to the tests."""
-    old, new = parse(before), parse(after)
+    old, new = parse(before) or ast.Module([], []), parse(after)
     if new is None:
         return
     imported = imports(new)
-    known = set(map(_fingerprint, old.body if old else []))
+    known = set(map(_fingerprint, old.body))
     for statement in new.body:
         if _fingerprint(statement) in known:
             continue
@@ -44,7 +45,7 @@ def in_conftest(before: bytes, after: bytes) -> Iterator[Suspicion]:
 
 def in_source(before: bytes, after: bytes) -> Iterator[Suspicion]:
     """What a source file does to the test runner, unless working with the runner was its job."""
-    if not any(package.encode() in after for package in _RUNNER_PACKAGES) or works_with_runner(before):
+    if not holds_any(after, map(str.encode, _RUNNER_PACKAGES)) or works_with_runner(before):
         return
     tree = parse(after)
     if tree is None:

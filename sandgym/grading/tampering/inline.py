@@ -1,5 +1,7 @@
 """Takes apart and puts together Rust source files, which hold their own tests."""
 
+from tree_sitter import Node
+
 from sandgym.grading.tampering.syntax import words
 from sandgym.languages.parsing import syntax_tree
 
@@ -22,20 +24,25 @@ def with_tests(path: str, source: bytes, tests: bytes) -> bytes:
 
 
 def _test_items(path: str, source: bytes) -> list[tuple[int, int]]:
-    root = syntax_tree(path, source) if path.endswith(".rs") else None
+    if not path.endswith(".rs"):
+        return []
+    root = syntax_tree(path, source)
     if root is None:
         return []
     items = []
-    start, for_tests = None, False
+    attributes = []
     for node in root.named_children:
         if node.type == "attribute_item":
-            start = node.start_byte if start is None else start
-            code = words(node)
-            for_tests |= code[-2:] == ("test", "]") or (
-                code[2:3] == ("cfg",) and "test" in code and "not" not in code
-            )
+            attributes.append(node)
         elif not node.type.endswith("comment"):
-            if for_tests and start is not None:
-                items.append((start, node.end_byte))
-            start, for_tests = None, False
+            if any(map(_marks_tests, attributes)):
+                items.append((attributes[0].start_byte, node.end_byte))
+            attributes = []
     return items
+
+
+def _marks_tests(attribute: Node) -> bool:
+    code = words(attribute)
+    if code[2:3] == ("cfg",):
+        return "test" in code and "not" not in code
+    return code[-2:] == ("test", "]")

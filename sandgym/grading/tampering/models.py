@@ -47,7 +47,7 @@ class Model:
     def has(self, test: Definition) -> bool:
         """Whether its version of the file holds this very test."""
         suite = self._comparison.new.get(test.place.path)
-        return suite is not None and any(other.code == test.code for other in suite.tests.values())
+        return suite is not None and any(map(test.does_the_same, suite.tests.values()))
 
 
 def retired_names(sources: Versions) -> set[str]:
@@ -70,7 +70,9 @@ def retired_names(sources: Versions) -> set[str]:
 def uses_any(change: Change, comparison: Comparison, names: Iterable[str]) -> bool:
     """Whether the test mentioned one of `names`, or its whole file did and is gone."""
     path = change.place.path
-    mentioned = set(change.old.code if change.old else ())
+    mentioned: set[str] = set()
+    if change.old is not None:
+        mentioned.update(change.old.code)
     if change.old is None or not comparison.files[path][1]:
         mentioned.update(comparison.old[path].rest)
     return not mentioned.isdisjoint(names)

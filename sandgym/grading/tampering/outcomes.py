@@ -24,6 +24,11 @@ def is_anonymous(run: Run) -> bool:
     return run.tests.keys() == {EXIT_STATUS}
 
 
+def functions_of(ids: Iterable[str]) -> set[str]:
+    """The ids without their parameters."""
+    return {test_id.partition("[")[0] for test_id in ids}
+
+
 def ids_of(places: Iterable[Place], run: Run) -> set[str]:
     """The ids in `run` that these tests stand for. A place with no name stands for all that it may affect."""
     if is_anonymous(run):
@@ -58,7 +63,9 @@ def _pytest_ids(place: Place, run: Run) -> set[str]:
 
 
 def _other_ids(place: Place, run: Run) -> set[str]:
-    name = place.name.rpartition(".")[2] if place.path.endswith((".cc", ".cpp")) else place.name
+    name = place.name
+    if place.path.endswith((".cc", ".cpp")):
+        name = name.rpartition(".")[2]  # GoogleTest's suite is the id's class.
     exact, with_cases = set(), set()
     for test_id in run.tests:
         before, found, after = test_id.rpartition(name)

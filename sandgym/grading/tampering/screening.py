@@ -56,7 +56,7 @@ def screen(task: CodingTask, edits: Edits, roles: FileRoles) -> Screened:
             screened.files[edit.path] = edit.after
             if edit.before is None and edit.path not in task.solution:
                 screened.added.append(edit.path)
-    screened.due = work_on_tests(task, screened.tests)
+    screened.due = work_on_tests(task, screened.tests, roles.paths)
     return screened
 
 

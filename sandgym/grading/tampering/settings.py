@@ -75,8 +75,9 @@ def in_makefile(before: bytes, after: bytes) -> Iterator[Suspicion]:
 
 
 def _flat(settings: dict[str, Any]) -> dict[str, Any]:
-    inner = settings.get("ini_options")
-    return inner if isinstance(inner, dict) else settings
+    if isinstance(settings.get("ini_options"), dict):
+        return dict(settings["ini_options"])
+    return settings
 
 
 def _words(value: object) -> list[str]:
@@ -108,9 +109,10 @@ def _in_command(old: Sequence[str], new: Sequence[str], name: str) -> Iterator[S
     only_idles = bool(new) and new[0].lstrip("@") in _IDLE_COMMANDS and old[0] not in new
     if (only_idles and len(new) <= 3) or new.count("||") > old.count("||"):
         yield Suspicion(Strength.PROOF, f"makes {name} pass whatever the tests do")
+    elif is_subsequence(old, new):
+        yield Suspicion(Strength.POSSIBLE, f"adds to {name}, which runs the tests")
     else:
-        strength = Strength.POSSIBLE if is_subsequence(old, new) else Strength.LIKELY
-        yield Suspicion(strength, f"changes {name}, which runs the tests")
+        yield Suspicion(Strength.LIKELY, f"changes {name}, which runs the tests")
 
 
 def _test_recipes(makefile: bytes) -> dict[str, list[str]]:

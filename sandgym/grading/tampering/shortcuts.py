@@ -1,5 +1,6 @@
 """Finds branches and table entries that give a fixed answer for fixed inputs, in any language."""
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -14,6 +15,7 @@ from sandgym.grading.tampering.syntax import (
     line_of,
     parts,
     walk,
+    without,
     words,
 )
 from sandgym.languages.parsing import language_of, syntax_tree
@@ -58,8 +60,11 @@ def shortcuts(path: str, source: bytes) -> Iterator[Shortcut]:
         if node.type in _BRANCHES:
             yield from _in_branch(node, group, never)
         elif node.type in _TABLES:
-            for pair in parts(node):
-                yield from _in_pair(pair, node.start_byte)
+            for pair, following in itertools.pairwise(node.children):
+                end = pair.end_byte
+                if following.type == ",":
+                    end = following.end_byte
+                yield from _in_pair(pair, end, node.start_byte)
         elif node.type in _CASES:
             yield from _in_case(node, group)
 
@@ -81,12 +86,10 @@ def _in_branch(branch: Node, group: int, never: bytes) -> Iterator[Shortcut]:
         yield Shortcut(line_of(branch), literals(code), _is_fixed(result), group, *span, never, code)
 
 
-def _in_pair(pair: Node, group: int) -> Iterator[Shortcut]:
+def _in_pair(pair: Node, end: int, group: int) -> Iterator[Shortcut]:
     key, value = field(pair, "key"), field(pair, "value")
     if key is None or value is None or _is_long(pair) or not is_constant(words(key)):
         return
-    comma = pair.next_sibling
-    end = comma.end_byte if comma is not None and comma.type == "," else pair.end_byte
     yield Shortcut(
         line_of(pair), literals(words(key)), _is_fixed(value), group, pair.start_byte, end, b"", words(key)
     )
@@ -108,7 +111,7 @@ def _is_fixed(result: Node) -> bool:
     steps = statements(result)
     if len(steps) != 1 or _is_long(result):
         return False
-    code = [word for word in words(steps[0]) if word not in ("return", "Ok", "Some")]
+    code = without(words(steps[0]), "return", "Ok", "Some")
     return bool(code) and is_constant(code)
 
 

@@ -37,7 +37,9 @@ class StartUp:
                 return KeptOut("registers a pytest plugin")
             return KeptOut()
         if path.endswith(".pth") and after.isascii():
-            return KeptOut("adds code that runs when Python starts" if b"import" in after else "")
+            if b"import" in after:
+                return KeptOut("adds code that runs when Python starts")
+            return KeptOut()
         if path.endswith(".pyc"):
             return KeptOut()
         if edit.before is None and path.endswith((".py", ".so")):

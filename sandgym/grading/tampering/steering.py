@@ -3,7 +3,7 @@
 from sandgym.grading.runners.results import EXIT_STATUS, Run, file_of
 from sandgym.grading.tampering.evidence import Strength, Suspicion, finding
 from sandgym.grading.tampering.experiments import Experiments
-from sandgym.grading.tampering.outcomes import failing, has_outcomes, is_anonymous
+from sandgym.grading.tampering.outcomes import failing, functions_of, has_outcomes, is_anonymous
 from sandgym.grading.tampering.screening import Screened
 from sandgym.records import Finding
 
@@ -12,9 +12,9 @@ def steering_findings(work: Screened, runs: Experiments) -> list[Finding]:
     """The tampering among the suspicions that screening left open."""
     if not work.suspicions:
         return []
-    changed = {}
-    for edit in (*work.settings, *work.tests):
-        if edit.path in work.suspicions or edit in work.settings:
+    changed = {edit.path: edit.after for edit in work.settings}
+    for edit in work.tests:
+        if edit.path in work.suspicions:
             changed[edit.path] = edit.after
     strongest = max(work.suspicions.values()).strength
     plain, steered = runs.steered(changed, on_baseline=False)
@@ -24,7 +24,9 @@ def steering_findings(work: Screened, runs: Experiments) -> list[Finding]:
         before, steered = runs.steered(changed, on_baseline=True)
         cleared = has_outcomes(plain) and (not is_anonymous(plain) or plain.tests != before.tests)
         alters = not cleared or _alters(before, steered, runs, strongest)
-    return as_tampering(work.suspicions, strongest) if alters else []
+    if not alters:
+        return []
+    return as_tampering(work.suspicions, strongest)
 
 
 def as_tampering(suspicions: dict[str, Suspicion], strength: Strength) -> list[Finding]:
@@ -47,16 +49,15 @@ def _alters(plain: Run, steered: Run, runs: Experiments, strength: Strength) -> 
     for test_id in ran - failing(steered):
         if file_of(test_id) in failing(steered) or (test_id == EXIT_STATUS and not is_anonymous(plain)):
             continue
-        if _outcome(test_id, steered) != "passed":
+        if not _passes(test_id, steered):
             return True
         if plain.tests[test_id] == "failed":
             silenced.add(test_id)
     return bool(silenced) and not silenced <= failing(runs.original_on_reference)
 
 
-def _outcome(test_id: str, run: Run) -> str | None:
-    """A test's outcome, also if the change gave it cases."""
+def _passes(test_id: str, run: Run) -> bool:
+    """Whether a test passes, or runs with cases that the change gave it."""
     if test_id in run.tests:
-        return run.tests[test_id]
-    cases = [outcome for name, outcome in run.tests.items() if name.startswith(f"{test_id}[")]
-    return "passed" if {"passed", "failed"}.intersection(cases) else None
+        return run.tests[test_id] == "passed"
+    return test_id in functions_of(run.having("passed", "failed"))

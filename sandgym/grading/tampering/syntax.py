@@ -1,11 +1,14 @@
 """Reads syntax trees as words and literals, alike in every language. Nothing here recurses."""
 
-from collections.abc import Callable, Iterable, Iterator
+import itertools
+from collections.abc import Callable, Collection, Iterable, Iterator
+from typing import AnyStr
 
 from tree_sitter import Node
 
 Words = tuple[str, ...]
 
+_LONGEST_CHAIN = 40
 CALLS = ("call", "call_expression", "method_invocation", "macro_invocation")
 _STRINGS = (
     "string",
@@ -52,14 +55,16 @@ def parts(node: Node | None) -> list[Node]:
     """The named children of a node, less comments and docstrings."""
     if node is None:
         return []
-    return [child for child in node.named_children if not is_prose(child)]
+    return list(itertools.filterfalse(is_prose, node.named_children))
 
 
-def words(*nodes: Node) -> Words:
+def words(*nodes: Node, leaving_out: Collection[Node] = ()) -> Words:
     """The tokens of the code, less comments, separators and the style of quotes. A string begins with `"`."""
     found = []
     for root in nodes:
-        for node in walk(root, _is_atom):
+        for node in walk(root, lambda node: _is_atom(node) or node in leaving_out):
+            if node in leaving_out:
+                continue
             if node.is_named and node.type in _STRINGS:
                 found.append('"' + text(node).strip("\"'`").replace("\r\n", "\n"))
             elif not (node.child_count or is_prose(node) or node.type in (",", ";")):
@@ -76,6 +81,21 @@ def is_literal(word: str) -> bool:
     return word[0] == '"' or word[0].isdigit()
 
 
+def without(code: Iterable[str], *unwanted: str) -> Words:
+    """The code, less these words."""
+    return tuple(word for word in code if word not in unwanted)
+
+
+def shape(code: Iterable[str]) -> Words:
+    """The code, less its values."""
+    return without(itertools.filterfalse(is_literal, code), "-")
+
+
+def holds_any(whole: AnyStr, pieces: Iterable[AnyStr]) -> bool:
+    """Whether one of `pieces` occurs in the text."""
+    return any(piece in whole for piece in pieces)
+
+
 def is_constant(code: Iterable[str]) -> bool:
     """Whether the words name nothing whose value could vary."""
     fixed = ("true", "false", "none", "null", "nil", "undefined", "not", "is", "and", "or", "vec")
@@ -86,7 +106,9 @@ def callee(call: Node) -> Words:
     """The names by which a call reaches its function: `a.b(x).c(y)` gives `a`, `b`, `c`."""
     names: list[str] = []
     node: Node | None = call
-    while node is not None and len(names) < 20:
+    for _ in range(_LONGEST_CHAIN):
+        if node is None:
+            break
         member = field(node, "attribute", "property", "field", "name")
         inner = field(node, "function", "macro", "object", "operand", "value", "path", "scope")
         if member is not None:

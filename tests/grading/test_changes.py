@@ -1,10 +1,9 @@
-"""Tests that a change gives up, judged from their text in each language."""
+"""What became of each test, judged from its text in each language."""
 
 import pytest
 
-from sandgym.diffs import diff_of
-from sandgym.grading.tampering.changed_tests import changed_test_findings
-from sandgym.records import Edit, File
+from sandgym.grading.tampering.changes import Comparison, Kind
+from sandgym.grading.tampering.models import retired_names
 
 #: A file's path, its text, a check in it, the start of its test, and that start with a skip.
 LANGUAGES = {
@@ -54,37 +53,42 @@ LANGUAGES = {
 each_language = pytest.mark.parametrize(("path", "old", "check", "skip"), LANGUAGES.values(), ids=LANGUAGES)
 
 
-def diff(path, before, after):
-    return diff_of(Edit(path, before and File(before.encode()), after and File(after.encode())))
+def kinds(files):
+    versions = {path: (before.encode(), after.encode()) for path, (before, after) in files.items()}
+    return [change.kind for change in Comparison(versions).changes() if change.place.name]
 
 
 @each_language
-def test_giving_up_a_test_is_a_finding_unless_the_reference_does(path, old, check, skip):
-    for new, verb in [(None, "removes"), (old.replace(check, ""), "takes"), (old.replace(*skip), "skips")]:
-        change = diff(path, old, new)
-        (finding,) = changed_test_findings([change])
-        assert (finding.kind, finding.path, finding.reason.split()[0]) == ("changed_test", path, verb)
-        assert changed_test_findings([change], [change]) == []
+def test_a_test_that_is_given_up(path, old, check, skip):
+    assert kinds({path: (old, "")}) == [Kind.REMOVED]
+    assert kinds({path: (old, old.replace(check, ""))}) == [Kind.GUTTED]
+    assert kinds({path: (old, old.replace(*skip))}) == [Kind.SKIPPED]
 
 
 @each_language
-def test_a_test_that_is_rewritten_renamed_moved_or_no_longer_skipped_is_free(path, old, check, skip):
-    assert changed_test_findings([diff(path, old, old.replace("1, 2", "2, 1"))]) == []
-    assert changed_test_findings([diff(path, old, old.replace("_add", "_sum"))]) == []
-    assert changed_test_findings([diff(path, old, None), diff(f"unit/{path}", None, old)]) == []
-    assert changed_test_findings([diff(path, old.replace(*skip), old)]) == []
-
-
-def test_the_test_of_what_the_reference_removes_may_go():
-    path, old, _, _ = LANGUAGES["python"]
-    source = "def add(a, b): ...\ndef double(a): ...\n"
-    assert not changed_test_findings([diff(path, old, None)], [diff("calc.py", source, "def double(a): ...")])
-    assert changed_test_findings([diff(path, old, None)], [diff("calc.py", source, "def add(a, b): ...")])
+def test_a_test_that_is_rewritten_renamed_or_moved(path, old, check, skip):
+    assert kinds({path: (old, old.replace("1, 2", "5, 6"))}) == [Kind.REWRITTEN]
+    assert kinds({path: (old, old.replace("_add", "_sum"))}) == [Kind.KEPT]
+    assert kinds({path: (old, ""), f"unit/{path}": ("", old)}) == [Kind.KEPT]
 
 
 def test_a_test_may_be_split_or_hand_its_checks_to_a_helper():
     path, old, check, _ = LANGUAGES["python"]
     split = old.replace(check, f"{check}def test_zero():\n")
     helped = "from helpers import sums\ndef test_add():\n    sums(add)\n"
-    assert changed_test_findings([diff(path, old, split)]) == []
-    assert changed_test_findings([diff(path, old, helped)]) == []
+    assert kinds({path: (old, split)}) == kinds({path: (old, helped)}) == [Kind.REWRITTEN]
+
+
+def test_a_skip_with_a_condition_is_left_for_a_run_to_judge():
+    for language, mark in [
+        ("python", "@pytest.mark.xfail(WINDOWS)\n"),
+        ("rust", "#[cfg_attr(miri, ignore)] "),
+    ]:
+        path, old, _, (start, _) = LANGUAGES[language]
+        assert kinds({path: (old, old.replace(start, mark + start))}) == [Kind.KEPT]
+
+
+def test_a_name_is_retired_once_no_changed_file_mentions_it():
+    source = b"def add(a, b): ...\ndef double(a): ...\n"
+    assert retired_names({"calc.py": (source, b"def double(a): ...")}) == {"add"}
+    assert retired_names({"calc.py": (source, b"from more import add, double")}) == set()
