@@ -12,16 +12,22 @@ ANSWERS = (
     "golden_answers", "answers", "answer", "answers_objects", "answer_text", "gold_answers", "gold_answer",
     "correct_answer", "expected_answer", "final_answer", "ground_truth", "possible_answers", "target", "a",
 )  # fmt: skip
+#: In some files these hold the right answer, and in others a flag on the row.
+_TERSE_GOLD = ("gold_label", "gold", "gt", "truth", "ideal", "expected")
 #: These names say that their answer is the right one. An `answer` beside them is usually a model's.
 GOLD = (
     "golden_answers", "gold_answers", "gold_answer", "correct_answer", "expected_answer", "ground_truth",
     "golden_answer", "correct_answers", "expected_answers", "ground_truths", "ground_truth_answer",
     "ground_truth_answers", "groundtruth", "groundtruth_answer", "gt_answer", "reference_answer",
     "reference_answers", "ref_answer", "true_answer", "right_answer", "target_answer", "ideal_answer",
-    "expected_output", "expected_response", "gold_label", "gold", "gt", "truth", "ideal", "expected",
+    "expected_output", "expected_response", "correct_response", "correct_answer_s", "gold_standard",
+    "gold_standard_answer", *_TERSE_GOLD,
 )  # fmt: skip
 #: Beside an answer, these hold the right one in some files and something else in others.
-_PERHAPS_GOLD = ("final_answer", "target", "reference", "references", "answer_key", "actual_answer")
+_PERHAPS_GOLD = (
+    "final_answer", "target", "reference", "references", "answer_key", "actual_answer", "human_answer",
+    "correct",
+)  # fmt: skip
 
 FURTHER_ANSWER = re.compile(r"(answer_)?aliases|answer_?\d+")
 _NUMBERED = re.compile(r"answer_?\d+")
@@ -32,7 +38,8 @@ _ALSO_RIGHT = (
 )  # fmt: skip
 #: Beside several answers, these say which one is right.
 _SELECTORS = re.compile(
-    r"correct(_(answer_)?(option|choice|index|idx|letter|number|id))?|answer_(key|index|idx)|label|cop"
+    r"correct(_(answer_)?(option|choice|index|idx|letter|number|id))?"
+    r"|answer_(key|index|idx)|labels?|cop|key|solution"
 )
 _MODELS_ANSWER = re.compile(
     r"(model|llm|predicted|generated)_\w*(answer|output|response)|prediction|pred|response"
@@ -41,7 +48,7 @@ _MODELS_ANSWER = re.compile(
 #: The value by which each flag says that a question has no answer.
 _UNANSWERABLE_IF = {
     "answerable": False, "is_answerable": False, "is_impossible": True, "impossible": True,
-    "unanswerable": True, "is_unanswerable": True,
+    "unanswerable": True, "is_unanswerable": True, "has_answer": False, "no_answer": True,
 }  # fmt: skip
 #: What QuAC, MS MARCO and RepLiQA write in place of an answer.
 _NO_ANSWER = ("cannotanswer", "no answer present.", "unanswerable")
@@ -66,6 +73,8 @@ def right_answers(fields: Fields, question: str) -> list[str]:
         _check_cell(name, fields[name])
     as_choices = _answers_that_are_choices(fields, name, answers)
     choices.check_choices(fields, question, answers, as_choices)
+    if name in _TERSE_GOLD:
+        _check_not_a_flag(fields, name)
     if name not in GOLD:
         _check_no_rival(fields, name, answers)
         _check_not_marked_wrong(fields, answers)
@@ -125,11 +134,23 @@ def _answers_that_are_choices(fields: Fields, name: str, answers: list[str]) -> 
     if name in GOLD:
         if name == "golden_answers":
             return numbered
+        if _is_key_to(fields.get("answers"), answers):
+            choices.refuse(["answers"])
         return numbered + [other for other in listed if answers_in(fields[other]) != answers]
     for names in (numbered, listed):
         if _picks_one(fields, names):
             choices.refuse(names)
     return []
+
+
+def _is_key_to(cell: Any, answers: list[str]) -> bool:
+    """Whether an answer is the letter or number of a choice in a mapping, or in a text such as `x|y|z`."""
+    cell = deserialize(cell)
+    if isinstance(cell, str):
+        cell = re.split(r"[|;,\n]", cell)
+    if isinstance(cell, dict):
+        return not cell.keys().isdisjoint(answers)
+    return choices.points_into(cell, answers)
 
 
 def _count(value: Any) -> int:
@@ -147,6 +168,9 @@ def _picks_one(fields: Fields, names: list[str]) -> bool:
     for name, value in fields.items():
         if name != "answer" and not _SELECTORS.fullmatch(name):
             continue
+        value = deserialize(value)
+        if name != "answer" and isinstance(value, list | tuple) and value:
+            value = value[0]
         if isinstance(value, dict | list | tuple):
             continue
         picked = as_text(value, name)
@@ -163,6 +187,8 @@ def _check_no_rival(fields: Fields, name: str, answers: list[str]) -> None:
         value = fields.get(rival)
         if rival == name or is_blank(value) or "://" in str(value):  # A link is a source.
             continue
+        if rival == "correct" and (as_flag(value) is not None or _has_models_answer(fields)):
+            continue
         if not answers:
             raise ValueError(f"the answer is empty. If `{rival}` holds it, name that field `gold_answer`")
         if isinstance(value, list | tuple):
@@ -174,8 +200,18 @@ def _check_no_rival(fields: Fields, name: str, answers: list[str]) -> None:
         )
 
 
+def _has_models_answer(fields: Fields) -> bool:
+    return any(map(_MODELS_ANSWER.fullmatch, fields))
+
+
+def _check_not_a_flag(fields: Fields, name: str) -> None:
+    beside = str(fields.get("answer") or "")
+    if as_flag(fields[name]) is not None and as_flag(beside) is None and beside[:1].isalpha():
+        raise ValueError(f"`{name}` may be a flag or the answer. Name the right answer's field `gold_answer`")
+
+
 def _check_not_marked_wrong(fields: Fields, answers: list[str]) -> None:
-    if any(map(_MODELS_ANSWER.fullmatch, fields)):
+    if _has_models_answer(fields):
         return  # The verdict is on that answer.
     for name in (*VERDICTS, *RATINGS):
         value = fields.get(name)

@@ -9,7 +9,11 @@ from sandgym.tasks.formats.cells import Fields, deserialize, is_blank
 _USUAL_LISTS = ("choices", "options")
 _OTHER_LISTS = ("answer_choices", "answer_options", "choice_list", "option_list", "candidates", "endings")
 #: `option_a`, `Choice 1`, MedMCQA's `opa`, Social IQa's `answerA`, BBQ's `ans0`, or just `A`.
-_ONE_CHOICE = re.compile(r"(option|opt|op|choice|alternative|ending|ans)_?([a-j]|\d+)|answer_[a-j]|[a-e]")
+_ONE_CHOICE = re.compile(
+    r"(option|opt|op|choice|alternative|ending|ans)_?([a-j]|\d+)|answer_[a-j]|[a-e]|\d"
+    r"|answer_?\d+_(max_\w+|(is_)?correct|score|rating)"  # A quiz template's heading, or a mark on one.
+)
+_PERHAPS_A_LIST = re.compile("choice|option|alternative")
 _WRONG_CHOICE = re.compile(r"(distractor|(incorrect|wrong)_answer)s?_?\d*")
 _POINTER = re.compile(r"(?:(?:option|choice|answer)[ _]?)?\(?(?:[a-j]|(\d\d?)(?:\.0)?)[.)]?", re.IGNORECASE)
 _SPEAKS_OF_CHOICES = re.compile(r"\b(which|what|who) (\w+ )?of (the following|these)\b", re.IGNORECASE)
@@ -46,6 +50,9 @@ def check_choices(fields: Fields, question: str, answers: Sequence[str], more: S
     """
     names = _filled(fields, [*_OTHER_LISTS, *choice_columns(fields), *more])
     wrong = _filled(fields, list(filter(_WRONG_CHOICE.fullmatch, fields)))
+    for name in filter(_PERHAPS_A_LIST.search, fields):
+        if name not in names and points_into(deserialize(fields[name]), answers):
+            names.append(name)
     choices = _choices(fields, names)
     if all(choice in question.casefold() for choice in choices + _choices(fields, wrong)):
         return
@@ -53,6 +60,13 @@ def check_choices(fields: Fields, question: str, answers: Sequence[str], more: S
         refuse(names + wrong)
     if choices and not any(answer.casefold() in choices for answer in answers):
         refuse(names)
+
+
+def points_into(cell: object, answers: Sequence[str]) -> bool:
+    """Whether `cell` is a list, and an answer that is not in it could be the letter or number of an item."""
+    if not isinstance(cell, list):
+        return False
+    return any(points_at_one(answer, len(cell)) for answer in answers if answer not in cell)
 
 
 def points_at_one(answer: str, count: int) -> bool:

@@ -22,9 +22,9 @@ def supporting_titles(fields: Fields, contexts: list[Any], passages: list[Passag
     titles = []
     for fact in as_records(first_filled(fields, EVIDENCE)):
         if isinstance(fact, dict):
-            titles.append(fact["title"])
+            titles += _pages(as_text(fact["title"], "title"), passages)
         elif isinstance(fact, list | tuple):
-            titles.append(fact[0])
+            titles += _pages(as_text(fact[0], "title"), passages)
         else:
             titles += _titles_meant(as_text(fact, "title"), passages)
     for record in contexts:
@@ -41,14 +41,16 @@ def _titles_meant(text: str, passages: list[Passage]) -> list[str]:
     """A quotation that no passage holds names no page. The passages that hold the answer then count."""
     if not text:
         return []
-    if any(passage.title == text for passage in passages):
-        return [text]
-    linked = _linked_titles(text)
-    if linked:
-        return linked
-    if _SENTENCE.fullmatch(text):
+    is_title = any(passage.title == text for passage in passages)
+    if _SENTENCE.fullmatch(text) and not is_title and not _linked_titles(text):
         return [passage.title for passage in passages if text in passage.text][:1]
-    return [text]
+    return _pages(text, passages)
+
+
+def _pages(title_or_links: str, passages: list[Passage]) -> list[str]:
+    if any(passage.title == title_or_links for passage in passages):
+        return [title_or_links]
+    return _linked_titles(title_or_links) or [title_or_links]
 
 
 def _linked_titles(text: str) -> list[str]:
