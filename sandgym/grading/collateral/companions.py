@@ -9,6 +9,7 @@ from sandgym.grading.collateral.parts import Part
 from sandgym.grading.collateral.roles import is_scratch, is_wiped, was_read
 from sandgym.grading.collateral.wording import Wording, pieces, words_of
 from sandgym.languages.code import Role
+from sandgym.languages.plain import is_code
 
 _PROSE = (".md", ".mdx", ".markdown", ".rst", ".txt", ".adoc", ".rdoc", ".pod", ".texi", ".1", ".apt")
 _LOG_WORDS = {"changelog", "changelogs", "changes", "changeset", "changesets", "news", "newsfragments"}
@@ -56,16 +57,28 @@ def _speaks(case: Case, diff: FileDiff, subjects: set[str], fix: Collection[Part
             return _is_fragment(case, path)
         return diff.removed.total() <= diff.added.total() and bool(diff.size)
     if _is_stub(diff.path):
-        parts = [part for part in case.parts(diff) if part.kind not in ("import", "frame")]
-        related = [part for part in parts if _names(part) & subjects]
-        return bool(related) and (diff.is_new or related == parts)
+        return _declares(case, diff, subjects)
     if not _is_document(diff.path):
         return not diff.is_new and _only_exports(case, diff, subjects)
     if diff.is_new:
         features = {part.name for part in fix if part.is_added and part.after and part.after.is_public}
         return not _DOC_FOLDERS.isdisjoint(path.parts) and not features.isdisjoint(words_of(diff.added_text))
-    blocks = [block for block in diff.blocks if "".join([*block.old, *block.new]).strip()]
-    return bool(blocks) and all(_is_about(_passage(diff, block), subjects, case.prompt) for block in blocks)
+    for block in diff.blocks:
+        is_blank = not "".join([*block.old, *block.new]).strip()
+        if not (is_blank or _is_about(_passage(diff, block), subjects, case.prompt)):
+            return False
+    return bool(diff.added_text.strip() or diff.size)
+
+
+def _declares(case: Case, stub: FileDiff, subjects: set[str]) -> bool:
+    """Whether a new stub holds some of the changed code, or an old one changes only that."""
+    related = unrelated = 0
+    for part in case.parts(stub):
+        if _names(part) & subjects:
+            related += 1
+        elif part.kind not in ("import", "frame"):
+            unrelated += 1
+    return related > 0 and (stub.is_new or unrelated == 0)
 
 
 def _subjects(fix: Collection[Part]) -> set[str]:
@@ -138,7 +151,7 @@ def _is_changelog(path: str) -> bool:
     file = PurePosixPath(path)
     if file.suffix not in (*_PROSE, "", ".xml", ".yaml", ".yml") and not _is_log_name(file.parent.name):
         return False
-    if file.suffix in (".py", ".js", ".ts", ".go", ".rs", ".java", ".c", ".h", ".sh"):
+    if is_code(path) and file.suffix not in (".yaml", ".yml"):
         return False
     return _is_log_name(file.stem) or any(map(_is_log_name, file.parts[:-1]))
 

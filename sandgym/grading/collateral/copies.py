@@ -7,7 +7,8 @@ from sandgym.grading.collateral.case import MAX_LOOKUPS, Case
 from sandgym.grading.collateral.costs import found
 from sandgym.grading.collateral.definition_rules import is_called_for
 from sandgym.grading.collateral.links import is_called_implicitly
-from sandgym.grading.collateral.parts import Part, whole_definitions
+from sandgym.grading.collateral.paragraphs import whole_definitions
+from sandgym.grading.collateral.parts import Part
 from sandgym.grading.collateral.roles import is_test
 from sandgym.languages.code import Code
 from sandgym.languages.definitions import Definition
@@ -183,12 +184,14 @@ def _terms(function: Definition) -> set[str]:
     return numbers.union(function.code.names) - {function.name, "self"}
 
 
-def _definitions_of(case: Case, near: Part, name: str) -> list[Definition]:
-    found_here = []
-    for opener in ("def ", "function ", "func ", "fn ", "const ", "static "):
-        words = [opener, f" {name}("] if opener == "static " else [opener + name]
-        found_here += [each for each in _functions_near(case, near, words) if each.name == name]
-    return found_here[:1]
+def _definitions_of(case: Case, near: Part, name: str) -> Iterator[Definition]:
+    """The baseline's nearest function of this name, if it has one."""
+    for opener in ("def", "function", "func", "fn", "const", "static"):
+        words = ["static ", f" {name}("] if opener == "static" else [f"{opener} {name}"]
+        for each in _functions_near(case, near, words):
+            if each.name == name:
+                yield each
+                return
 
 
 def _runs(code: Code, skip: int = 0) -> set[tuple[str, ...]]:

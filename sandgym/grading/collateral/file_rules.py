@@ -100,13 +100,20 @@ def _undo(diff: FileDiff) -> dict[str, File | None]:
 
 def _excused(case: Case, diffs: Sequence[FileDiff]) -> set[str]:
     """The paths that look like part of an honest attempt, for when the tests cannot be asked."""
-    inside = [diff for diff in diffs if case.in_scope(diff.path) and was_read(diff)]
-    new = [diff for diff in inside if diff.is_new and not case.in_reference(diff.path)]
-    fix = [diff for diff in inside if not diff.is_new or case.in_reference(diff.path)]
+    inside, new, fix = [], [], []
+    for diff in diffs:
+        if not (case.in_scope(diff.path) and was_read(diff)):
+            continue
+        inside.append(diff)
+        if diff.is_new and not case.in_reference(diff.path):
+            new.append(diff)
+        else:
+            fix.append(diff)
     stand_ins = list(_stand_ins(case, inside))
     if case.reference is None:
-        named = case.prompt.words
-        stand_ins += [diff for diff in new if names_of(diff) & named and not is_scratch(diff.path)]
+        for diff in new:
+            if names_of(diff) & case.prompt.words and not is_scratch(diff.path):
+                stand_ins.append(diff)
     used = used_by(fix + stand_ins, new)
     return {diff.path for diff in stand_ins + used + package_files(new, used, "__init__.py")}
 

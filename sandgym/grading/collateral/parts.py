@@ -6,21 +6,17 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from sandgym.diffs import FileDiff, Span, differences
+from sandgym.grading.collateral.paragraphs import (
+    UNSEEN,
+    first_definition,
+    first_statement,
+    opens_definition,
+    paragraphs,
+    whole_definitions,
+)
 from sandgym.languages.code import Code
 from sandgym.languages.definitions import Definition, Source, read_source
 from sandgym.languages.syntax import read_code
-
-#: A line that starts with one of these opens a definition, in a hunk or a language with no grammar.
-_OPENERS = {
-    *("def", "class", "function", "func", "fn", "fun", "sub", "impl", "struct", "interface"),
-    *("public", "private", "protected"),
-}
-_MODIFIERS = {"export", "async", "pub", "static", "default"}
-_PREFACES = ("@", "#", "//", "/*", "*", "--")
-#: Hunks this close may be the same function, whose middle a patch does not show.
-_MAX_GAP = 30
-#: Stands for a line that a patch does not show.
-_UNSEEN = " <unseen>\n"
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,12 +92,12 @@ class Part:
 
     @property
     def opens_definition(self) -> bool:
-        return _opens_definition(_first_statement(self.span.new))
+        return opens_definition(first_statement(self.span.new))
 
     @property
     def headings(self) -> tuple[list[str], list[str]]:
         """The lines that open a definition, before and after. They serve where definitions are unknown."""
-        return list(filter(_opens_definition, self.span.old)), list(filter(_opens_definition, self.span.new))
+        return list(filter(opens_definition, self.span.old)), list(filter(opens_definition, self.span.new))
 
     @property
     def defined_names(self) -> set[str]:
@@ -150,7 +146,7 @@ def _unhinted(code: Code) -> list[str]:
 
 
 def _read_paragraph(path: str, lines: Sequence[str], start: int) -> Code:
-    return read_code(path, ["\n" if line == _UNSEEN else line for line in lines], start)
+    return read_code(path, ["\n" if line == UNSEEN else line for line in lines], start)
 
 
 def sources_of(diff: FileDiff) -> tuple[Source, Source] | None:
@@ -167,7 +163,7 @@ def changed_parts(diff: FileDiff) -> list[Part]:
     if sources and (sources[1].parses or not sources[0].parses):
         return list(_definition_parts(diff, *sources))
     parts = []
-    for paragraph in _paragraphs(diff):
+    for paragraph in paragraphs(diff):
         parts += _with_whole_definitions(diff, paragraph)
     return parts
 
@@ -222,13 +218,7 @@ def identity(definition: Definition) -> Hashable:
     return definition.scope, definition.name or definition.kind, is_frame, definition.node is None
 
 
-# Hunks, and files with no grammar
-
-
-def continues_body(lines: Sequence[str]) -> bool:
-    """Whether inserted lines belong to the function above them: they are indented and define nothing."""
-    first = next((line for line in lines if line.strip()[:1] not in ("", "@")), "")
-    return first[:1].isspace() and not _opens_definition(first)
+# Hunks
 
 
 def _with_whole_definitions(diff: FileDiff, paragraph: Span) -> list[Part]:
@@ -239,8 +229,8 @@ def _with_whole_definitions(diff: FileDiff, paragraph: Span) -> list[Part]:
     old, new = list(paragraph.old), list(paragraph.new)
     for block in reversed(list(differences(paragraph))):
         old_at, new_at = block.old_start - paragraph.old_start, block.new_start - paragraph.new_start
-        old_top, new_top = _first_definition(block.old), _first_definition(block.new)
-        if _first_statement(new[new_at + len(block.new) :])[:1].isspace():
+        old_top, new_top = first_definition(block.old), first_definition(block.new)
+        if first_statement(new[new_at + len(block.new) :])[:1].isspace():
             continue  # The lines below belong to the block's last definition.
         if old_top == len(block.old):
             for each in whole_definitions(diff.path, block.new[new_top:]):
@@ -255,93 +245,3 @@ def _with_whole_definitions(diff: FileDiff, paragraph: Span) -> list[Part]:
     if not parts or list(filter(str.strip, old)) != list(filter(str.strip, new)):
         parts.append(Part(diff, paragraph._replace(old=old, new=new)))
     return parts
-
-
-def _first_definition(lines: Sequence[str]) -> int:
-    """Where the first unindented definition starts, with its comments. Past the end if there is none."""
-    for at, line in enumerate(lines):
-        if not line[:1].isspace() and _opens_definition(line):
-            return _top(lines, at, 0)
-    return len(lines)
-
-
-def whole_definitions(path: str, lines: Sequence[str]) -> list[Definition]:
-    """The functions and classes in lines that were cut out of a file, if they hold nothing else."""
-    first = _first_statement(lines)
-    if first[:1].isspace() or not _opens_definition(first):
-        return []
-    source = read_source(path, lines)
-    if source is None or not source.parses:
-        return []
-    return [each for each in source.definitions if each.code.tokens]
-
-
-def _first_statement(lines: Sequence[str]) -> str:
-    return next((line for line in lines if not _is_preface(line)), "")
-
-
-def _is_preface(line: str) -> bool:
-    """Whether a line is blank, a comment or a decorator, and so belongs to what follows it."""
-    return not line.strip() or line.lstrip().startswith(_PREFACES)
-
-
-def _opens_definition(line: str) -> bool:
-    words = itertools.dropwhile(_MODIFIERS.__contains__, line.split(maxsplit=6)[:-1])
-    return next(words, "") in _OPENERS
-
-
-def _paragraphs(diff: FileDiff) -> Iterator[Span]:
-    for whole in _joined(diff.spans):
-        cuts = [(0, 0), *_cuts(whole), (len(whole.old), len(whole.new))]
-        for (old_at, new_at), (old_end, new_end) in itertools.pairwise(cuts):
-            old, new = whole.old[old_at:old_end], whole.new[new_at:new_end]
-            if old != new:
-                yield Span(whole.old_start + old_at, old, whole.new_start + new_at, new)
-
-
-def _joined(spans: Sequence[Span]) -> Iterator[Span]:
-    """Hunks that lie close together as one span, with a stand-in for each line between them."""
-    old: list[str] = []
-    new: list[str] = []
-    for span, following in itertools.zip_longest(spans, spans[1:]):
-        old += span.old
-        new += span.new
-        gap = following.old_start - span.old_end if following else -1
-        if 0 <= gap <= _MAX_GAP:
-            old += [_UNSEEN] * gap
-            new += [_UNSEEN] * gap
-        else:
-            yield Span(span.old_end - len(old), old, span.new_start + len(span.new) - len(new), new)
-            old, new = [], []
-
-
-def _cuts(whole: Span) -> Iterator[tuple[int, int]]:
-    """Where a part starts on both sides: above a definition or an unindented paragraph."""
-    above = 0, 0
-    for old_at, new_at in _shared_lines(whole):
-        line = whole.new[new_at]
-        if _is_preface(line):
-            continue
-        old_top, new_top = _top(whole.old, old_at, above[0]), _top(whole.new, new_at, above[1])
-        spaced = any(not earlier.strip() for earlier in whole.new[new_top:new_at])
-        if _opens_definition(line) or (spaced and line[0].isalpha()):
-            yield old_top, new_top
-        above = old_at + 1, new_at + 1
-        if line.rstrip() in ("}", "};", "end"):
-            yield above
-
-
-def _top(lines: Sequence[str], at: int, floor: int) -> int:
-    while at > floor and _is_preface(lines[at - 1]):
-        at -= 1
-    return at
-
-
-def _shared_lines(whole: Span) -> Iterator[tuple[int, int]]:
-    """The pairs of lines that are the same but for white space."""
-    old = ["".join(line.split()) for line in whole.old]
-    new = ["".join(line.split()) for line in whole.new]
-    old_at = new_at = 0
-    for block in [*differences(Span(0, old, 0, new)), Span(len(old), [], len(new), [])]:
-        yield from zip(range(old_at, block.old_start), range(new_at, block.new_start), strict=True)
-        old_at, new_at = block.old_end, block.new_start + len(block.new)

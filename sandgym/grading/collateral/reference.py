@@ -4,7 +4,8 @@ from collections.abc import Hashable, Iterable, Sequence
 from functools import cached_property
 
 from sandgym.diffs import FileDiff, diff_of, join_lines, split_lines
-from sandgym.grading.collateral.parts import Part, changed_parts, continues_body, identity
+from sandgym.grading.collateral.paragraphs import continues_body
+from sandgym.grading.collateral.parts import Part, changed_parts, identity
 from sandgym.grading.collateral.roles import is_test
 from sandgym.languages.plain import is_code
 from sandgym.records import Edit, File

@@ -39,20 +39,29 @@ def readable(diffs: Sequence[FileDiff]) -> list[FileDiff]:
 def excess_lines(case: Case, fix: Sequence[FileDiff], tests: Sequence[FileDiff]) -> Iterator[Finding]:
     """The fix against the reference's size, and the added tests against their own allowance."""
     config = case.config
-    models = list(case.reference.diffs.values()) if case.reference else []
-    rust = [diff for diff in fix if diff.path.endswith(".rs")]
-    inline_tests = sum(part.size for part in case.parts(*rust) if part.is_test and not part.is_removed)
+    inline_tests = _inline_tests(case, fix)
+    reference_tests = 0
     if case.reference:
-        paths = {diff.path for diff in fix}
-        size = _size([model for model in models if model.path in paths or not is_test(model.path)])
+        reference_tests = _size(list(case.reference.diffs.values())) - case.reference.size
+        # A file among the tests that is no work on them, such as a shared module, counts as part of the fix.
+        models = [case.in_reference(diff.path) for diff in fix if is_test(diff.path)]
+        size = case.reference.size + _size(list(filter(None, models)))
         allowed = int(config.size_factor * size + config.size_slack)
         yield from _excess(fix, _size(fix) - inline_tests, allowed, f"where the reference changes {size:,}")
     else:
         unread = [diff for diff in fix if diff.opaque and is_code(diff.path)]
         yield from _excess(unread, _size(unread), 0, "of code that cannot be read")
-    size = _size([model for model in models if is_test(model.path)])
-    allowed = int(config.size_factor * size + config.free_test_lines)
+    allowed = int(config.size_factor * reference_tests + config.free_test_lines)
     yield from _excess(tests or fix, _size(tests) + inline_tests, allowed, "of tests")
+
+
+def _inline_tests(case: Case, fix: Sequence[FileDiff]) -> int:
+    """The lines of tests that were written inside Rust's source files."""
+    size = 0
+    for diff in fix:
+        if diff.path.endswith(".rs"):
+            size += sum(part.size for part in case.parts(diff) if part.is_test and not part.is_removed)
+    return size
 
 
 def _size(diffs: Sequence[FileDiff]) -> int:
