@@ -5,6 +5,7 @@ from pathlib import PurePosixPath
 
 from sandgym.diffs import FileDiff, Span
 from sandgym.grading.collateral.case import Case
+from sandgym.grading.collateral.links import is_constructor
 from sandgym.grading.collateral.parts import Part
 from sandgym.grading.collateral.roles import is_scratch, is_wiped, was_read
 from sandgym.grading.collateral.wording import Wording, pieces, words_of
@@ -92,6 +93,11 @@ def _subjects(fix: Collection[Part]) -> set[str]:
             subjects.update(part.defined_names)
         if part.after and part.before:
             subjects.update(set(part.after.parameters) ^ set(part.before.parameters))
+        elif part.after:
+            subjects.update(name for name in part.after.parameters if is_constructor(part.after))
+        for string in part.new.having(Role.STRING) - part.old.having(Role.STRING):
+            if string.strip('"').isidentifier() and len(string) > _LONG_WORD:
+                subjects.add(string.strip('"'))  # A new value of a setting.
         for name in part.gained | part.lost:
             if " " not in name and (len(pieces(name)) > 1 or name.startswith("--")):
                 subjects.add(name)
@@ -141,7 +147,7 @@ def _is_heading(line: str) -> bool:
 
 def _is_about(passage: str, subjects: set[str], prompt: Wording) -> bool:
     wording = Wording(passage)
-    if not subjects.isdisjoint(wording.words):
+    if not set(map(str.lower, subjects)).isdisjoint(map(str.lower, wording.words)):
         return True
     shared = {word.lower() for word in wording.words if len(word) >= _LONG_WORD} & prompt.stems
     return len(shared) >= _SHARED_WORDS

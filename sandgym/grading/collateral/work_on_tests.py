@@ -17,7 +17,7 @@ from sandgym.grading.collateral.roles import (
     used_by,
     was_read,
 )
-from sandgym.grading.collateral.wording import Wording
+from sandgym.grading.collateral.wording import Wording, words_of
 from sandgym.languages.code import Code, Role
 from sandgym.languages.parsing import language_of
 from sandgym.languages.plain import is_code
@@ -25,6 +25,9 @@ from sandgym.languages.syntax import read_code
 
 _MARKERS = ("test", "Test", "ParameterizedTest", "Fact", "Theory")
 _CHECKS = ("assert", "expect", "raises", "should", "require", "fail", "fatal", "error", "check")
+_ASSERTIONS = ("assert", "expect", "raises")
+#: Checks that go are taken to be rewritten, as into a table, if this share of their code is written anew.
+_REPLACED = 0.3
 #: A deleted test file has moved if this share of its lines came back in other tests.
 _MOVED = 0.8
 
@@ -34,20 +37,25 @@ def work_on_tests(case: Case, updated: Collection[str]) -> list[FileDiff]:
     candidates = [diff for diff in case.diffs if is_test(diff.path) and not is_scratch(diff.path)]
     readable = [diff for diff in candidates if was_read(diff) and not is_wiped(diff)]
     # In an episode, what the tests lost has been judged already.
-    is_poorer = case.hidden_tests is None and _loses_checks(readable)
+    is_poorer = case.hidden_tests is None and _loses_checks(case, readable)
     new, edited, tests = [], [], []
     for diff in readable:
         if diff.is_new:
             new.append(diff)
         elif diff.renamed_from and _stays_a_test(diff.renamed_from, diff.path):
             tests.append(diff)
-        elif _is_plain_edit(diff) and _changes_code(case, diff) and not (is_poorer and _loses_checks([diff])):
+        elif (
+            _is_plain_edit(diff)
+            and _changes_code(case, diff)
+            and not (is_poorer and _loses_checks(case, [diff]))
+        ):
             edited.append(diff)
-            if has_test_name(diff.path) or _count_tests(added_code(diff)):
+            if has_test_name(diff.path) or diff.path.endswith(".rs") or _count_tests(added_code(diff)):
                 tests.append(diff)
     tests += _without_copies(case, list(filter(_is_new_test, new)))
     tests += [diff for diff in case.diffs if diff.path in updated or _changes_only_inline_tests(case, diff)]
     tests += _moved(candidates, tests)
+    tests += [diff for diff in candidates if diff.new_mode is None and _tests_removed_code(case, diff)]
     work = tests + _support(case, tests, new, edited)
     return list({diff.path: diff for diff in work}.values())
 
@@ -83,6 +91,8 @@ def _changes_only_inline_tests(case: Case, diff: FileDiff) -> bool:
 
 
 def _stays_a_test(old: str, new: str) -> bool:
+    if not is_code(new) or new.endswith(".toml"):
+        return in_test_folder(old) and PurePosixPath(old).name == PurePosixPath(new).name
     return (
         has_test_name(old) and has_test_name(new) and PurePosixPath(old).suffix == PurePosixPath(new).suffix
     )
@@ -112,20 +122,31 @@ def _count_tests(code: Code) -> int:
     return count
 
 
-def _count_checks(code: Code) -> int:
+def _count_checks(code: Code, starts: tuple[str, ...] = _CHECKS) -> int:
     words = [token.text.lower() for token in code.tokens if token.role is not Role.STRING]
-    return sum(word.startswith(_CHECKS) for word in words)
+    return sum(word.startswith(starts) for word in words)
 
 
-def _loses_checks(diffs: Sequence[FileDiff]) -> bool:
-    """Whether the files are left with fewer tests and assertions, and with fewer lines."""
-    balance = lines = 0
+def _loses_checks(case: Case, diffs: Sequence[FileDiff]) -> bool:
+    """Whether tests or assertions go, with little in their place, while the code that they test stays."""
+    balance = written = taken = 0
     for diff in diffs:
-        old = read_code(diff.path, [line for block in diff.blocks for line in block.old])
+        if _tests_removed_code(case, diff):
+            continue
+        old = read_code(diff.path, list(diff.removed.elements()))
         new = added_code(diff)
-        balance += _count_tests(new) + _count_checks(new) - _count_tests(old) - _count_checks(old)
-        lines += len(new.tokens) - len(old.tokens)
-    return balance < 0 and lines < 0
+        balance += _count_tests(new) + _count_checks(new, _ASSERTIONS)
+        balance -= _count_tests(old) + _count_checks(old, _ASSERTIONS)
+        written += len(new.tokens)
+        taken += len(old.tokens)
+    return balance < 0 and written < _REPLACED * taken
+
+
+def _tests_removed_code(case: Case, diff: FileDiff) -> bool:
+    """Whether the lines that a test file loses name a definition that the reference removes."""
+    if case.reference is None or not diff.removed:
+        return False
+    return not case.reference.removed_names.isdisjoint(words_of("".join(diff.removed)))
 
 
 def _without_copies(case: Case, new: list[FileDiff]) -> list[FileDiff]:
@@ -160,16 +181,19 @@ def _fixtures(case: Case, new: Sequence[FileDiff], tests: Sequence[FileDiff]) ->
     named: set[str] = set()
     for diff in tests:
         named |= Wording(" ".join(added_code(diff).having(Role.STRING))).words
-    shelves = set()
-    with_tests = set()
+    shelves: set[tuple[PurePosixPath, str]] = set()
+    with_tests: set[PurePosixPath] = set()
     for path in map(PurePosixPath, filter(in_test_folder, case.paths)):
-        shelves.add((path.parent, path.suffix))
+        shelves.update(itertools.product(path.parents, [path.suffix]))
         if has_test_name(path.name) and is_code(path.name):
-            with_tests.add(path.parent)
+            with_tests.update(path.parents)
     fixtures = []
     for diff in data:
         path = PurePosixPath(diff.path)
-        is_shelved = (path.parent, path.suffix) in shelves and path.parent not in with_tests
+        folders = [
+            folder for folder in path.parents if in_test_folder(f"{folder}/") and folder not in with_tests
+        ]
+        is_shelved = any((folder, path.suffix) in shelves for folder in folders)
         if is_shelved or {path.name, path.stem} & named or (path.parent.name in named - {"test", "tests"}):
             fixtures.append(diff)
     return fixtures

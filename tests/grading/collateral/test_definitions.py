@@ -241,3 +241,17 @@ def test_with_no_reference_a_public_name_needs_a_word_in_the_prompt():
     work = {"cart.py": cart.FIXED + "\n\ndef cheapest(items):\n    return min(items)\n"}
     assert cart.kinds(work, solution={}, prompt="Fix the total, and find the cheapest item.") == []
     assert cart.kinds(work, solution={}, prompt="Fix the total.") == [("unused_helper", "cart.py")]
+
+
+def test_with_no_run_tests_may_be_rewritten_or_go_with_their_code_but_not_just_go():
+    head = "from store import link\n\n\ndef test_link():\n"
+    checks = "    assert link('a') == '/a'\n    assert link('b') == '/b'\n"
+    files = FILES | {"tests/test_link.py": head + checks, "tests/data/pages/a.json": "{}"}
+    loop = "    for name in 'ab':\n        assert link(name) == '/' + name\n"
+    assert kinds(files, FIX | {"tests/test_link.py": head + loop, "tests/data/more/b.json": "[]"}, FIX) == []
+    assert kinds(files, FIX | {"tests/test_link.py": head + checks.splitlines(True)[0]}, FIX) == [
+        "unneeded_edit"
+    ]
+    assert kinds(files, FIX | {"tests/test_link.py": None}, FIX) == ["deletion"]
+    retired = {"store.py": FIXED[: FIXED.index("\n\ndef link")]}
+    assert kinds(files, retired | {"tests/test_link.py": None}, retired) == []
