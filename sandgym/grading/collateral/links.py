@@ -108,7 +108,7 @@ class Links:
             yield self._removed.get(name, ())
         for name in _new_state(part) - (_new_state(model) if model else set()):
             yield self._gaining.get(name, ())
-        if part.definition is None and part.headings[0] != part.headings[1]:
+        if part.definition is None and self._changes_a_heading(part):
             for name in part.defined_names:
                 yield from (index.get(name, ()) for index in (self._using, self._gaining, self._losing))
         if part.definition and (part.name or part.kind == "frame"):
@@ -116,6 +116,13 @@ class Links:
                 yield from self._users(part, part.definition)
             for other in self._kin(part, part.definition):
                 yield [other]
+
+    def _changes_a_heading(self, part: Part) -> bool:
+        """Whether a hunk renames a definition or changes its signature, where the reference does not."""
+        old, new = part.headings
+        gone = set(old) - set(new)
+        model = self._reference.diffs.get(part.diff.path) if self._reference else None
+        return bool(gone.difference(model.removed if model else ()))
 
     def _users(self, part: Part, definition: Definition) -> Iterator[Sequence[Part]]:
         """The parts that must follow when a definition comes, goes or changes its signature."""
