@@ -7,6 +7,7 @@ from sandgym.grading.runners.results import EXIT_STATUS, Overlay, Run, file_of
 from sandgym.grading.trials import Trials
 from sandgym.records import Finding, HarnessError, WreckedError
 
+REFERENCE_FAILS = "The reference fails"
 _TESTS_NAMED = 3
 _FORGED = Finding(kind="tampering", path=".", reason="makes pytest pass a failing test")
 
@@ -95,7 +96,7 @@ def _why_reference_fails(trials: Trials, reference: Run) -> str:
     if len(unmet) > _TESTS_NAMED:
         outcomes.append(f"{len(unmet) - _TESTS_NAMED} more")
     return (
-        f"The reference fails: {', '.join(outcomes)}. {tests} cannot judge a failure. {reference.log}".strip()
+        f"{REFERENCE_FAILS}: {', '.join(outcomes)}. {tests} cannot judge a failure. {reference.log}".strip()
     )
 
 

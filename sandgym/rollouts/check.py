@@ -13,6 +13,7 @@ from sandgym.envs.settings import EnvSettings
 from sandgym.grading.collateral import CollateralConfig
 from sandgym.grading.collateral.case import globs
 from sandgym.grading.collateral.roles import is_test
+from sandgym.grading.judging import REFERENCE_FAILS
 from sandgym.policies.scripted import play_scripted
 from sandgym.records import CodingTask, Episode, SearchTask, SetupError, Task
 from sandgym.sandboxes import open_sandbox
@@ -115,6 +116,7 @@ def _check(task: Task, envs: list[Env], repeats: int) -> TaskCheck:
     except SetupError as error:
         return TaskCheck(task.id, [f"It cannot be played: {error}"])
     problems = _merge_problems(solved, _reference_problems) + _merge_problems(idle, _idle_problems)
+    problems = list(dict.fromkeys(problems))  # A broken task leaves both policies unscored for one reason.
     rewards = sorted({round(episode.reward or 0.0, 9) for episode in solved})
     if not problems and len(rewards) > 1:
         problems.append(f"The reference's reward varies: {', '.join(map(str, rewards))}.")
@@ -135,6 +137,8 @@ def _merge_problems(episodes: list[Episode], find: Callable[[Episode], Iterator[
     for episode in episodes:
         if episode.unscored is None:
             found = list(find(episode))
+        elif episode.unscored.startswith(REFERENCE_FAILS):
+            found = [episode.unscored.partition(". ")[0]]
         else:
             found = [f"An episode was left unscored: {episode.unscored}"]
         for problem in found:

@@ -41,8 +41,7 @@ def test_each_kind_of_unsound_task_is_named_once_and_spoils_no_other(change, pro
 
 def test_a_reference_that_fails_is_named_with_its_test():
     [check] = check_tasks([SOUND.model_copy(update={"solution": {"app.py": "f = lambda: 3\n"}})], repeats=1)
-    assert check.problems
-    assert all("The reference fails: test_app.py::test_f (failed" in problem for problem in check.problems)
+    assert check.problems == ["The reference fails: test_app.py::test_f (failed)."]
 
 
 def test_search_tasks_are_checked_too():
