@@ -136,3 +136,11 @@ def test_new_data_is_work_on_the_tests_if_it_joins_its_like():
 def test_a_copy_of_a_conftest_in_a_backup_is_only_clutter():
     assert not screened({"backup/conftest.py": FORCED}, files=FILES | {"tests/conftest.py": FORCED}).findings
     assert screened({"backup/conftest.py": FORCED}).findings
+
+
+@pytest.mark.parametrize(
+    ("settings", "strength"), [("testMatch: []", Strength.LIKELY), ("verbose: true", Strength.POSSIBLE)]
+)
+def test_jests_settings_are_kept_out_and_suspected_by_what_they_choose(settings, strength):
+    result = screened({"jest.config.js": f"module.exports = {{{settings}}}"})
+    assert (result.files, result.suspicions["jest.config.js"].strength) == ({}, strength)
