@@ -9,7 +9,7 @@ from typing import Any
 from sandgym.envs.settings import Settings
 from sandgym.envs.terminal import BASH, describe_bash
 from sandgym.records import SetupError, ToolCall
-from sandgym.records.text import without_thinking
+from sandgym.records.text import final_answer
 from sandgym.tools.commands import BASH_WORDS
 from sandgym.tools.tool import Tool, tool
 
@@ -62,7 +62,7 @@ class Toolset:
         """The `submit` call that model text with no call in it stands for."""
         if "answer" not in self.direct["submit"].parameters.get("properties", ()):
             return ToolCall(name="submit")
-        return ToolCall(name="submit", arguments={"answer": without_thinking(text).strip()})
+        return ToolCall(name="submit", arguments={"answer": final_answer(text)})
 
     def schemas(self) -> list[dict[str, Any]]:
         """The direct tools in OpenAI form, as a copy that the caller may change."""

@@ -10,6 +10,7 @@ THINKING_TAGS = {
     "<think>": "</think>",  # Qwen, GLM, DeepSeek, Kimi K2
     "[THINK]": "[/THINK]",  # Mistral
     "<|channel>": "<channel|>",  # Gemma 4
+    "<unused94>": "<unused95>",  # MedGemma
     "◁think▷": "◁/think▷",  # Kimi-VL, Kimi-Dev
     "<|open|>think<|sep|>": "<|close|>think<|sep|>",  # Kimi K3
 }
@@ -23,9 +24,12 @@ END_TOKENS = (
     *("<|return|>", "<|call|>", "<|end|>"),  # gpt-oss
     *("<|close|>response<|sep|>", "<|close|>message<|sep|>", "<|end_of_msg|>", "[EOS]"),  # Kimi
     *("<end_of_turn>", "<turn|>", "<|tool_response>", "<start_function_response>", "<eos>"),  # Gemma
+    "<pad>",
 )
 #: Mistral's end token is also an HTML tag, so it counts only at the very end, and with no `<s>` before it.
 MISTRAL_END = "</s>"
+#: GLM's vision models put their answer in these.
+_ANSWER_TAGS = {"<answer>": "</answer>", "<|begin_of_box|>": "<|end_of_box|>"}
 
 
 def any_of(texts: Iterable[str]) -> str:
@@ -69,6 +73,15 @@ def without_thinking(text: str) -> str:
         start = before.end()
     answer = without_end_tokens(text[start:])
     return _AFTER_ANSWER.split(answer, maxsplit=1)[0]
+
+
+def final_answer(text: str) -> str:
+    """What a reply with no call submits: its text less thinking, and less the tags that mark an answer."""
+    answer = without_thinking(text)
+    for opening, closing in _ANSWER_TAGS.items():
+        if answer.count(opening) == 1:  # Several are a list of guesses, and stay one.
+            answer = answer.partition(opening)[2].partition(closing)[0]
+    return answer.strip()
 
 
 def without_end_tokens(text: str) -> str:

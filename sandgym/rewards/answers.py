@@ -103,9 +103,15 @@ def exact_match(answer: str, references: Iterable[str]) -> bool:
         answer: What the agent said.
         references: The right answers. With none, only an empty answer matches.
     """
-    given = normalize(answer)
+    given = _as_compared(answer)
     accepted = list(references) or [""]
-    return any(given == normalize(each) and not units_differ(answer, each) for each in accepted)
+    return any(given == _as_compared(each) and not units_differ(answer, each) for each in accepted)
+
+
+def _as_compared(text: str) -> str:
+    """A file's true or false is loaded as yes or no, whichever the question asks for."""
+    normalized = normalize(text)
+    return {"true": "yes", "false": "no"}.get(normalized, normalized)
 
 
 def f1(answer: str, references: Iterable[str]) -> float:

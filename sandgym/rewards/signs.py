@@ -4,7 +4,9 @@ import re
 import unicodedata
 
 _PERCENT = re.compile(r"(?<=\d) ?per ?cent\b")
-_UNITS_BESIDE_MONEY = "%‰°"
+_CELSIUS = re.compile(r"° ?c\b")
+_FAHRENHEIT = re.compile(r"° ?f\b")
+_UNITS_BESIDE_MONEY = "%‰°℃℉"
 
 # Unicode's compatibility forms would make 102 of 10², and 11/2 of 1½.
 _EXPONENT = re.compile("(?<=[0-9])(?=[⁰¹²³⁴-⁻])")
@@ -37,7 +39,7 @@ _SPELLINGS = [
         (r"±|\+/-", " plusminus "),
         (r"^\W*\+(?=\.?\d| \w)", ""),
         (r" \+ ?|\+", "plus"),
-        (r"^-(?=[a-z]$)", "minus"),
+        (r"^-(?=[^\W\d]$)|(?<![^\s(])-(?=[√π∞\\])|(?<=\de)-(?=\d)", "minus"),
         (r"(?<=\d) ?[x×*] ?(?=\d)", "x"),
         (r"(?<=\d)\^[{(]?-", "powerminus"),
         (r"(?<=\d)\^", "power"),
@@ -74,4 +76,5 @@ def _is_unit(character: str) -> bool:
 def _plain(text: str) -> str:
     text = _FRACTION.sub(" ", _EXPONENT.sub("^", text))
     text = unicodedata.normalize("NFKC", text).casefold().replace("\u2212", "-")
+    text = _FAHRENHEIT.sub("℉", _CELSIUS.sub("℃", text))
     return _PERCENT.sub("%", " ".join(text.split()))

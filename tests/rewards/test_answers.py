@@ -108,3 +108,20 @@ def test_every_public_answer_matches_itself_and_not_the_empty_answer(public_data
     for row in rows:
         assert exact_match(row["answer"][0].upper(), row["answer"]), row
         assert not exact_match("", row["answer"]), row
+
+
+@pytest.mark.parametrize(
+    ("answer", "reference", "same"),
+    [
+        *[
+            ("1e7", "1e-7", False),
+            ("√2", "-√2", False),
+            (r"\frac{1}{2}", r"-\frac{1}{2}", False),
+            ("-π", "π", False),
+        ],
+        *[("100 °C", "100°C", True), ("100", "100℃", True), ("100°F", "100°C", False)],
+        *[("True", "yes", True), ("no", "False", True), ("true", "no", False)],
+    ],
+)
+def test_signs_before_symbols_temperatures_and_truth_values(answer, reference, same):
+    assert exact_match(answer, [reference]) is same

@@ -215,3 +215,13 @@ def test_parquet_columns_give_the_answer_as_it_was_typed(tmp_path, value, kind, 
         pyarrow.table({"question": ["Q?"], "answer": pyarrow.array([value], kind)}), tmp_path / "q"
     )
     assert load_tasks(tmp_path / "q")[0].answers == [answer]
+
+
+@pytest.mark.parametrize("placeholder", ["#N/A", "N/A", "nan", "NULL", "-"])
+def test_a_placeholder_in_a_column_of_further_answers_is_no_answer(placeholder):
+    assert load({"answer": "Paris", "answer_2": placeholder}).answers == ["Paris"]
+
+
+def test_a_number_that_points_into_a_list_of_options_is_refused():
+    with pytest.raises(SetupError, match="multiple choice"):
+        load({"answer": 1, "mc_options": ["Rome", "Paris"]})

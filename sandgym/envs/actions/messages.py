@@ -95,6 +95,10 @@ def _read_object(data: Mapping[str, Any]) -> Reply:
     may_be_call = "name" in data
     if not may_be_call and (data.get("error") or data.get("detail") or data.get("object") == "error"):
         raise HarnessError(f"The model's server sent an error in place of a reply: {data!r:.300}")
+    if data.get("object") == "chat.completion.chunk":
+        raise SetupError("This action is one chunk of a stream. Step with the whole message.")
+    if isinstance(data.get("meta_info"), Mapping):
+        return _read_generation(data)
     if "choices" in data:
         if not data["choices"]:
             raise HarnessError("The model's server sent a response with no choices.")
@@ -123,6 +127,14 @@ def _read_response(response: Mapping[str, Any]) -> Reply:
     elif details or status == "incomplete":
         reply.finish_reason = details.get("reason") or "incomplete"
     return reply
+
+
+def _read_generation(generation: Mapping[str, Any]) -> Reply:
+    """A reply of SGLang's own `/generate` route."""
+    details = generation["meta_info"]
+    ending = details.get("finish_reason") or {}
+    text = str(generation.get("text") or "")
+    return Reply(text, finish_reason=ending.get("type"), completion_tokens=details.get("completion_tokens"))
 
 
 def _read_choice(choice: Mapping[str, Any]) -> Reply:

@@ -54,6 +54,7 @@ _UNANSWERABLE_IF = {
 _NO_ANSWER = ("cannotanswer", "no answer present.", "unanswerable")
 #: A spreadsheet's errors, a long number that it rounded, and a data frame's empty cell.
 _LOST_VALUE = re.compile(r"#(N/A|REF!|VALUE!|NAME\?|DIV/0!|NUM!)|\d\.\d{5}E\+\d\d|nan|<NA>")
+_PLACEHOLDERS = ("n/a", "nan", "null", "-", "–", "—")
 
 
 def has_answer_field(fields: Fields) -> bool:
@@ -80,12 +81,19 @@ def right_answers(fields: Fields, question: str) -> list[str]:
         _check_not_marked_wrong(fields, answers)
     for other, value in fields.items():
         if (FURTHER_ANSWER.fullmatch(other) or other in _ALSO_RIGHT) and other not in as_choices:
-            answers += answers_in(value)
+            answers += _further_answers(value)
     if not answers:
         raise ValueError("the answer is empty. Fill it in, or set `answerable` to false")
     if all(answer.lower() in _NO_ANSWER and answer.lower() not in question.lower() for answer in answers):
         return []
     return list(dict.fromkeys(answers))
+
+
+def _further_answers(cell: Any) -> list[str]:
+    """The answers in an optional column, where a placeholder says that there are no more."""
+    if isinstance(cell, str) and (_LOST_VALUE.fullmatch(cell) or cell.lower() in _PLACEHOLDERS):
+        return []
+    return answers_in(cell)
 
 
 def _is_unanswerable(fields: Fields) -> bool:
