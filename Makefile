@@ -4,15 +4,18 @@ BIN := .venv/bin
 # A command to run the tests under. CI gives scripts/leaves-nothing.
 WATCH ?=
 
-.PHONY: demo test test-wheel bench study test-trainers lint system-packages
+.PHONY: demo test test-setup test-wheel bench study test-trainers lint system-packages
 
 demo: .venv/.core system-packages
 	$(BIN)/sandgym demo
 
-test: .venv/.dev system-packages
+# The tests keep bytecode: they start hundreds of Pythons, and each would compile all that it imports.
+test: test-setup
+	PYTHONDONTWRITEBYTECODE= $(WATCH) $(BIN)/pytest -q -n 2
+
+test-setup: .venv/.dev system-packages
 	@scripts/need-packages chromium:chromium
 	$(BIN)/sandgym image build
-	$(WATCH) $(BIN)/pytest -q -n 2
 
 # The trainers' pins conflict, so each has a virtual environment, an extra and a test file of its name.
 # uv compiles nothing, so the tests keep bytecode: without it each import of a trainer takes many seconds.
@@ -59,11 +62,11 @@ $(BIN)/pip:
 	$(BIN)/pip install -q --disable-pip-version-check -e .
 	@touch $@
 
-.venv/.dev: pyproject.toml $(BIN)/pip
-	$(BIN)/pip install -q --disable-pip-version-check -e '.[dev]'
+.venv/.dev: pyproject.toml | $(BIN)/uv
+	$(BIN)/uv pip install -q -p .venv -e '.[dev]'
 	@touch $@ .venv/.core
 
-# uv, because it stores torch once for all the environments that need it.
+# uv, because it installs in seconds, and stores torch once for all the environments that need it.
 $(BIN)/uv: | $(BIN)/pip
 	$(BIN)/pip install -q --disable-pip-version-check uv
 
