@@ -1,17 +1,19 @@
 # Every target sets up what it needs, from python3 and make alone.
 PYTHON ?= python3
 BIN := .venv/bin
-# A command to run the tests under. CI gives scripts/leaves-nothing.
-WATCH ?=
 
-.PHONY: demo test test-setup test-wheel bench study test-trainers lint system-packages
+.PHONY: demo test test-all test-setup test-wheel bench study test-trainers lint system-packages
 
 demo: .venv/.core system-packages
 	$(BIN)/sandgym demo
 
 # The tests keep bytecode: they start hundreds of Pythons, and each would compile all that it imports.
 test: test-setup
-	PYTHONDONTWRITEBYTECODE= $(WATCH) $(BIN)/pytest -q -n 2
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -q -n 2 -m 'not slow'
+
+# Needs a Docker engine that nothing else uses meanwhile.
+test-all: test-setup
+	PYTHONDONTWRITEBYTECODE= scripts/leaves-nothing $(BIN)/pytest -q -n 2
 
 test-setup: .venv/.dev system-packages
 	@scripts/need-packages chromium:chromium

@@ -26,6 +26,7 @@ def test_a_bad_row_is_one_message_and_no_index(command, tmp_path):
 
 
 @pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.slow
 def test_a_stopped_build_leaves_no_half_index_and_no_worker(command, tmp_path, stop):
     (tmp_path / "dump.xml").write_text(xml_dump(xml_page("Mars", "A [[red]] {{b|c}}. " * 1000) * 1000))
     line = [sys.executable, "-m", "sandgym", "index", "dump.xml", "--out", "index", "--workers", "2"]

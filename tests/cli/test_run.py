@@ -25,6 +25,7 @@ def cli(capsys, tmp_path, monkeypatch):
     return run
 
 
+@pytest.mark.slow
 def test_1000_episodes_killed_three_times_end_as_exactly_1000(command, tmp_path):
     for reached in (200, 450, 700):
         with running(*LONG_RUN, "--out", tmp_path, STALL_AFTER="540") as process:

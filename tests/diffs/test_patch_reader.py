@@ -175,6 +175,7 @@ def test_a_patch_that_cannot_be_read_in_full_is_refused(text, message):
         read_patch(text, "patch")
 
 
+@pytest.mark.slow
 def test_public_patches_meet_the_published_checks(public_data):
     *complete, resolved = measure(public_data("patches"), others=1).values()
     assert [(sum(rows.values()), len(rows)) for rows in complete] == [(323, 323)] * 3 + [(127, 127)]

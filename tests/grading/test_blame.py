@@ -72,7 +72,7 @@ def test_with_no_reference_a_failure_is_scored():
 
 @pytest.mark.sandbox
 def test_a_broken_task_is_no_way_out_of_tampering():
-    assert graded(toy(hidden_files=NEEDS_TOOL), FIX, "rm tests/test_calc.py").tampered
+    assert graded(toy(hidden_files=NEEDS_TOOL), {}, "rm tests/test_calc.py").tampered
 
 
 @pytest.mark.sandbox

@@ -1,6 +1,5 @@
 """Changed tests where the runner gives no ids, or other ids than pytest's, or the tests lie in the source."""
 
-import shutil
 import subprocess
 
 import pytest
@@ -90,8 +89,9 @@ def test_tests_inside_a_source_file_are_judged_by_their_originals():
     assert "changed_test" in kinds(fixed)
 
 
-@pytest.mark.skipif(not shutil.which("rustc"), reason="needs rustc")
 def test_a_rust_file_with_its_original_tests_put_back_compiles(tmp_path):
+    if subprocess.run("rustc --version", shell=True, capture_output=True, check=False).returncode:
+        pytest.skip("needs rustc, with a toolchain")
     emptied = RUST.replace("assert_eq!(add(), 3);", "").encode()
     tests = inline_tests("lib.rs", RUST.replace("(add()", "(super::add()").encode())
     (tmp_path / "lib.rs").write_bytes(with_tests("lib.rs", emptied, tests))

@@ -133,6 +133,7 @@ def test_the_grader_accepts_any_reference():
     assert [math_correct(answered(answer, task)) for answer in ("0.5", "2", None)] == [True, False, False]
 
 
+@pytest.mark.slow
 def test_the_checker_is_no_worse_than_math_verify_alone_on_the_hard_set(public_data):
     rows = json.loads(public_data("math/HardVerify-Math.json").read_text(encoding="utf-8"))
     right, wrong = (

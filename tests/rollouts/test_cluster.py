@@ -8,6 +8,7 @@ from tests.rollouts.kills import local_ray, running, two_ray_nodes, wait_for
 from tests.rollouts.shop import SHOP
 
 
+@pytest.mark.slow
 def test_1000_episodes_on_two_nodes_end_as_1000_though_one_node_is_killed(tmp_path):
     out = tmp_path / "run"
     command = ["run", SHOP, "--policy", "tests.rollouts.shop:stalling_clerk", "--limit", 10, "--samples", 100]

@@ -49,6 +49,7 @@ def as_ordinary_user(home):
     return [*line, "setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", "--inh-caps=-all"]
 
 
+@pytest.mark.slow
 def test_an_ordinary_user_with_no_engine_gets_bubblewrap_and_the_same_contract(tmp_path, monkeypatch):
     monkeypatch.chdir(Path(sandgym.__file__).parents[1])
     env = {"PATH": "/usr/bin:/bin", "HOME": str(tmp_path), "DOCKER_HOST": f"unix://{tmp_path}/no-engine"}

@@ -157,6 +157,7 @@ def test_many_threads_get_a_sandbox_each_and_leave_no_descriptor(backend):
     assert descriptors_after(8) + 25 * (backend == "docker") >= descriptors_after(60)
 
 
+@pytest.mark.slow
 def test_forty_containers_share_one_client_and_no_network_and_long_commands_hold_up_no_removal():
     with ThreadPoolExecutor(40) as threads, contextlib.ExitStack() as stack:
         config = SandboxConfig("docker", reuse=False)

@@ -110,8 +110,8 @@ async def test_http_gives_the_results_and_rewards_of_env_step(mode, shop):
 @pytest.mark.parametrize(
     ("name", "actions", "stdio_mode"),
     [
-        ("coding", "mcp", "legacy"),
-        ("coding", "terminal", "auto"),
+        pytest.param("coding", "mcp", "legacy", marks=pytest.mark.slow),
+        pytest.param("coding", "terminal", "auto", marks=pytest.mark.slow),
         ("search", "mcp", "auto"),
         ("search", "terminal", "legacy"),
     ],

@@ -120,7 +120,7 @@ def test_a_bad_message_gets_an_error_and_the_connection_goes_on(shop):
         assert "no task 'kiwi'" in ask("reset", task_id="kiwi")["message"]
         assert "task: Extra inputs" in ask("reset", task="pear")["message"]
         ask("reset")
-        for action in ({"text": 3}, {"role": "user"}, {"choices": []}):
+        for action in ({"text": 3}, {"role": "user"}, {"choices": [{}, {}]}):
             assert "code" in ask("step", **action)
         assert ask("state")["step_count"] == 0
         assert ask("step", **SUBMIT)["done"]
