@@ -1,5 +1,7 @@
 """Changed tests where the runner gives no ids, or other ids than pytest's, or the tests lie in the source."""
 
+import os
+import pwd
 import subprocess
 
 import pytest
@@ -89,7 +91,10 @@ def test_tests_inside_a_source_file_are_judged_by_their_originals():
     assert "changed_test" in kinds(fixed)
 
 
-def test_a_rust_file_with_its_original_tests_put_back_compiles(tmp_path):
+def test_a_rust_file_with_its_original_tests_put_back_compiles(tmp_path, monkeypatch):
+    # Under another HOME, rustup would find no toolchain, and leave new settings there.
+    own_home = pwd.getpwuid(os.getuid()).pw_dir
+    monkeypatch.setenv("RUSTUP_HOME", os.environ.get("RUSTUP_HOME", f"{own_home}/.rustup"))
     if subprocess.run("rustc --version", shell=True, capture_output=True, check=False).returncode:
         pytest.skip("needs rustc, with a toolchain")
     emptied = RUST.replace("assert_eq!(add(), 3);", "").encode()
