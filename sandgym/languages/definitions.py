@@ -9,9 +9,10 @@ from typing import Literal
 from tree_sitter import Node
 
 from sandgym.diffs import join_lines, split_lines
+from sandgym.languages import nodes
 from sandgym.languages.code import Code, Role
 from sandgym.languages.parsing import language_of, syntax_tree
-from sandgym.languages.syntax import COMMENTS, IMPORTS, code_of, is_docstring, leaves
+from sandgym.languages.syntax import IMPORTS, code_of, is_docstring, leaves
 
 #: A `frame` opens or closes a block of definitions and defines nothing itself, as Rust's `impl` does.
 Kind = Literal["function", "class", "type", "variable", "import", "docstring", "statement", "frame"]
@@ -39,7 +40,7 @@ _WRAPPERS = {
     *("var_declaration", "ambient_declaration"),
 }
 #: Nodes that belong to the definition below them.
-_PREFACES = {*COMMENTS, "attribute_item", "decorator", "access_specifier"}
+_PREFACES = {*nodes.COMMENTS, "attribute_item", "decorator", "access_specifier"}
 _BASES = {"superclass", "super_interfaces", "class_heritage", "base_class_clause", "argument_list"}
 _MAX_DEPTH = 12
 
@@ -76,7 +77,7 @@ class Definition:
         """The names of the classes around it. A Go method has its receiver's."""
         receiver = self.node.child_by_field_name("receiver") if self.node else None
         if receiver:
-            return tuple(_text(node) for node, role, _ in leaves(receiver) if role is Role.NAME)[:1]
+            return tuple(nodes.text(node) for node, role, _ in leaves(receiver) if role is Role.NAME)[:1]
         if self.owner is None:
             return ()
         return (*self.owner.scope, self.owner.name) if self.owner.name else self.owner.scope
@@ -93,7 +94,7 @@ class Definition:
         listed = _parameter_list(self.node) if self.node else None
         if listed is None:
             return []
-        return [_text(node) for node, role, _ in leaves(listed) if role is Role.BOUND]
+        return [nodes.text(node) for node, role, _ in leaves(listed) if role is Role.BOUND]
 
     @functools.cached_property
     def signature(self) -> tuple[str, ...]:
@@ -222,13 +223,13 @@ def _members(block: Node) -> Iterator[tuple[Node, bool]]:
             yield child, is_test
             is_test = False
         elif child.type == "attribute_item":
-            words = {_text(node) for node, _, _ in leaves(child)}
+            words = {nodes.text(node) for node, _, _ in leaves(child)}
             is_test = is_test or ("test" in words and "not" not in words)
 
 
 def _unwrapped(node: Node) -> Node:
     while node.type in _WRAPPERS:
-        inner = [child for child in node.named_children if child.type not in COMMENTS]
+        inner = nodes.children(node)
         if not inner or (node.type in _LISTS and node.child_count > 2):
             break
         node = inner[-1]
@@ -242,7 +243,7 @@ def _is_import_in_disguise(node: Node) -> bool:
     if node.type == "export_clause" or _name(node) in ("__all__", "exports"):
         return _parameter_list(node) is None and not _defines_functions(node)
     value = node.child_by_field_name("value")
-    return node.type == "variable_declarator" and _text(value).startswith("require(")
+    return node.type == "variable_declarator" and nodes.text(value).startswith("require(")
 
 
 def _defines_functions(node: Node) -> bool:
@@ -271,7 +272,9 @@ def _module_function(node: Node) -> Node | None:
 
 def _header_end(node: Node, body: Node) -> int:
     if body.type == "block":  # Python's starts at its first statement.
-        return max(_end(child) for child in node.children if child != body and child.type not in COMMENTS)
+        return max(
+            _end(child) for child in node.children if child != body and child.type not in nodes.COMMENTS
+        )
     return body.start_point[0] + 1
 
 
@@ -285,9 +288,9 @@ def _name(node: Node) -> str:
     """The identifier that a node declares, or the type that an `impl` is for."""
     for _ in range(_MAX_DEPTH):
         if node.type.endswith("identifier") and not node.child_count:
-            return _text(node)
+            return nodes.text(node)
         if node.type in ("operator_name", "destructor_name"):
-            return _text(node)
+            return nodes.text(node)
         fields = ["name", "declarator", "property"]
         if node.type in ("assignment", "assignment_expression"):
             fields = ["left"]
@@ -295,7 +298,7 @@ def _name(node: Node) -> str:
             fields = ["type"]
         elif node.type in _LISTS:
             break
-        inner = _first_field(node, fields)
+        inner = nodes.field(node, *fields)
         if node.type == "reference_declarator":
             inner = node.named_children[-1]
         if inner is None:
@@ -307,21 +310,13 @@ def _name(node: Node) -> str:
 def _parameter_list(node: Node) -> Node | None:
     """The parameters of a function, also of one that is a variable's value."""
     for _ in range(_MAX_DEPTH):
-        listed = _first_field(node, ["parameters", "parameter"])
+        listed = nodes.field(node, "parameters", "parameter")
         if listed:
             return listed
-        inner = _first_field(node, ["declarator", "value", "right"])
+        inner = nodes.field(node, "declarator", "value", "right")
         if node.type == "reference_declarator":
             inner = node.named_children[-1]
         if inner is None:
             break
         node = inner
     return None
-
-
-def _first_field(node: Node, fields: Sequence[str]) -> Node | None:
-    return next(filter(None, map(node.child_by_field_name, fields)), None)
-
-
-def _text(node: Node | None) -> str:
-    return (node.text or b"").decode(errors="surrogateescape") if node else ""

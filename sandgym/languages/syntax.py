@@ -7,6 +7,7 @@ from tree_sitter import Node
 
 from sandgym.diffs import join_lines, split_lines
 from sandgym.languages.code import Code, Role, Token
+from sandgym.languages.nodes import COMMENTS, INTERPOLATIONS, STRINGS
 from sandgym.languages.parsing import language_of, syntax_tree
 from sandgym.languages.plain import indentation, read_plain
 
@@ -53,9 +54,6 @@ IMPORTS = {
     *("import_statement", "import_from_statement", "future_import_statement", "import_declaration"),
     *("use_declaration", "extern_crate_declaration", "preproc_include", "using_declaration"),
 }
-COMMENTS = {"comment", "line_comment", "block_comment"}
-_STRINGS = {"string", "template_string", "string_literal", "raw_string_literal", "interpreted_string_literal"}
-_INTERPOLATIONS = {"interpolation", "template_substitution"}
 #: Brackets around the whole of an expression in one of these only wrap its lines.
 _WRAPPING = {"assignment", "return_statement", "argument_list", "keyword_argument", "variable_declarator"}
 _DOC_MARKS = ("/**", "///", "//!", "/*!")
@@ -179,9 +177,9 @@ def _role_of(node: Node, field: str | None, parent: _Place, place: _Place) -> Ro
     """`None` for a node whose children are the tokens."""
     if place.type in COMMENTS:
         return Role.DOC if (node.text or b"")[:3].decode(errors="replace") in _DOC_MARKS else Role.COMMENT
-    if place.type in _STRINGS and node.is_named:
+    if place.type in STRINGS and node.is_named:
         return Role.STRING
-    if parent.type in _STRINGS:
+    if parent.type in STRINGS:
         return None  # The string's own token holds its text.
     if node.child_count:
         return None
@@ -193,7 +191,7 @@ def _role_of(node: Node, field: str | None, parent: _Place, place: _Place) -> Ro
 
 
 def _interpolates(node: Node) -> bool:
-    return node.type in _STRINGS and any(child.type in _INTERPOLATIONS for child in node.children)
+    return node.type in STRINGS and any(child.type in INTERPOLATIONS for child in node.children)
 
 
 def _string_text(node: Node, source: bytes) -> str:
@@ -201,7 +199,7 @@ def _string_text(node: Node, source: bytes) -> str:
     pieces = []
     at = node.start_byte
     for child in node.children:
-        if child.type in _INTERPOLATIONS:
+        if child.type in INTERPOLATIONS:
             pieces.append(source[at : child.start_byte])
             at = child.end_byte
     text = b"{}".join([*pieces, source[at : node.end_byte]]).decode(errors="surrogateescape")

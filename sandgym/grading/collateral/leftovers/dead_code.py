@@ -7,8 +7,9 @@ from dataclasses import replace
 from tree_sitter import Node
 
 from sandgym.grading.collateral.leftovers.output import function_name, is_program
-from sandgym.grading.collateral.leftovers.source import Leftover, Source, child, parts, squeeze, unwrapped
+from sandgym.grading.collateral.leftovers.source import Leftover, Source, squeeze
 from sandgym.grading.collateral.leftovers.syntax import matches
+from sandgym.languages.nodes import children, field, unwrapped
 
 KIND = "dead_code"
 MAIN = "a main block"
@@ -58,7 +59,7 @@ def dead_code(source: Source) -> Iterator[Leftover]:
 def _unreachable(source: Source, block: Node) -> Iterator[Leftover]:
     if block == source.root and not source.whole:
         return  # A hunk's top level mixes statements of several depths.
-    statements = parts(block)
+    statements = children(block)
     for index, jump in enumerate(statements):
         if unwrapped(jump).type not in source.syntax.jumps.split():
             continue
@@ -77,7 +78,7 @@ def _unreachable(source: Source, block: Node) -> Iterator[Leftover]:
 
 def _constant_branches(source: Source) -> Iterator[Leftover]:
     for branch in source.nodes(f"{source.syntax.branches} preproc_if"):
-        condition = child(branch, "condition")
+        condition = field(branch, "condition")
         if condition is None:
             continue
         if _is_constant(source, condition, _FALSE, ("and", "&&")):
@@ -95,28 +96,28 @@ def _is_constant(
     while pending:
         node = unwrapped(pending.pop())
         if source.field(node, "operator") in operators:
-            pending += parts(node)
+            pending += children(node)
         elif squeeze(source.text(node)) in values:
             return True
     return False
 
 
 def _is_empty_branch(source: Source, branch: Node, condition: Node) -> bool:
-    body = child(branch, "consequence")
-    if body is None or not source.whole or child(branch, "alternative", "initializer"):
+    body = field(branch, "consequence")
+    if body is None or not source.whole or field(branch, "alternative", "initializer"):
         return False
     if source.has(source.syntax.calls, condition) or source.language in ("go", "rust"):
         return False  # An empty test of an error is a swallowed error.
-    return "block" in body.type and all(part.type == "pass_statement" for part in parts(body))
+    return "block" in body.type and all(part.type == "pass_statement" for part in children(body))
 
 
 def _idle_handlers(source: Source) -> Iterator[Leftover]:
     """A last handler that only raises again. An earlier one would keep its errors from those after it."""
     for statement in source.nodes("try_statement"):
-        handler = (parts(statement) or [statement])[-1]
+        handler = (children(statement) or [statement])[-1]
         if not source.whole or handler.type != source.syntax.handlers:
             continue
-        body = [squeeze(source.text(node)).rstrip(";") for node in parts(parts(handler)[-1])]
+        body = [squeeze(source.text(node)).rstrip(";") for node in children(children(handler)[-1])]
         caught = source.text(next(source.nodes("identifier", handler), None))
         if body in (["raise"], ["throw"], [f"throw{caught}"]):
             yield source.leftover(KIND, "this handler only raises the error again", handler)
@@ -124,7 +125,7 @@ def _idle_handlers(source: Source) -> Iterator[Leftover]:
 
 def _no_effect(source: Source, block: Node) -> Iterator[Leftover]:
     previous = None
-    for statement in parts(block):
+    for statement in children(block):
         if squeeze(source.text(statement)) in ("assertTrue", "asserttrue;"):
             yield source.leftover(KIND, "this statement has no effect", statement)
         is_expression = statement.type in ("expression_statement", "assignment_statement")
@@ -149,7 +150,7 @@ def _does_nothing(source: Source, statement: Node, previous: Node | None) -> boo
 
 
 def _assigns_nothing(source: Source, node: Node) -> bool:
-    left, right = child(node, "left"), child(node, "right")
+    left, right = field(node, "left"), field(node, "right")
     if left is None or right is None or source.enclosing(node, source.syntax.functions) is None:
         return False
     if source.text(left) == "_":
@@ -183,7 +184,7 @@ def _is_documentation(source: Source, statement: Node, previous: Node | None) ->
 def _demo_blocks(source: Source) -> Iterator[Leftover]:
     reason = "an ad-hoc main block in a file that is no program"
     for branch in source.nodes("if_statement"):
-        condition = child(branch, "condition")
+        condition = field(branch, "condition")
         if condition is not None and matches(squeeze(source.text(unwrapped(condition))), _MAIN_TESTS):
             yield source.leftover(KIND, reason, branch, habit=MAIN)
     if source.language in ("java", "c", "cpp", "rust", "go"):

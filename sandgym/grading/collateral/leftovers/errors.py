@@ -7,8 +7,9 @@ from tree_sitter import Node
 
 from sandgym.grading.collateral.leftovers.names import Call, Names
 from sandgym.grading.collateral.leftovers.output import LOGGING, function_name
-from sandgym.grading.collateral.leftovers.source import Leftover, Source, child, parts, squeeze, unwrapped
+from sandgym.grading.collateral.leftovers.source import Leftover, Source, squeeze
 from sandgym.grading.collateral.leftovers.syntax import matches
+from sandgym.languages.nodes import children, field, unwrapped
 
 KIND = "swallowed_error"
 DISCARDING = "discarding errors"
@@ -51,7 +52,7 @@ def swallowed_errors(
                 KIND, "this drops a promise's error", call.arguments[0], DISCARDING, is_clean_up
             )
     for clause in source.nodes("finally_clause"):
-        for statement in parts(parts(clause)[-1]) if parts(clause) else []:
+        for statement in children(children(clause)[-1]) if children(clause) else []:
             if statement.type == "return_statement":
                 yield source.leftover(KIND, "returning from `finally` drops any error", statement)
     if source.language == "go":
@@ -62,23 +63,23 @@ def swallowed_errors(
 
 def _is_broad(source: Source, names: Names, handler: Node) -> bool:
     if source.syntax.probes:
-        body = child(source.parent(handler), "body")
-        if body is None or len(parts(body)) > 2:
+        body = field(source.parent(handler), "body")
+        if body is None or len(children(body)) > 2:
             return True
         called = [names.calls[node.id].name for node in source.nodes(source.syntax.calls, body)]
         return not any(matches(name, source.syntax.probes) for name in called)
     if source.language == "python":
-        caught = child(handler, "value")
+        caught = field(handler, "value")
         if caught is None:
             return True
         if caught.type == "as_pattern":
             caught = caught.named_children[0]
         caught = unwrapped(caught)
-        return _are_broad(source, names, parts(caught) if caught.type == "tuple" else [caught])
+        return _are_broad(source, names, children(caught) if caught.type == "tuple" else [caught])
     if source.language == "java":
-        return _are_broad(source, names, parts(next(source.nodes("catch_type", handler), None)))
-    parameters = parts(child(handler, "parameters"))
-    return not parameters or _are_broad(source, names, [child(parameters[0], "type") or parameters[0]])
+        return _are_broad(source, names, children(next(source.nodes("catch_type", handler), None)))
+    parameters = children(field(handler, "parameters"))
+    return not parameters or _are_broad(source, names, [field(parameters[0], "type") or parameters[0]])
 
 
 def _are_broad(source: Source, names: Names, types: Sequence[Node]) -> bool:
@@ -88,9 +89,9 @@ def _are_broad(source: Source, names: Names, types: Sequence[Node]) -> bool:
 
 def _passes_on(source: Source, handler: Node, calls: dict[int, Call], idle: AbstractSet[int]) -> bool:
     """Whether the handler raises, or hands the error to code that can act on it."""
-    if not parts(handler):
+    if not children(handler):
         return True
-    body = parts(handler)[-1]
+    body = children(handler)[-1]
     if (
         not source.whole
         and body.end_byte >= len(source.data.rstrip())
@@ -110,7 +111,7 @@ def _passes_on(source: Source, handler: Node, calls: dict[int, Call], idle: Abst
 
 def _ignores_error(source: Source, callback: Node) -> bool:
     """Whether a promise's handler is empty, or only gives a constant."""
-    body = child(callback, "body")
+    body = field(callback, "body")
     if body is None:
         return source.text(callback) == "noop"
     return not source.has(f"identifier shorthand_property_identifier {_RAISES} this", body)
@@ -122,7 +123,7 @@ def _go_errors(source: Source, calls: dict[int, Call]) -> Iterator[Leftover]:
         if _returns_error(source, function):
             fallible.add(function_name(source, function))
     for assignment in source.nodes(source.syntax.assignments):
-        targets, value = parts(child(assignment, "left")), child(assignment, "right")
+        targets, value = children(field(assignment, "left")), field(assignment, "right")
         if not targets or value is None or source.text(targets[-1]) != "_":
             continue
         call = calls.get(unwrapped(value).id)
@@ -150,29 +151,29 @@ def _drops_panic(source: Source, recover: Node) -> bool:
     branch = source.enclosing(recover, "if_statement")
     if branch is None:
         return False
-    body = child(branch, "consequence") or branch
+    body = field(branch, "consequence") or branch
     if recover.start_byte > body.start_byte:
         return False
-    name = source.field(child(branch, "initializer") or branch, "left")
+    name = source.field(field(branch, "initializer") or branch, "left")
     return not any(source.mentions(name, body)) and not source.has("call_expression", body)
 
 
 def _drops_go_error(source: Source, branch: Node) -> bool:
     """Whether `if err != nil` does nothing, or reports success."""
-    body = child(branch, "consequence")
-    if body is None or child(branch, "alternative") or any(source.mentions("err", body)):
+    body = field(branch, "consequence")
+    if body is None or field(branch, "alternative") or any(source.mentions("err", body)):
         return False
-    if not parts(body):
+    if not children(body):
         return True
     function = source.enclosing(branch, source.syntax.functions)
-    last = parts(parts(body)[0])[-1:]
+    last = children(children(body)[0])[-1:]
     returns_nil = any(matches(source.text(node), "return*nil") for node in last)
     return returns_nil and function is not None and _returns_error(source, function)
 
 
 def _rust_errors(source: Source, calls: dict[int, Call]) -> Iterator[Leftover]:
     for declaration in source.nodes("let_declaration"):
-        value = child(declaration, "value")
+        value = field(declaration, "value")
         if source.field(declaration, "pattern") == "_" and value is not None and value.id in calls:
             is_clean_up = matches(calls[value.id].name, _CLEAN_UP)
             yield source.leftover(KIND, "a result is assigned to `_`", declaration, DISCARDING, is_clean_up)
@@ -188,11 +189,11 @@ def _rust_errors(source: Source, calls: dict[int, Call]) -> Iterator[Leftover]:
             )
     for arm in source.nodes("match_arm"):
         catches_all = matches(squeeze(source.field(arm, "pattern")), "Err(_*) Err(..)")
-        if catches_all and _is_empty(child(arm, "value")):
+        if catches_all and _is_empty(field(arm, "value")):
             yield source.leftover(KIND, "this arm matches every error and does nothing", arm, DISCARDING)
     for branch in source.nodes("if_expression"):
         tests_error = matches(squeeze(source.field(branch, "condition")), "letErr(* *.is_err()")
-        if tests_error and _is_empty(child(branch, "consequence")):
+        if tests_error and _is_empty(field(branch, "consequence")):
             yield source.leftover(KIND, "this tests for an error and then drops it", branch, DISCARDING)
 
 
@@ -202,4 +203,4 @@ def _returns_result(source: Source, node: Node) -> bool:
 
 
 def _is_empty(node: Node | None) -> bool:
-    return node is not None and node.type in ("block", "unit_expression") and not parts(node)
+    return node is not None and node.type in ("block", "unit_expression") and not children(node)

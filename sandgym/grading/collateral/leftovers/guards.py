@@ -8,8 +8,9 @@ from collections.abc import Iterator
 from tree_sitter import Node
 
 from sandgym.grading.collateral.leftovers.output import function_name
-from sandgym.grading.collateral.leftovers.source import Leftover, Source, child, parts, squeeze, unwrapped
+from sandgym.grading.collateral.leftovers.source import Leftover, Source, squeeze
 from sandgym.grading.collateral.leftovers.syntax import matches
+from sandgym.languages.nodes import children, field, unwrapped
 
 KIND = "unasked_feature"
 VALIDATING = "validating arguments"
@@ -29,11 +30,11 @@ def defensive_piles(source: Source) -> Iterator[Leftover]:
         if source.lines(function).start in source.changed:
             continue
         guards, type_checks = [], 0
-        for statement in parts(child(function, "body")):
+        for statement in children(field(function, "body")):
             if statement.type != "if_statement" or source.lines(statement).start not in source.changed:
                 continue
             condition = _condition(source, statement)
-            if matches(condition, f"{_TYPE_CHECKS} {_NULL_CHECKS}") and not child(statement, "alternative"):
+            if matches(condition, f"{_TYPE_CHECKS} {_NULL_CHECKS}") and not field(statement, "alternative"):
                 guards.append(statement)
                 type_checks += matches(condition, _TYPE_CHECKS)
         if len(guards) >= _MIN_GUARDS and type_checks >= _MIN_TYPE_CHECKS:
@@ -44,4 +45,4 @@ def defensive_piles(source: Source) -> Iterator[Leftover]:
 
 
 def _condition(source: Source, branch: Node) -> str:
-    return squeeze(source.text(unwrapped(child(branch, "condition") or branch)))
+    return squeeze(source.text(unwrapped(field(branch, "condition") or branch)))

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from tree_sitter import Node
 
-from sandgym.grading.collateral.leftovers.source import Source, child, parts, squeeze, unwrapped
+from sandgym.grading.collateral.leftovers.source import Source, squeeze
+from sandgym.languages.nodes import children, field, unwrapped
 
 _MAX_NAME = 200
 _MAX_ALIAS_CHAIN = 4
@@ -63,7 +64,7 @@ def imports(source: Source) -> Iterator[Import]:
         module = source.field(source.enclosing(node, "import_statement") or node, "source").strip("\"'")
         yield Import(source.field(node, "alias", "name"), f"{module}.{source.field(node, 'name')}", node)
     for clause in source.nodes("import_clause namespace_import"):
-        for node in parts(clause):
+        for node in children(clause):
             if node.type == "identifier":
                 yield Import(source.text(node), source.text(node), node)
     for node in source.nodes("import_spec"):
@@ -71,7 +72,7 @@ def imports(source: Source) -> Iterator[Import]:
         yield Import(source.field(node, "name") or package, package, node)
     if source.language == "java":
         for node in source.nodes("import_declaration"):
-            target = source.text(parts(node)[-1]) if parts(node) else ""
+            target = source.text(children(node)[-1]) if children(node) else ""
             yield Import(target.rpartition(".")[2], target, node)
     for declaration in source.nodes("use_declaration"):
         for node in _used_paths(source, declaration):
@@ -99,7 +100,7 @@ def _python_imports(source: Source) -> Iterator[Import]:
 def _used_paths(source: Source, declaration: Node) -> Iterator[Node]:
     """The leaves of a Rust `use` tree."""
     for group in [declaration, *source.nodes("use_list", declaration)]:
-        for node in parts(group):
+        for node in children(group):
             if node.type in ("identifier", "scoped_identifier", "use_as_clause"):
                 yield node
 
@@ -108,8 +109,8 @@ def _calls(source: Source, aliases: dict[str, str]) -> list[Call]:
     """Every call in the source. Writing to a C++ stream counts as calling the stream."""
     found = []
     for node in source.nodes(source.syntax.calls):
-        arguments = child(node, "arguments") or next(source.nodes("token_tree", node), None)
-        found.append(Call(node, _resolved(_callee(source, node), aliases), parts(arguments)))
+        arguments = field(node, "arguments") or next(source.nodes("token_tree", node), None)
+        found.append(Call(node, _resolved(_callee(source, node), aliases), children(arguments)))
     if source.language == "cpp":
         for statement in source.nodes("expression_statement"):
             stream, operands = unwrapped(statement), []
@@ -122,7 +123,7 @@ def _calls(source: Source, aliases: dict[str, str]) -> list[Call]:
 
 
 def _callee(source: Source, call: Node) -> str:
-    function = child(call, "function", "macro", "constructor", "type")
+    function = field(call, "function", "macro", "constructor", "type")
     if function is not None:
         return source.text(unwrapped(function))
     return f"{source.field(call, 'object')}.{source.field(call, 'name')}".removeprefix(".")
@@ -132,12 +133,12 @@ def _aliases(source: Source) -> dict[str, str]:
     """Names that stand for a longer name, through an import or a plain assignment."""
     aliases = {item.name: item.target for item in imports(source)}
     for node in source.nodes(f"{source.syntax.assignments} variable_declarator var_spec init_declarator"):
-        target, value = child(node, "left", "name", "declarator"), child(node, "right", "value")
+        target, value = field(node, "left", "name", "declarator"), field(node, "right", "value")
         if target is None or value is None or unwrapped(value).type not in _SIMPLE_VALUES:
             continue
         name = _dotted(source.text(value))
         if target.type == "object_pattern":
-            for member in parts(target):
+            for member in children(target):
                 key = source.field(member, "key") or source.text(member)
                 aliases.setdefault(source.field(member, "value") or key, f"{name}.{key}")
         else:

@@ -7,8 +7,9 @@ from itertools import islice
 from tree_sitter import Node
 
 from sandgym.grading.collateral.leftovers.names import Call, Names
-from sandgym.grading.collateral.leftovers.source import Leftover, Source, child, squeeze
+from sandgym.grading.collateral.leftovers.source import Leftover, Source, squeeze
 from sandgym.grading.collateral.leftovers.syntax import matches
+from sandgym.languages.nodes import field
 
 KIND = "debug_output"
 PRINTING = "printing"
@@ -82,7 +83,7 @@ def _prints(source: Source, names: Names, call: Call) -> bool:
     if matches(call.name, source.syntax.prints):
         for argument in call.arguments:
             if argument.type == "keyword_argument" and source.field(argument, "name") in ("file", "stream"):
-                return matches(names.resolve(child(argument, "value")), _STREAMS)
+                return matches(names.resolve(field(argument, "value")), _STREAMS)
         return not (call.name.endswith("printStackTrace") and call.arguments)
     if matches(call.name, source.syntax.stream_prints) and call.arguments:
         if source.language == "rust":
@@ -148,7 +149,7 @@ def _is_meant_to_print(source: Source, node: Node) -> bool:
 
 def function_name(source: Source, function: Node) -> str:
     """The function's name, or nothing if it has none."""
-    declarator = child(function, "declarator")
+    declarator = field(function, "declarator")
     if declarator is not None:
         return source.text(declarator).partition("(")[0].strip("*& ").rpartition("::")[2]
     return source.field(function, "name")

@@ -12,13 +12,14 @@ from tree_sitter import Node
 
 from sandgym.diffs import FileDiff, join_lines
 from sandgym.grading.collateral.leftovers.syntax import SYNTAX
+from sandgym.languages import nodes
 from sandgym.languages.parsing import language_of, syntax_tree
 
 #: Nodes below this depth are not read, so that no nesting makes the rules slow.
 MAX_DEPTH = 150
 #: The rules read this many bytes of one node, but all of a comment or a string that they search.
 MAX_TEXT = 2000
-COMMENTS = "comment line_comment block_comment"
+COMMENTS = " ".join(nodes.COMMENTS)
 IDENTIFIERS = (
     "identifier type_identifier shorthand_property_identifier field_identifier shorthand_field_identifier"
 )
@@ -113,7 +114,7 @@ class Source:
 
     def field(self, node: Node, *names: str) -> str:
         """The code of the first of these fields that the node has."""
-        return self.text(child(node, *names))
+        return self.text(nodes.field(node, *names))
 
     def lines(self, node: Node) -> range:
         """The node's lines in the file, from 1."""
@@ -139,38 +140,14 @@ def _start_byte(node: Node) -> int:
     return node.start_byte
 
 
-def _inside(nodes: Sequence[Node], outer: Node) -> Iterator[Node]:
-    """Those of `nodes`, which are in order, that lie inside `outer`."""
-    for index in range(bisect.bisect_left(nodes, outer.start_byte, key=_start_byte), len(nodes)):
-        node = nodes[index]
+def _inside(ordered: Sequence[Node], outer: Node) -> Iterator[Node]:
+    """Those of the `ordered` nodes that lie inside `outer`."""
+    for index in range(bisect.bisect_left(ordered, outer.start_byte, key=_start_byte), len(ordered)):
+        node = ordered[index]
         if node.start_byte >= outer.end_byte:
             return
         if node.end_byte <= outer.end_byte:
             yield node
-
-
-def child(node: Node, *fields: str) -> Node | None:
-    """The first of these fields that the node has."""
-    for field in fields:
-        found = node.child_by_field_name(field)
-        if found is not None:
-            return found
-    return None
-
-
-def parts(node: Node | None) -> list[Node]:
-    """The node's named children, without comments."""
-    if node is None:
-        return []
-    return [part for part in node.named_children if not part.type.endswith("comment")]
-
-
-def unwrapped(node: Node) -> Node:
-    """The expression inside any parentheses, or inside a statement that holds nothing else."""
-    wrappers = ("parenthesized_expression", "condition_clause", "expression_statement", "expression_list")
-    while node.type in wrappers and len(parts(node)) == 1:
-        node = parts(node)[0]
-    return node
 
 
 def squeeze(text: str) -> str:

@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from tree_sitter import Node
 
 from sandgym.grading.collateral.leftovers.names import Import, imports
-from sandgym.grading.collateral.leftovers.source import COMMENTS, Leftover, Source, child, unwrapped
+from sandgym.grading.collateral.leftovers.source import COMMENTS, Leftover, Source
 from sandgym.grading.collateral.leftovers.syntax import matches
+from sandgym.languages.nodes import field, unwrapped
 
 KIND = "dead_code"
 
@@ -73,7 +74,7 @@ def _unused_variables(source: Source) -> Iterator[Leftover]:
     hidden = _hidden_reads(source)
     is_read: dict[tuple[str, int], bool] = {}
     for declaration in source.nodes(source.syntax.variables):
-        target = child(declaration, *_TARGETS)
+        target = field(declaration, *_TARGETS)
         if target is None or target.type != "identifier":
             continue
         name, scope = source.text(target), _scope(source, declaration)
@@ -113,15 +114,15 @@ def _reads(source: Source, mention: Node) -> bool:
     parent = source.parent(mention)
     if parent.type not in f"{source.syntax.variables} {source.syntax.assignments}".split():
         return parent.type != "delete_statement"
-    if child(parent, *_TARGETS) != mention:
+    if field(parent, *_TARGETS) != mention:
         return True
     # In `a = b = 1` or `f(b += 1)`, the assignment's value is used.
-    return bool(child(parent, "left")) and source.parent(parent).type not in ("expression_statement", "block")
+    return bool(field(parent, "left")) and source.parent(parent).type not in ("expression_statement", "block")
 
 
 def _is_held(source: Source, name: str, declaration: Node, scope: Node) -> bool:
     """Whether a variable does its work without being named again."""
-    value = child(declaration, "right", "value")
+    value = field(declaration, "right", "value")
     if value is None and source.language == "cpp":
         return not source.has("primitive_type", declaration)
     if value is None:
