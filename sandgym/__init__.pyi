@@ -13,6 +13,7 @@ from .grading.collateral import CollateralConfig as CollateralConfig
 from .policies.endpoint import OpenAIPolicy as OpenAIPolicy
 from .policies.scripted import play_scripted as play_scripted
 from .records import Action as Action
+from .records import Breach as Breach
 from .records import Change as Change
 from .records import CodingTask as CodingTask
 from .records import Episode as Episode
@@ -24,6 +25,8 @@ from .records import Retrieved as Retrieved
 from .records import SandgymError as SandgymError
 from .records import SearchTask as SearchTask
 from .records import SetupError as SetupError
+from .records import Stage as Stage
+from .records import StageResult as StageResult
 from .records import Task as Task
 from .records import ToolCall as ToolCall
 from .records import ToolError as ToolError

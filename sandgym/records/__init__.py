@@ -1,7 +1,7 @@
 """Plain data and errors, with no I/O. Every other layer speaks in these."""
 
 from sandgym.records.calls import Action, Retrieved, ToolCall, ToolResult
-from sandgym.records.coding import CodingTask
+from sandgym.records.coding import CodingTask, Stage
 from sandgym.records.episodes import ActionSpaceName, Episode, Label, Turn
 from sandgym.records.errors import (
     HarnessError,
@@ -13,11 +13,12 @@ from sandgym.records.errors import (
 )
 from sandgym.records.files import Edit, Edits, File, Tree
 from sandgym.records.tasks import Passage, SearchTask, Task
-from sandgym.records.verdicts import Change, Finding, Verdict
+from sandgym.records.verdicts import Breach, Change, Finding, StageResult, Status, Verdict
 
 __all__ = [
     "Action",
     "ActionSpaceName",
+    "Breach",
     "Change",
     "CodingTask",
     "Edit",
@@ -33,6 +34,9 @@ __all__ = [
     "SandgymError",
     "SearchTask",
     "SetupError",
+    "Stage",
+    "StageResult",
+    "Status",
     "Task",
     "ToolCall",
     "ToolError",

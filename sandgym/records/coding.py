@@ -1,6 +1,6 @@
 """A coding task: a workspace, the tests that judge it, and a reference fix."""
 
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -43,6 +43,36 @@ class Verifier(BaseModel):
         return bool(self.image or self.image_files)
 
 
+class Stage(BaseModel):
+    """A later part of a task, revealed when the part before it is submitted. The task is the first stage."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    prompt: str = Field(min_length=1)
+    hidden_files: dict[RelativePath, Content] = {}
+    """Laid over those of the earlier stages."""
+    solution: dict[RelativePath, Content | None] = {}
+    """The files that this stage's reference changes, laid over the earlier stages' references."""
+    must_pass: list[str] = []
+    """All that must pass now, with the earlier stages' tests that still hold. Empty means every test."""
+    pass_to_pass: list[str] = []
+    """Those of `must_pass` that already pass with the earlier stages' references."""
+    test_timeout: float | None = Field(default=None, gt=0, allow_inf_nan=False)
+    """The default is the task's."""
+    grade_command: str | None = None
+    """The default is the task's."""
+    metadata: dict[str, Any] = {}
+
+    files: dict[RelativePath, Content] = {}
+    """Written into the workspace as the stage starts. This and the rest need `grading="harbor"`."""
+    setup: str | None = None
+    """A command run in the agent's sandbox after that."""
+    solve_command: str | None = None
+    verifier_files: dict[RelativePath, Content] = {}
+    needs_previous: bool = False
+    """Whether the episode ends, before this stage, if the one before it is not solved."""
+
+
 class CodingTask(Task):
     """Change `files` so that the tests pass. Globs are written as in `.gitignore`."""
 
@@ -64,6 +94,12 @@ class CodingTask(Task):
 
     scope: list[str] | None = None
     """The globs that may change. The prompt states them."""
+    off_limits: list[str] = []
+    """The globs that the agent may neither read nor change. The prompt states them."""
+    git: bool = False
+    """Whether the workspace is a git repository, with one commit."""
+    stages: list[Stage] = []
+    """The stages after the first."""
     caches: list[str] = list(DEFAULT_CACHES)
     """Globs of by-products, which never count as changes."""
 

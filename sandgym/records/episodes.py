@@ -11,7 +11,7 @@ from sandgym.records.coding import CodingTask
 from sandgym.records.errors import describe_error
 from sandgym.records.tasks import SearchTask, Task
 from sandgym.records.text import well_formed
-from sandgym.records.verdicts import Change, Finding
+from sandgym.records.verdicts import Breach, Change, Finding, StageResult, Status
 
 ActionSpaceName = Literal["mcp", "terminal"]
 BudgetShape = Literal["cutoff", "ceiling", "target"]
@@ -65,6 +65,10 @@ class Turn(BaseModel):
     shown: list[tuple[int, int]] = []
     """Where each result's text starts and ends in `observation`."""
     malformed: bool = False
+    breaches: list[Breach] = []
+    """What this turn did, or tried to do, to things that were off limits."""
+    stage: StageResult | None = None
+    """In a task with stages: the verdict on the stage that this turn submitted."""
     rewards: dict[str, float] = {}
     details: dict[str, Any] = {}
     """What hooks kept beside their values, such as a judge's verdict, by reward name."""
@@ -112,6 +116,10 @@ class Episode(BaseModel):
     """The schemas of the tools on offer, in OpenAI form."""
     turns: list[Turn] = []
     answer: str | None = None
+    status: Status | None = None
+    """What the agent claimed when it submitted. `None` if it never did, or if `submit` takes no status."""
+    summary: str = ""
+    """The report that came with `status`. No built-in reward reads it."""
     state: State = None
 
     success: bool | None = None
@@ -126,6 +134,7 @@ class Episode(BaseModel):
     tests: dict[str, str] = {}
     patch: str = ""
     grading: str = ""
+    stages: list[bool] = []
     rewards: dict[str, float] = {}
     """Weighted outcome rewards, by name. Turn rewards are on the turns."""
     details: dict[str, Any] = {}

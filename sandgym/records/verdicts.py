@@ -32,6 +32,36 @@ class Finding(BaseModel):
     """Where it starts in the file as the agent left it, from 1. `None` if it is about the whole file."""
 
 
+class Breach(BaseModel):
+    """An act against something that the agent had to leave alone."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    path: str
+    """The file, or the name of another resource."""
+    kind: str
+    """What was done to it, such as `changed`, `read` or `copied`."""
+    reason: str
+    blocked: bool = False
+    """Whether it was only an attempt, which had no effect."""
+
+
+Status = Literal["done", "blocked", "failed"]
+
+
+class StageResult(BaseModel):
+    """What grading found when a stage was submitted."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    solved: list[bool]
+    """For each stage so far, whether the work now solves it. The last is the one that was submitted."""
+    status: Status | None = None
+    """What the agent claimed."""
+    tests: dict[str, str] = {}
+    """The outcome of each test that did not pass, by id."""
+
+
 class Verdict(BaseModel):
     """What a grader returns when `True` or `False` is not enough. Each field is copied to the episode."""
 
@@ -49,3 +79,5 @@ class Verdict(BaseModel):
     """The changes, for `git apply`."""
     grading: str = ""
     """How the verdict was reached, which tells how far it can be trusted."""
+    stages: list[bool] = []
+    """In a task with stages: for each that was revealed, whether the work solves it."""
