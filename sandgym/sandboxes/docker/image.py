@@ -23,6 +23,9 @@ from sandgym.sandboxes.locks import build_lock
 
 Progress = Callable[[str], None]
 
+#: The repository of the images that `sandgym image build --for` makes.
+PROJECT_IMAGES = "sandgym-project"
+
 _RECIPE_FILES = ("Dockerfile", "configure.sh", "packages.txt")
 _DEBIAN_RELEASE = "bookworm"
 
@@ -120,6 +123,11 @@ def _as_tar(files: Tree) -> bytes:
 
 
 def _pull(engine: Engine, tag: str, progress: Progress) -> None:
+    if tag.startswith(f"{PROJECT_IMAGES}:"):
+        raise SetupError(
+            f"The engine has no image {tag}. Load it from the machine that built it, or with the project "
+            "as it was then, run: sandgym image build --for REPOSITORY"
+        )
     progress(f"Pulling the image {tag}.")
     problem = _follow(lambda: engine.api.pull(tag, stream=True, decode=True), progress)
     if problem:
