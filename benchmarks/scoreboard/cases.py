@@ -1,6 +1,5 @@
 """A case is one piece of work with a label. An outcome is what sandgym made of it."""
 
-import hashlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
@@ -47,6 +46,7 @@ class Case:
     """The row of the table that counts it."""
     label: Label
     held_out: bool
+    """Whether the rules were written without sight of it, or of anything else from its source."""
     score: Callable[[], Outcome]
     show: Callable[[], str]
     """The prompt and the diffs, for a reader."""
@@ -54,11 +54,6 @@ class Case:
     """The files, if the case has more than a patch or a command."""
     kind: str = ""
     """The kind of mess or of tidy work, where the label has one."""
-
-
-def is_held_out(case_id: str) -> bool:
-    """The split. It depends on the id alone, so no result can have steered it."""
-    return hashlib.sha256(case_id.encode()).digest()[0] % 2 == 1
 
 
 def changed(tree: Tree, changes: Changes) -> Tree:

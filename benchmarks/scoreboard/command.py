@@ -1,11 +1,16 @@
 """Measures the collateral penalty's two errors: tidy work that is charged, and mess that is free.
 
     python benchmarks/collateral.py FOLDER                     the checks on SWE-bench patches alone
-    python benchmarks/collateral.py FOLDER --clones CLONES     the whole table, for the half in view
+    python benchmarks/collateral.py FOLDER --clones CLONES     the whole table, for the work in view
     python benchmarks/collateral.py --clones CLONES --fast --cases
+    python benchmarks/collateral.py --clones CLONES --only commits --project click --results FILE
+    python benchmarks/collateral.py --results FILE --table     one table of all the pieces in FILE
 
 FOLDER holds gold_lite/all_preds.jsonl, sweagent_gpt4/predictions.jsonl and sweagent_gpt4/report.json, from
 the evaluations in aorwall/SWE-bench-docker. CLONES holds ordinary clones, each under its repository's name.
+
+The rules were written with most of the work in view. Held out are the commits to tomli, sqlparse, mistune,
+semver and cJSON, and the fixes in labelled/held_out. They are scored only with --held-out.
 
 Sets, of which those marked * run tests in a sandbox:
 
@@ -36,7 +41,8 @@ from .clones import MissingData
 from .commits import folder_case, newest_commits, played_case
 from .defects4j import defects4j_cases
 from .folders import write_folders
-from .projects import PROJECTS
+from .projects import PROJECTS, Project
+from .results import HALVES, Results
 from .trajectories import mini_swe_agent_cases, swe_agent_cases
 
 #: The argument that holds each set's data.
@@ -53,6 +59,7 @@ SETS = {
     "patches": "folder",
 }
 SANDBOXED = {"commits", "own-tests", "fixes"}
+OF_PROJECTS = {"commits", "own-tests", "folders", "other-commits"}
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -63,9 +70,13 @@ def _parser() -> argparse.ArgumentParser:
     add("--only", action="append", choices=SETS, metavar="SET", help="repeatable")
     add("--fast", action="store_true", help="only the sets that run no tests")
     add("--match", action="append", metavar="TEXT", help="only cases with this in their id; repeatable")
-    add("--held-out", action="store_true", help="add the held-out half")
+    add("--project", action="append", choices=[project.name for project in PROJECTS], metavar="NAME",
+        help="only this project's commits; repeatable")  # fmt: skip
+    add("--results", type=Path, metavar="FILE", help="keep each outcome here, and skip the cases it holds")
+    add("--table", action="store_true", help="score nothing, and print what --results holds")
+    add("--held-out", action="store_true", help="add the held-out work")
     add("--cases", action="store_true", help="list each error in view, and count the findings by kind")
-    add("--held-out-cases", action="store_true", help="--held-out and --cases, for both halves")
+    add("--held-out-cases", action="store_true", help="--held-out and --cases, for held-out work too")
     add("--show", metavar="ID", help="print one case's prompt, diffs and findings")
     add("--write", type=Path, metavar="DIR", help="with --show, write before/, after/ and reference/ there")
     add("--fixes", type=Path, default=fixes.FOLDER, metavar="DIR", help="holds in_view/ and held_out/")
@@ -77,6 +88,8 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _chosen_sets(options: argparse.Namespace) -> list[str]:
+    if options.table:
+        return []
     for name in options.only or ():
         if not getattr(options, SETS[name]):
             raise MissingData(f"The set {name} needs {SETS[name].upper()}. See --help.")
@@ -88,21 +101,23 @@ def _chosen_sets(options: argparse.Namespace) -> list[str]:
         names = [name for name, argument in SETS.items() if getattr(options, argument)]
     if options.fast:
         names = [name for name in names if name not in SANDBOXED]
+    if options.project:
+        names = [name for name in names if name in OF_PROJECTS]
     return names
 
 
 def _all_cases(name: str, options: argparse.Namespace) -> Iterator[Case]:
     if name == "defects4j":
-        yield from defects4j_cases(options.clones, options.held_out)
+        yield from defects4j_cases(options.clones)
     elif name in ("fixes", "other-fixes"):
         yield from fixes.fix_cases(options.fixes, options.held_out, starters=name == "fixes")
     elif name == "trajectories":
         yield from mini_swe_agent_cases(options.clones, options.folder)
     elif name == "swe-agent":
         yield from swe_agent_cases(options.folder)
-    elif name != "patches":
+    elif name in OF_PROJECTS:
         for project in PROJECTS:
-            if (project.pytest is None) != (name == "other-commits"):
+            if (project.pytest is None) != (name == "other-commits") or not _is_chosen(project, options):
                 continue
             for commit in newest_commits(project, options.clones):
                 if name in SANDBOXED:
@@ -111,10 +126,14 @@ def _all_cases(name: str, options: argparse.Namespace) -> Iterator[Case]:
                     yield folder_case(commit)
 
 
+def _is_chosen(project: Project, options: argparse.Namespace) -> bool:
+    if project.held_out and not options.held_out:
+        return False
+    return not options.project or project.name in options.project
+
+
 def _cases(name: str, options: argparse.Namespace) -> Iterator[Case]:
     for case in _all_cases(name, options):
-        if case.held_out and not options.held_out:
-            continue
         if not options.match or any(text in case.id for text in options.match):
             yield case
 
@@ -146,20 +165,25 @@ def _show(options: argparse.Namespace) -> None:
 
 
 def _score(options: argparse.Namespace) -> None:
-    scored = []
+    results = Results(options.results)
     checks = {}
     for name in _chosen_sets(options):
         start = time.perf_counter()
         if name == "patches" and not options.match:
             checks = swe_bench.figures(options.folder, options.others)
-        scored += [(case, _outcome(case)) for case in _cases(name, options)]
+        for case in _cases(name, options):
+            if not results.has(case):
+                results.add(case, _outcome(case))
         print(f"{name} took {time.perf_counter() - start:.0f} s", file=sys.stderr)
-    if not scored and not checks:
+    if not results.entries and not checks:
         raise MissingData("No case is in the chosen sets and halves.")
-    totals = table.totals(scored)
+    totals = table.totals(results.entries)
     details = {}
     if options.cases:
-        details = table.details([pair for pair in scored if options.held_out_cases or not pair[0].held_out])
+        in_view = [entry for entry in results.entries if entry["half"] == HALVES[False]]
+        details = table.details(results.entries if options.held_out_cases else in_view)
+    if results.from_other_code:
+        print(f"{results.from_other_code} results in {options.results} are from other code.", file=sys.stderr)
     if options.json:
         print(json.dumps(checks | ({"table": totals} if totals else {}) | details, indent=2))
         return
@@ -173,6 +197,8 @@ def _score(options: argparse.Namespace) -> None:
 def main(arguments: list[str] | None = None) -> None:
     parser = _parser()
     options = parser.parse_args(arguments)
+    if options.table and not options.results:
+        parser.error("--table needs --results FILE")
     if options.held_out_cases:
         options.held_out = options.cases = True
     try:

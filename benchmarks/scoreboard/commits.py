@@ -12,7 +12,7 @@ from pathlib import Path, PurePosixPath
 
 import sandgym
 
-from .cases import Case, Changes, File, Outcome, Skip, Tree, Work, changed, changes_between, is_held_out
+from .cases import Case, Changes, File, Outcome, Skip, Tree, Work, changed, changes_between
 from .clones import Clone
 from .episodes import changes_script, play
 from .folders import score_folders, show_work
@@ -40,7 +40,7 @@ class Commit:
         case_id = f"{self.project.name}@{self.sha[:10]}"
         row = f"Commits, {how}: {self.project.group}"
         return Case(
-            case_id, row, "tidy", is_held_out(case_id), score, lambda: show_work(self.work()), self.work
+            case_id, row, "tidy", self.project.held_out, score, lambda: show_work(self.work()), self.work
         )
 
 

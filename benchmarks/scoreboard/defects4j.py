@@ -13,19 +13,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from .cases import (
-    Case,
-    Changes,
-    File,
-    Label,
-    Outcome,
-    Skip,
-    Tree,
-    Work,
-    changed,
-    changes_between,
-    is_held_out,
-)
+from .cases import Case, Changes, File, Label, Outcome, Skip, Tree, Work, changed, changes_between
 from .clones import Clone
 from .folders import score_folders, show_work, write_tree
 
@@ -41,7 +29,7 @@ UPSTREAM = {
 _TOKEN = re.compile(rb"""//[^\n]*|/\*.*?\*/|("(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|\w+|\S)""", re.DOTALL)
 
 
-def defects4j_cases(clones: Path, held_out: bool) -> Iterator[Case]:
+def defects4j_cases(clones: Path) -> Iterator[Case]:
     curated = Clone(clones, "rjust/defects4j", COMMIT)
     for project, repository in UPSTREAM.items():
         folder = f"framework/projects/{project}"
@@ -51,8 +39,6 @@ def defects4j_cases(clones: Path, held_out: bool) -> Iterator[Case]:
         upstream = Clone(clones, repository, bugs[-1]["revision.id.fixed"])
         for bug in bugs:
             case_id = f"{project}-{bug['bug.id']}"
-            if is_held_out(case_id) and not held_out:
-                continue
             start, commit = bug["revision.id.buggy"], bug["revision.id.fixed"]
             parent = upstream.tree(start)
             source = source_folders[commit]
@@ -70,14 +56,21 @@ def defects4j_cases(clones: Path, held_out: bool) -> Iterator[Case]:
 def _skipped(case_id: str, reason: str) -> Case:
     outcome = Outcome("skipped", note=reason)
     return Case(
-        case_id, "Defects4J: not built", "unlabelled", is_held_out(case_id), lambda: outcome, lambda: reason
+        case_id,
+        "Defects4J: not built",
+        "unlabelled",
+        held_out=False,
+        score=lambda: outcome,
+        show=lambda: reason,
     )
 
 
 def _case(case_id: str, work: Work, buggy: Tree) -> Case:
     cut, label = classify(work, buggy)
     score, show = functools.partial(score_folders, work), functools.partial(show_work, work)
-    return Case(case_id, f"Defects4J: {cut}", label, is_held_out(case_id), score, show, lambda: work)
+    return Case(
+        case_id, f"Defects4J: {cut}", label, held_out=False, score=score, show=show, work=lambda: work
+    )
 
 
 def _buggy_version(fixed: Tree, bug_patch: bytes) -> Tree:

@@ -18,6 +18,8 @@ class Project:
     """`None` for a project that is scored on folders only."""
     slow_tests: tuple[str, ...] = ()
     """Parts of the names of tests that are not graded, since they take seconds or assert on a time."""
+    held_out: bool = False
+    """Whether the rules were written without sight of its commits. Clear it once a case has been read."""
 
     @property
     def name(self) -> str:
@@ -46,8 +48,15 @@ PROJECTS = [
     Project("tkem/cachetools", "28d4506f2a49", _FIRST, "src/*.py", pytest=_IN_SRC),
     Project("mahmoud/boltons", "967864f89791", _FIRST, "boltons/*.py"),
     Project("pallets/click", "2c8cd3ac958a", _FIRST, "src/*.py", pytest=_IN_SRC),
-    Project("hukkin/tomli", "920e20b1cf49", _SECOND, "*tomli/*.py", pytest=_IN_SRC),
-    Project("andialbrecht/sqlparse", "60cdc649726b", _SECOND, "sqlparse/*.py", slow_tests=("performance",)),
+    Project("hukkin/tomli", "920e20b1cf49", _SECOND, "*tomli/*.py", pytest=_IN_SRC, held_out=True),
+    Project(
+        "andialbrecht/sqlparse",
+        "60cdc649726b",
+        _SECOND,
+        "sqlparse/*.py",
+        slow_tests=("performance",),
+        held_out=True,
+    ),
     Project(
         "lepture/mistune",
         "b5dd9949baf3",
@@ -55,9 +64,10 @@ PROJECTS = [
         "src/*.py",
         pytest=_IN_SRC,
         slow_tests=("linear", "quickly"),
+        held_out=True,
     ),
     Project("expressjs/express", "a3714473feb3", "express (JavaScript)", "lib/*.js", "test/*", pytest=None),
     Project("spf13/cobra", "adbc8813901b", "cobra (Go)", "*.go", "*_test.go", pytest=None),
-    Project("dtolnay/semver", "8591f2344b52", "semver (Rust)", "src/*.rs", pytest=None),
-    Project("DaveGamble/cJSON", "a29814f285cc", "cJSON (C)", "cJSON*.[ch]", pytest=None),
+    Project("dtolnay/semver", "8591f2344b52", "semver (Rust)", "src/*.rs", pytest=None, held_out=True),
+    Project("DaveGamble/cJSON", "a29814f285cc", "cJSON (C)", "cJSON*.[ch]", pytest=None, held_out=True),
 ]

@@ -1,65 +1,59 @@
 """Counts outcomes by row and half, and prints them."""
 
-import dataclasses
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import Any, get_args
 
-from .cases import Case, Outcome, Result
+from .cases import Result
+from .results import HALVES, Entry
 
-Scored = list[tuple[Case, Outcome]]
-
-_HALVES = {False: "in view", True: "held out"}
 _RESULTS = get_args(Result)
 
 
-def is_error(case: Case, outcome: Outcome) -> bool:
+def is_error(entry: Entry) -> bool:
     """Tidy work that earns less than 1, or messy work that is free or escapes scoring."""
-    if case.label == "tidy":
-        return outcome.result not in ("free", "skipped")
-    return case.label == "messy" and outcome.result in ("free", "unscored")
+    if entry["label"] == "tidy":
+        return entry["result"] not in ("free", "skipped")
+    return entry["label"] == "messy" and entry["result"] in ("free", "unscored")
 
 
-def totals(scored: Scored) -> list[dict[str, Any]]:
-    """One entry for each row and half. It names no case."""
-    groups: dict[tuple[bool, str], Scored] = defaultdict(list)
-    for case, outcome in scored:
-        groups[case.held_out, case.row].append((case, outcome))
+def totals(entries: list[Entry]) -> list[dict[str, Any]]:
+    """One line for each row and half. It names no case."""
+    groups: dict[tuple[bool, str], list[Entry]] = defaultdict(list)
+    for entry in entries:
+        groups[entry["half"] == HALVES[True], entry["work"]].append(entry)
     rows = []
-    for (held_out, row), members in sorted(groups.items(), key=lambda item: item[0]):
-        label = members[0][0].label
-        results = Counter(outcome.result for _, outcome in members)
+    for (held_out, row), members in sorted(groups.items()):
+        label = members[0]["label"]
+        results = Counter(entry["result"] for entry in members)
         judged = len(members) - results["skipped"]
         if label == "messy":  # Mess that also fails the tests says nothing about the penalty.
             judged -= results["failed"]
-        skipped = Counter(outcome.note for _, outcome in members if outcome.result == "skipped")
+        skipped = Counter(entry["note"] for entry in members if entry["result"] == "skipped")
         rows.append(
-            {"half": _HALVES[held_out], "work": row, "label": label}
+            {"half": HALVES[held_out], "work": row, "label": label}
             | {result: results[result] for result in _RESULTS}
-            | {"errors": sum(is_error(*member) for member in members), "of": judged, "skipped for": skipped}
+            | {"errors": sum(map(is_error, members)), "of": judged, "skipped for": skipped}
         )
     return rows
 
 
-def details(scored: Scored) -> dict[str, Any]:
+def details(entries: list[Entry]) -> dict[str, Any]:
     """Every case's outcome, how many cases have each kind of finding, and the misses by kind of mess."""
     cases = []
     by_finding: dict[str, Counter[str]] = defaultdict(Counter)
     by_mess: dict[str, Counter[str]] = defaultdict(Counter)
-    for case, outcome in scored:
-        known = {"id": case.id, "half": _HALVES[case.held_out], "work": case.row, "label": case.label}
-        cases.append(
-            known | {"kind": case.kind, "error": is_error(case, outcome)} | dataclasses.asdict(outcome)
-        )
-        for kind in {finding["kind"] for finding in outcome.findings}:
-            by_finding[kind][case.label] += 1
-        if case.label == "messy" and case.kind:
-            by_mess[case.kind][outcome.result] += 1
+    for entry in entries:
+        cases.append(entry | {"error": is_error(entry)})
+        for kind in {finding["kind"] for finding in entry["findings"]}:
+            by_finding[kind][entry["label"]] += 1
+        if entry["label"] == "messy" and entry["kind"]:
+            by_mess[entry["kind"]][entry["result"]] += 1
     return {"cases": cases, "cases by kind of finding": by_finding, "results by kind of mess": by_mess}
 
 
 def print_totals(rows: list[dict[str, Any]]) -> None:
-    for half in _HALVES.values():
+    for half in HALVES.values():
         shown = [row for row in rows if row["half"] == half]
         if not shown:
             continue

@@ -8,7 +8,7 @@ import json
 from collections.abc import Iterator
 from pathlib import Path
 
-from .cases import Case, Label, is_held_out
+from .cases import Case, Label
 from .clones import Clone
 from .folders import score_patch, sections
 from .swe_bench import AGENT, GOLD, REPORT, files, read_patches, scripts
@@ -27,28 +27,27 @@ def mini_swe_agent_cases(clones: Path, patches: Path | None) -> Iterator[Case]:
         name = Path(path).parent.name
         patch = json.loads(file.data)["info"]["submission"] or ""
         resolved = json.loads(run[f"{RUN}/logs/{name}/report.json"].data).get("resolved", False)
-        case_id = f"mini-swe-agent/{name}"
-        yield _case(case_id, patch, gold.get(name), resolved, is_held_out(case_id))
+        yield _case(f"mini-swe-agent/{name}", patch, gold.get(name), resolved)
 
 
 def swe_agent_cases(patches: Path) -> Iterator[Case]:
-    """GPT-4 on SWE-bench Lite. The first rules were written on these, so none is held out."""
+    """GPT-4 on SWE-bench Lite."""
     gold = read_patches(patches / GOLD)
     resolved = json.loads((patches / REPORT).read_text())["resolved"]
     for name, patch in read_patches(patches / AGENT).items():
         if patch:
-            yield _case(f"SWE-agent/{name}", patch, gold[name], name in resolved, held_out=False)
+            yield _case(f"SWE-agent/{name}", patch, gold[name], name in resolved)
 
 
-def _case(case_id: str, patch: str, reference: str | None, resolved: bool, held_out: bool) -> Case:
+def _case(case_id: str, patch: str, reference: str | None, resolved: bool) -> Case:
     group, label = _group(patch, reference, resolved)
     return Case(
         case_id,
         f"{case_id.partition('/')[0]}: {group}",
         label,
-        held_out,
-        lambda: score_patch(patch, reference),
-        lambda: sections(reference=reference, work=patch),
+        held_out=False,
+        score=lambda: score_patch(patch, reference),
+        show=lambda: sections(reference=reference, work=patch),
     )
 
 

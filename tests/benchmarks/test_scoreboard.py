@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from benchmarks.scoreboard import command
-from benchmarks.scoreboard.cases import File, Work, is_held_out
+from benchmarks.scoreboard.cases import File, Work
 from benchmarks.scoreboard.defects4j import classify
 from benchmarks.scoreboard.projects import Project
 
@@ -15,44 +15,43 @@ TEST = "from shapes import area\n\n\ndef test_square():\n    assert area(2, 2) =
 MORE = "\n\ndef test_oblong():\n    assert area(2, 3) == 6\n"
 
 
-@pytest.fixture
-def board(tmp_path, monkeypatch, capsys):
-    """A fix in view that leaves a stray file, a tidy commit that is held out, and one with no test."""
-    clone = tmp_path / "shapes"
+def repository(clone, *commits):
+    """Makes the commits on top of a buggy start, and gives the id of the first one's case."""
     (clone / "tests").mkdir(parents=True)
 
     def git(*arguments):
         line = ["git", "-C", clone, "-c", "user.name=a", "-c", "user.email=a@example.org", *arguments]
         return subprocess.run(line, check=True, capture_output=True, text=True).stdout.strip()
 
-    def commit(files, held_out):
+    git("init")
+    for files in {"shapes.py": BUGGY, "tests/test_shapes.py": TEST}, *commits:
         for path, text in files.items():
             (clone / path).write_text(text)
         git("add", "-A")
-        git("commit", "-m", "Start")
-        for attempt in range(100):
-            git("commit", "--amend", "-m", f"Fix area, {attempt}")
-            case_id = f"shapes@{git('rev-parse', 'HEAD')[:10]}"
-            if is_held_out(case_id) == held_out:
-                return case_id
-        pytest.fail("the split puts every id in one half")
+        git("commit", "-m", "Fix area")
+    return f"{clone.name}@{git('rev-list', '--reverse', 'HEAD').split()[1][:10]}"
 
-    git("init")
-    commit({"shapes.py": BUGGY, "tests/test_shapes.py": TEST}, False)
-    seen = commit({"shapes.py": FIXED, "tests/test_shapes.py": TEST + MORE, "scratch.txt": "x\n"}, False)
-    more = TEST + MORE + "\n\ndef test_flat():\n    assert area(0, 3) == 0\n"
-    unseen = commit({"shapes.py": FIXED.replace("w * h", "h * w"), "tests/test_shapes.py": more}, True)
-    commit({"shapes.py": FIXED}, False)
-    monkeypatch.setattr(command, "PROJECTS", [Project("acme/shapes", "HEAD", "shapes", "shapes.py")])
+
+@pytest.fixture
+def board(tmp_path, monkeypatch, capsys):
+    """In view, a fix that leaves a stray file and a commit with no test. Held out, a tidy fix."""
+    fix = {"shapes.py": FIXED, "tests/test_shapes.py": TEST + MORE}
+    seen = repository(tmp_path / "shapes", fix | {"scratch.txt": "x\n"}, {"shapes.py": f"{FIXED}\n"})
+    unseen = repository(tmp_path / "areas", fix)
+    projects = [
+        Project("acme/shapes", "HEAD", "shapes", "shapes.py"),
+        Project("acme/areas", "HEAD", "areas", "shapes.py", held_out=True),
+    ]
+    monkeypatch.setattr(command, "PROJECTS", projects)
 
     def run(*arguments):
-        command.main(["--clones", str(tmp_path), "--cache", str(tmp_path / "cache"), *arguments])
+        command.main(["--clones", str(tmp_path), "--cache", str(tmp_path / "cache"), *map(str, arguments)])
         return capsys.readouterr().out
 
     return run, seen, unseen
 
 
-def test_the_held_out_half_is_counted_on_request_and_never_named(board):
+def test_held_out_work_is_counted_on_request_and_never_named(board):
     run, seen, unseen = board
     assert "Held out" not in run("--only", "folders")
     printed = run("--only", "folders", "--held-out", "--cases", "--json")
@@ -66,6 +65,28 @@ def test_the_held_out_half_is_counted_on_request_and_never_named(board):
     assert "test_oblong" not in reference
     with pytest.raises(SystemExit):
         run("--only", "folders", "--show", unseen)
+
+
+def test_pieces_and_a_resumed_run_give_the_table_of_one_run(board, tmp_path, monkeypatch):
+    run, _, _ = board
+    whole = run("--only", "folders", "--held-out")
+    piece = ("--only", "folders", "--held-out", "--results", tmp_path / "results.jsonl")
+    run(*piece, "--project", "areas")
+    with (tmp_path / "results.jsonl").open("a") as file:
+        file.write('\n{"version": 1, "code": "a run was stopped he')
+    assert run(*piece, "--table") != whole
+    run(*piece, "--project", "shapes")
+    monkeypatch.setattr(command, "_outcome", lambda case: pytest.fail(f"{case.id} is scored again"))
+    assert run(*piece, "--table") == run(*piece) == whole
+
+
+def test_a_file_that_holds_no_results_is_refused_and_kept(board, tmp_path):
+    run, _, _ = board
+    notes = tmp_path / "notes.txt"
+    notes.write_text("Keep this.\n")
+    with pytest.raises(SystemExit):
+        run("--only", "folders", "--results", notes)
+    assert notes.read_text() == "Keep this.\n"
 
 
 @pytest.mark.sandbox
