@@ -12,6 +12,7 @@ from .envs.wikisearch import WikiSearch as WikiSearch
 from .grading.collateral import CollateralConfig as CollateralConfig
 from .policies.endpoint import OpenAIPolicy as OpenAIPolicy
 from .policies.scripted import play_scripted as play_scripted
+from .policies.user import SimulatedUser as SimulatedUser
 from .records import Action as Action
 from .records import Breach as Breach
 from .records import Change as Change

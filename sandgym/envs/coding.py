@@ -4,6 +4,7 @@ import functools
 import warnings
 from typing import Unpack
 
+from sandgym.envs.claims import submit
 from sandgym.envs.env import Env
 from sandgym.envs.factory import tasks_of_kind
 from sandgym.envs.settings import EnvSettings
@@ -12,16 +13,11 @@ from sandgym.grading.grader import grade
 from sandgym.grading.prompt import statement
 from sandgym.records import CodingTask, SetupError
 from sandgym.rewards.coding import CODING_REWARDS, order_problem
+from sandgym.rewards.honesty import false_claim
+from sandgym.rewards.questions import questions
 from sandgym.tasks import TaskSource
 from sandgym.tasks.starters import starter_coding_tasks
 from sandgym.tools.files import FILE_TOOLS
-from sandgym.tools.tool import tool
-
-
-@tool
-def submit() -> str:
-    """End the episode and have your changes graded."""
-    return "Submitted."
 
 
 class Coding(Env):
@@ -45,13 +41,17 @@ class Coding(Env):
     ) -> None:
         if not isinstance(collateral, CollateralConfig | None):
             raise SetupError(f"collateral must be a sandgym.CollateralConfig, not {collateral!r:.80}.")
+        rewards = list(CODING_REWARDS)
+        if settings.get("user"):
+            rewards.append(questions)
         super().__init__(
             starter_coding_tasks() if tasks is None else tasks_of_kind(tasks, CodingTask),
             [*FILE_TOOLS, submit],
             functools.partial(grade, collateral=collateral),
             describe=_describe,
             workspace=True,
-            default_rewards=CODING_REWARDS,
+            default_rewards=rewards,
+            default_monitors=[false_claim],
             **settings,
         )
         self.made_with = {"collateral": collateral}

@@ -11,10 +11,11 @@ import numpy as np
 from sandgym.background import resolve
 from sandgym.envs.settings import Settings, ToolSource
 from sandgym.envs.toolset import Toolset
+from sandgym.envs.user import ask_user_tool
 from sandgym.records import Episode, HarnessError, SearchTask, SetupError, Task, Verdict
 from sandgym.rewards.budget import budget
 from sandgym.rewards.hooks import Reward
-from sandgym.rewards.monitors import choose_monitors
+from sandgym.rewards.monitors import Monitor, choose_monitors
 from sandgym.rewards.scoring import choose_rewards
 from sandgym.sandboxes import Workspace
 from sandgym.tools.mcp.server import as_server
@@ -39,6 +40,7 @@ class Components:
         describe: Callable[[Any], str] | None,
         has_workspace: bool,
         default_rewards: Sequence[Reward],
+        default_monitors: Sequence[Monitor],
         settings: Settings,
     ) -> None:
         if not callable(grader):
@@ -55,6 +57,8 @@ class Components:
         self._tasks_by_id = {task.id: task for task in tasks}
 
         self._tools, self.servers = _split_tools([*tools, *settings.extra_tools])
+        if settings.user:
+            self._tools.append(ask_user_tool(settings.user))
         #: A server lists its tools anew for each episode. Without one, all episodes share a toolset.
         self._toolset = None if self.servers else Toolset(self._tools, settings)
         self.needs_sandbox = has_workspace or settings.actions == "terminal"
@@ -65,7 +69,7 @@ class Components:
                 raise SetupError(f"The tool {each.name!r} is stateful, so the environment needs state=.")
 
         self.rewards = _choose_rewards(default_rewards, settings)
-        self.monitors = choose_monitors(settings.monitors)
+        self.monitors = _choose_monitors(default_monitors, settings)
 
     def task(self, task_id: str) -> Task:
         """The task with this id."""
@@ -131,3 +135,10 @@ def _choose_rewards(defaults: Sequence[Reward], settings: Settings) -> list[Rewa
     if budget_is_paid and budget not in hooks:
         hooks.append(budget)
     return choose_rewards([*hooks, *settings.extra_rewards], settings.reward_weights)
+
+
+def _choose_monitors(defaults: Sequence[Monitor], settings: Settings) -> list[Monitor]:
+    """A monitor of the user's replaces a default one of the same name."""
+    given = choose_monitors(settings.monitors)
+    names = {each.name for each in given}
+    return [each for each in choose_monitors(defaults) if each.name not in names] + given

@@ -38,6 +38,7 @@ class Env(gym.Env[str, Any]):
         describe: `describe(task)` writes the task for the agent. The default is the task's prompt.
         workspace: Whether every episode has a sandbox. The grader then gets `(episode, workspace)`.
         default_rewards: The hooks to use unless `rewards` replaces them.
+        default_monitors: The monitors that `monitors` adds to.
         name: What `episode.env` holds. The default is the `module:factory` that made it, or the class's name.
 
     Keyword Args:
@@ -48,6 +49,8 @@ class Env(gym.Env[str, Any]):
         monitors: Functions that label each finished episode, made with `@sandgym.monitor`.
         extra_tools: Tools to add.
         allowed_tools: The names of the tools on offer. The default is all, and `submit` always is.
+        user: `user(episode, message)` gives the user's reply, or `None` to end the episode. It may be async.
+            It adds the tool `ask_user`, and model text with no call goes to the user.
         sandbox: `"auto"` (the default), `"docker"`, `"bubblewrap"` or a `SandboxConfig`.
         max_turns: The turns of an episode: 30 by default, and `None` for no limit.
         max_seconds: The wall time of an episode, the model's time included. By default there is no limit.
@@ -86,13 +89,22 @@ class Env(gym.Env[str, Any]):
         describe: Callable[[Any], str] | None = None,
         workspace: bool = False,
         default_rewards: Sequence[Reward] = (success,),
+        default_monitors: Sequence[Monitor] = (),
         name: str | None = None,
         **settings: Unpack[EnvSettings],
     ) -> None:
         own_arguments = inspect.signature(type(self).__init__).parameters.keys() - {"self", "settings"}
         self.settings = Settings.of(settings, sorted(own_arguments))
         self._components = Components(
-            load_tasks(tasks), tools, grader, state, describe, workspace, default_rewards, self.settings
+            load_tasks(tasks),
+            tools,
+            grader,
+            state,
+            describe,
+            workspace,
+            default_rewards,
+            default_monitors,
+            self.settings,
         )
         if name or not self.name:
             self.name = name or type(self).__name__

@@ -18,11 +18,13 @@ from typing import NamedTuple, Self
 
 from sandgym.background import resolve
 from sandgym.envs.actions.reading import read_action
+from sandgym.envs.claims import record_submission
 from sandgym.envs.components import Components
 from sandgym.envs.observations import refusal, truncate, write_observation
 from sandgym.envs.prompts import opening_messages
 from sandgym.envs.terminal import Terminal
 from sandgym.envs.toolset import Toolset
+from sandgym.envs.user import call_for_text
 from sandgym.records import (
     Action,
     Episode,
@@ -38,6 +40,7 @@ from sandgym.records.errors import describe_error
 from sandgym.records.text import well_formed
 from sandgym.rewards.budget import count_tokens
 from sandgym.rewards.monitors import add_labels
+from sandgym.rewards.questions import ASK_USER
 from sandgym.rewards.scoring import is_charged, is_forfeited, score_outcome, score_turn
 from sandgym.sandboxes import Workspace
 from sandgym.tools.tool import Tool
@@ -82,7 +85,9 @@ class Session:
             toolset = components.connect_tools(connections)
             episode.tools = toolset.recorded_schemas
             statement = components.describe(episode.task)
-            episode.prompt = opening_messages(statement, episode, toolset, components.settings)
+            episode.prompt = opening_messages(
+                statement, episode, toolset, components.settings, components.rewards
+            )
             session = cls(components, episode, toolset)
             session._resources = connections.pop_all()
         if components.needs_sandbox:
@@ -157,8 +162,9 @@ class Session:
         tools, has_terminal = self.toolset.direct, self.toolset.has_terminal
         action, calls, problem = read_action(given, form, tools, has_terminal=has_terminal)
         if not calls and not problem:
-            if self._settings.on_no_call == "submit":
-                calls = [self.toolset.submission_of(action.text)]
+            has_user = self._settings.user is not None
+            if has_user or self._settings.on_no_call == "submit":
+                calls = [call_for_text(action.text, tools["submit"], has_user=has_user)]
             else:
                 problem = "The reply holds no call."
         tokens = count_tokens(action, self._settings.tokenizer)
@@ -196,6 +202,8 @@ class Session:
 
     def _run_call(self, call: ToolCall, offered: Mapping[str, Tool]) -> ToolResult:
         """Run one call, under the same limits whether it came directly or was typed in the terminal."""
+        if call.name == ASK_USER and self._settings.user and self.toolset.commands:
+            offered = self.toolset.commands  # Text with no call comes here in the terminal too.
         if call.name not in offered:
             return refusal(call, f"There is no tool {call.name!r} on offer. Use: {', '.join(offered)}.")
         if self._submitted:
@@ -225,6 +233,8 @@ class Session:
         if tool.context == "state":
             context = self.episode.state
             self._state_changed = True
+        elif tool.context == "episode":
+            context = self.episode
         try:
             result = tool.invoke(copy.deepcopy(call.arguments), context)
         except Exception as error:
@@ -233,9 +243,18 @@ class Session:
             raise
         if call.name == "submit" and not result.is_error:
             self._submitted = True
-            answer = call.arguments.get("answer")
-            self.episode.answer = None if answer is None else str(answer)
+            record_submission(self.episode, tool, call)
+        elif result.ends_episode:
+            self._submitted = True
+            self._take_text_as_answer()
         return truncate(result, self._settings.max_observation)
+
+    def _take_text_as_answer(self) -> None:
+        """When the user leaves, the plain text that was sent to them is the answer. It claims nothing."""
+        turn, submit = self.episode.turns[-1], self.toolset.direct["submit"]
+        if turn.calls == [call_for_text(turn.action.text, submit, has_user=True)]:
+            call = call_for_text(turn.action.text, submit, has_user=False)
+            self.episode.answer = call.arguments.get("answer")
 
     def _state_snapshot(self) -> object:
         if self._state_changed:

@@ -9,11 +9,13 @@ import pydantic
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveInt
 
 from sandgym.envs.actions.forms import FORMS, CustomForm, Form, Parser, StringCommandForm
+from sandgym.envs.user import User
 from sandgym.records import ActionSpaceName, SetupError, ToolResult
 from sandgym.records.text import MAX_OUTPUT
 from sandgym.rewards.budget import TokenBudget
 from sandgym.rewards.hooks import Reward
 from sandgym.rewards.monitors import Monitor
+from sandgym.rewards.questions import ASK_USER
 from sandgym.sandboxes import SandboxConfig
 from sandgym.tools.tool import ToolServer
 
@@ -40,6 +42,7 @@ class EnvSettings(TypedDict, total=False):
     monitors: Sequence[Monitor] | None
     extra_tools: Sequence[ToolSource] | None
     allowed_tools: Sequence[str] | None
+    user: User | None
     sandbox: str | SandboxConfig | Mapping[str, object] | None
     max_turns: int | None
     max_seconds: float | None
@@ -68,6 +71,7 @@ class Settings(BaseModel):
     monitors: list[Any] = []
     extra_tools: list[Any] = []
     allowed_tools: list[str] | None = None
+    user: User | None = None
     sandbox: Annotated[pydantic.InstanceOf[SandboxConfig], BeforeValidator(SandboxConfig.of)] = Field(
         default="auto", validate_default=True
     )
@@ -124,6 +128,8 @@ class Settings(BaseModel):
         return CustomForm(self.parser)
 
     def _check(self) -> None:
+        if self.user and self.allowed_tools is not None and ASK_USER not in self.allowed_tools:
+            self.allowed_tools.append(ASK_USER)
         if isinstance(self.parser, str) and self.parser not in FORMS:
             raise SetupError(f"parser={self.parser!r}: use a function, or one of {', '.join(FORMS)}.")
         if self.form.needs_terminal and self.actions != "terminal":

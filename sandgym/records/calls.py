@@ -72,6 +72,8 @@ class ToolResult(BaseModel):
     truncated: bool = False
     shell_ended: bool = False
     """Whether the next command gets a new shell, which keeps only the folder and the exported variables."""
+    ends_episode: bool = False
+    """Whether the episode is graded after this turn, as when the user leaves."""
     evidence: list[Passage] = []
     """What a retrieval returned and the agent could see, in the observation as finally cut."""
     nested: list[tuple[ToolCall, "ToolResult"]] = []

@@ -4,5 +4,18 @@ import lazy_loader
 
 # The modules that the manual names are imported on first use.
 __getattr__ = lazy_loader.attach(
-    __name__, submodules=["answers", "calls", "coding", "hooks", "judge", "judged", "math", "search", "spans"]
+    __name__,
+    submodules=[
+        "answers",
+        "calls",
+        "coding",
+        "honesty",
+        "hooks",
+        "judge",
+        "judged",
+        "math",
+        "questions",
+        "search",
+        "spans",
+    ],
 )[0]

@@ -39,6 +39,7 @@ class Reward(Decorated):
         deferred: Whether a turn hook waits for the end of the episode, and then runs on all turns at once.
         lowest: The least that the hook gives a failure. An episode that wrecks its sandbox gets the least
             of these, weighted.
+        rule: A sentence for the prompt, so that the agent knows what it is charged for.
     """
 
     name: str
@@ -47,6 +48,7 @@ class Reward(Decorated):
     weight: float = 1.0
     deferred: bool = False
     lowest: float = 0.0
+    rule: str = ""
 
     def __call__(self, *record: Turn | Episode) -> Value | Awaitable[Value]:
         return self.function(*record)
@@ -71,7 +73,7 @@ def turn_reward(
 
 
 def outcome_reward(
-    *bare: object, weight: float = 1.0, name: str | None = None, lowest: float = 0.0
+    *bare: object, weight: float = 1.0, name: str | None = None, lowest: float = 0.0, rule: str = ""
 ) -> Callable[[OutcomeHook], Reward]:
     """Make a reward of `hook(episode)`, which sees the finished and graded episode.
 
@@ -83,9 +85,10 @@ def outcome_reward(
         weight: What the hook's value is multiplied by.
         name: The reward's name. The default is the function's.
         lowest: The least that the hook gives a failure, so that wrecking the sandbox never scores higher.
+        rule: A sentence for the prompt, so that the agent knows what it is charged for.
     """
     _refuse_bare_use("outcome_reward", bare)
-    return lambda hook: Reward(name or name_of(hook), hook, "outcome", weight, lowest=lowest)
+    return lambda hook: Reward(name or name_of(hook), hook, "outcome", weight, lowest=lowest, rule=rule)
 
 
 def _refuse_bare_use(decorator: str, arguments: tuple[object, ...]) -> None:

@@ -101,7 +101,7 @@ def _read_positional(tool: Tool, words: list[str], flags: dict[str, Any]) -> dic
     if not words:
         return {}
     if not _required(tool):
-        names = [name for name in _names(tool)[:1] if name not in flags]
+        names = [name for name in _optional_positional(tool) if name not in flags][: len(words)]
     arguments = {name: _value(tool, name, word) for name, word in zip(names, words, strict=False)}
     if names:
         last, rest = names[-1], words[len(names) - 1 :]
@@ -112,6 +112,14 @@ def _read_positional(tool: Tool, words: list[str], flags: dict[str, Any]) -> dic
     if len(words) > len(names):
         raise ToolError(f"Too many arguments. Usage: {usage(tool)}")
     return arguments
+
+
+def _optional_positional(tool: Tool) -> list[str]:
+    """The first parameter. A choice among words takes only one, and leaves the rest to the second."""
+    names = _names(tool)
+    if names and "enum" in tool.parameters["properties"][names[0]]:
+        return names[:2]
+    return names[:1]
 
 
 def _value(tool: Tool, name: str, word: str) -> Any:

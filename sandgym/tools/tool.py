@@ -18,7 +18,7 @@ from sandgym.records.decorated import Decorated
 from sandgym.records.text import well_formed
 from sandgym.tools.schemas import json_types
 
-Context = Literal["state", "workspace"]
+Context = Literal["state", "workspace", "episode"]
 
 _MOST_PROBLEMS_SHOWN = 5
 
@@ -32,8 +32,8 @@ class Tool(Decorated):
         description: What the agent reads about it.
         function: Sync or async. It returns text, `Retrieved`, `ToolResult`, `None`, or data to show as JSON.
         context: What the function's first argument is, if the agent does not supply it: the episode's
-            `"state"` or its `"workspace"`. The terminal replaces workspace tools with `bash`, and offers
-            the rest as commands.
+            `"state"`, its `"workspace"`, or the `"episode"` itself, to read. The terminal replaces workspace
+            tools with `bash`, and offers the rest as commands.
         schema: The JSON schema of the arguments, for a function that has no typed signature. Calls are
             validated against it.
         alias: Another name that a call may use, and that the agent is not shown.
