@@ -1,9 +1,11 @@
 """A coding task on disk: `task.toml` beside `workspace/`, `hidden/` and `solution/`."""
 
+import itertools
 import json
 import os
+import re
 import tomllib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,14 +15,19 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from sandgym.atomic import replacing
 from sandgym.reading import read_toml
 from sandgym.records import CodingTask, SetupError
+from sandgym.records.coding import Stage
 from sandgym.records.files import as_bytes
+from sandgym.tasks.store import STORE_MARK, Store
 from sandgym.tasks.trees import FolderTree, is_ignored, read_shared_tree, read_tree
 
-FORMAT = 1
+#: Format 2 adds the store. A task that uses none is still written as format 1.
+FORMAT = 2
 MAX_SETTINGS_CHARACTERS = 64_000_000
 
 #: The task's field that each subfolder fills.
 _FOLDERS = {"files": "workspace", "hidden_files": "hidden", "solution": "solution"}
+
+_SIBLING_NAME = r"^[^./\\\x00][^/\\\x00]*$"
 
 Settings = dict[str, Any]
 
@@ -40,8 +47,10 @@ class _Manifest(BaseModel):
 
     model_config = ConfigDict(extra="allow")
 
-    format: int = Field(default=FORMAT, ge=1)
-    base: str | None = Field(default=None, pattern=r"^[^./\\\x00][^/\\\x00]*$")
+    format: int = Field(default=1, ge=1)
+    base: str | None = Field(default=None, pattern=_SIBLING_NAME)
+    store: str | None = Field(default=None, pattern=_SIBLING_NAME)
+    stored_workspace: str | None = None
     workspace_edits: list[Replacement] = []
     solution_edits: list[Replacement] = []
     solution_deletes: list[str] = []
@@ -75,17 +84,22 @@ def read_task_folder(path: str | Path) -> CodingTask:
         raise _invalid(folder / "task.toml", error) from None
 
 
-def write_task_folder(task: CodingTask, path: str | Path) -> None:
+def write_task_folder(task: CodingTask, path: str | Path, *, store: str | None = None) -> None:
     """Write a coding task as a folder, from which `load_tasks` gives it back. It appears whole or not at all.
 
     Args:
         task: The task to write.
         path: A new or empty folder. Missing parents are made.
+        store: The name of a folder beside `path`, in which the tasks that name it share their files.
+            The default is to write this task's files out in full.
 
     Raises:
         SetupError: If `path` is a file, or a folder with content.
     """
-    _write_whole(task, Path(path), "task.toml", set())
+    if store is None:
+        _write_whole(task, Path(path), "task.toml", set())
+    else:
+        _write_stored(task, Path(path), store)
 
 
 def write_base_folder(task: CodingTask, path: Path) -> None:
@@ -146,7 +160,38 @@ def _read_fields(folder: Path, manifest: _Manifest, read_subfolder: Callable[[Pa
         symlinks |= tree.symlinks
         if "executables" not in manifest.model_fields_set:
             executables += tree.executables
+    if manifest.store:
+        _fill_from_store(fields, _open_store(folder, manifest.store), manifest.stored_workspace)
+    elif manifest.stored_workspace:
+        raise SetupError(f"{folder} has a stored_workspace, and names no store.")
     return fields | {"executables": executables, "symlinks": symlinks}
+
+
+def _open_store(folder: Path, name: str) -> Store:
+    store = folder.resolve().parent / name
+    if not (store / STORE_MARK).is_file():
+        raise SetupError(
+            f"{folder} needs its store, but {store} is missing. Copy {name}/ along with the task."
+        )
+    return Store(store)
+
+
+def _fill_from_store(fields: Settings, store: Store, workspace: str | None) -> None:
+    for table in _file_tables(fields):
+        for path, content in table.items():
+            if isinstance(content, dict) and set(content) == {"stored"}:
+                table[path] = store.get(content["stored"])
+    if workspace:
+        fields["files"] = store.get_tree(workspace) | fields["files"]
+
+
+def _file_tables(fields: Settings) -> Iterator[Settings]:
+    """The tables of files that a task and its stages have. Whatever is misshapen is left to validation."""
+    stages = fields.get("stages")
+    owners = [fields, *stages] if isinstance(stages, list) else [fields]
+    for owner, field in itertools.product(owners, _FOLDERS):
+        if isinstance(owner, dict) and isinstance(owner.get(field), dict):
+            yield owner[field]
 
 
 def _merge(base: Settings, own: Settings) -> Settings:
@@ -189,8 +234,8 @@ def _invalid(file: Path, error: ValidationError) -> SetupError:
     if first["type"] == "extra_forbidden" and len(first["loc"]) == 1:
         known = ", ".join(sorted({*CodingTask.model_fields, *_Manifest.model_fields}))
         return SetupError(f"{file} has the unknown key {key!r}. The keys are: {known}.")
-    if key == "base":
-        return SetupError(f"{file}: base must be the plain name of a folder beside the task's.")
+    if key in ("base", "store"):
+        return SetupError(f"{file}: {key} must be the plain name of a folder beside the task's.")
     return SetupError(f"{file}: {key}: {first['msg']}")
 
 
@@ -218,8 +263,28 @@ def _write_whole(task: CodingTask, folder: Path, settings_name: str, left_out: s
     _write_new(folder, files, executables)
 
 
+def _write_stored(task: CodingTask, folder: Path, store_name: str) -> None:
+    if not re.match(_SIBLING_NAME, store_name) or store_name == folder.name:
+        raise SetupError(f"store must be the plain name of a folder beside the task's, not {store_name!r}.")
+    _check_unused(folder)
+    store = Store(folder.resolve().parent / store_name)
+    settings = task.model_dump(mode="json", exclude_defaults=True, exclude={"files"})
+    parts: list[CodingTask | Stage] = [task, *task.stages]
+    for part, dumped in zip(parts, [settings, *settings.get("stages", [])], strict=True):
+        for field in _FOLDERS.keys() & dumped.keys():
+            for path, content in getattr(part, field).items():
+                if content is not None:
+                    dumped[field][path] = {"stored": store.put(content)}
+    for path, content in task.solution.items():
+        if content is None:
+            del settings["solution"][path]
+            settings.setdefault("solution_deletes", []).append(path)
+    where = {"format": 2, "store": store_name, "stored_workspace": store.put_tree(task.files)}
+    _write_new(folder, {"task.toml": _toml(where | settings)}, set())
+
+
 def _toml(settings: Settings) -> str:
-    table: Settings = {"format": FORMAT}
+    table: Settings = {"format": 1}
     as_json = {}
     for key, value in settings.items():
         if _holds_null(value):  # TOML has no null.
@@ -242,10 +307,14 @@ def _holds_null(value: object) -> bool:
     return value is None
 
 
-def _write_new(folder: Path, files: Mapping[str, str | bytes], executables: set[str]) -> None:
-    """The folder appears whole or not at all, and replaces nothing."""
+def _check_unused(folder: Path) -> None:
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise SetupError(f"{folder} already exists. Name a new or empty folder.")
+
+
+def _write_new(folder: Path, files: Mapping[str, str | bytes], executables: set[str]) -> None:
+    """The folder appears whole or not at all, and replaces nothing."""
+    _check_unused(folder)
     folder.parent.mkdir(parents=True, exist_ok=True)
     with replacing(folder) as draft:
         for path, content in files.items():

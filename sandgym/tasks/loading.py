@@ -16,6 +16,7 @@ from sandgym.tasks.folders import is_task_folder, read_task_folder
 from sandgym.tasks.formats import humaneval, mbpp, questions, swe
 from sandgym.tasks.formats.harbor import is_harbor, read_harbor
 from sandgym.tasks.formats.rows import OWN_FORMAT, RowFormat
+from sandgym.tasks.store import STORE_MARK
 
 _Source = str | os.PathLike[str] | Task | Mapping[str, Any]
 #: What `load_tasks` accepts: a path, a URL, a data set's name, a task or a row, or any number of those.
@@ -120,7 +121,7 @@ def _read_folder(folder: Path) -> Iterator[_Found]:
 
 
 def _task_folders(folder: Path, seen: set[Path]) -> Iterator[_Found]:
-    if folder.resolve() in seen or (folder / "base.toml").is_file():
+    if folder.resolve() in seen or (folder / "base.toml").is_file() or (folder / STORE_MARK).is_file():
         return
     seen.add(folder.resolve())
     if is_harbor(folder):

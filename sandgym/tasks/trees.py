@@ -91,7 +91,7 @@ def _read(root: Path, listing: tuple[_Entry, ...]) -> FolderTree:
         if stat.S_ISLNK(mode):
             tree.symlinks[path] = os.readlink(root / path)
         elif stat.S_ISREG(mode):
-            tree.files[path] = _text_if_possible((root / path).read_bytes())
+            tree.files[path] = text_if_possible((root / path).read_bytes())
             if mode & stat.S_IXUSR:
                 tree.executables.append(path)
         else:
@@ -102,7 +102,8 @@ def _read(root: Path, listing: tuple[_Entry, ...]) -> FolderTree:
 _read_cached = lru_cache(maxsize=4)(_read)
 
 
-def _text_if_possible(data: bytes) -> str | bytes:
+def text_if_possible(data: bytes) -> str | bytes:
+    """A file's content as a task holds it: text if it is UTF-8, and bytes otherwise."""
     if b"\0" in data:
         return data
     try:

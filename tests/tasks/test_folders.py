@@ -108,7 +108,7 @@ EDIT = 'prompt = "p"\n[[solution_edits]]\npath = "{}"\nold = "{}"\nnew = ""'
 @pytest.mark.parametrize(
     ("settings", "cause"),
     [
-        ("format = 2\nfiles = 7", "format 2.*Upgrade"),
+        ("format = 3\nfiles = 7", "format 3.*Upgrade"),
         ('format = "one"', "format: Input should be a valid integer"),
         ("prompt = ", "not valid TOML.*(line|end of document)"),
         ("", "has no prompt"),

@@ -95,7 +95,7 @@ def _base_task(task: CodingTask, reliable: list[str], others_fail: bool, suite_s
     # The id is made before the limits are set, so that it does not depend on the machine's speed.
     base_id = f"{task.id}-base-{short_digest(base.model_dump_json(exclude_defaults=True))}"
     limits = {"test_timeout": suite_seconds * 20, "case_timeout": suite_seconds * 10 / 3}
-    return base.model_copy(update={"id": base_id, **limits})
+    return base.model_copy(update={"id": base_id, "git": True, **limits})
 
 
 def _why_unusable(task: CodingTask, workspace: Workspace, ending: str) -> str:

@@ -13,10 +13,11 @@ from pathspec import GitIgnoreSpec
 
 from sandgym.grading.collateral.roles import is_test
 from sandgym.records import SetupError
+from sandgym.tasks.store import STORE_MARK
 from sandgym.tasks.trees import MAX_BYTES, MAX_FILES, FolderTree, read_tree
 
-# These hold secrets, or second copies of the source, from which an agent could read the fix.
-_LEFT_OUT = GitIgnoreSpec.from_lines(
+#: These hold secrets, or second copies of the source, from which an agent could read the fix.
+LEFT_OUT = GitIgnoreSpec.from_lines(
     ["/build/", "/dist/", ".tox/", ".nox/", ".eggs/", "node_modules/", "htmlcov/", ".env", "*.pyc", "*.orig"]
 )
 _ARCHIVE_ENDING = re.compile(r"\.(tar(\.\w+)?|tgz|zip)$")
@@ -71,7 +72,7 @@ def _read_folder(root: Path) -> FolderTree:
             raise SetupError(f"{file}: {error}") from None
 
     def leave_out(path: str) -> bool:
-        if _LEFT_OUT.match_file(path) or (path.endswith("/") and _is_generated(root / path)):
+        if LEFT_OUT.match_file(path) or (path.endswith("/") and _is_generated(root / path)):
             return True
         for folder in PurePosixPath(path).parents:
             relative = path.removeprefix(f"{folder}/")
@@ -84,10 +85,10 @@ def _read_folder(root: Path) -> FolderTree:
 
 
 def _is_generated(folder: Path) -> bool:
-    """Whether `folder` is a Python environment, or was written by an earlier run of the generator."""
+    """Whether `folder` is a Python environment, or holds tasks that were generated or mined earlier."""
     if (folder / "pyvenv.cfg").exists() or (folder / "conda-meta").exists():
         return True
-    for file in (folder / "task.toml", folder / "base.toml"):
+    for file in (folder / "task.toml", folder / "base.toml", folder / STORE_MARK):
         if file.is_file() and file.read_bytes().startswith(b"format = "):
             return True
     return False
