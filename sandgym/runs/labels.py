@@ -83,6 +83,13 @@ class LabelTally:
         if text in self._texts or len(self._texts) < _MAX_VALUES:
             self._texts[text] += 1
 
+    def merge(self, other: "LabelTally") -> None:
+        """Count `other`'s values too."""
+        self._count += other._count
+        self._sum += other._sum
+        self._types |= other._types
+        self._texts = Counter(dict((self._texts + other._texts).most_common(_MAX_VALUES)))
+
     def summary(self, episodes: int) -> LabelSummary:
         """The figures so far, in a run that has scored `episodes`."""
         summary = LabelSummary(
