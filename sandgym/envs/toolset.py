@@ -1,4 +1,7 @@
-"""Which tools an action space offers. The terminal has `bash`, and the host's tools as its commands."""
+"""Which tools an action space offers. The terminal has `bash`, and the host's tools as its commands.
+
+In the terminal `bash` takes the place of the file tools. One that `allowed_tools` names is offered beside it.
+"""
 
 import json
 import re
@@ -42,9 +45,12 @@ class Toolset:
             self.direct = {name: each for name, each in every.items() if name in allowed}
 
     def _offer_terminal(self, every: dict[str, Tool], allowed: set[str]) -> None:
+        beside_bash = {}
         for name, each in every.items():
             if each.context == "workspace":
-                continue  # bash takes its place.
+                if self._settings.allowed_tools is not None and name in allowed:
+                    beside_bash[name] = each
+                continue
             if name in allowed:
                 if name in BASH_WORDS:
                     raise SetupError(f"The tool {name!r} has the name of a bash builtin: give it another.")
@@ -56,6 +62,7 @@ class Toolset:
         self.has_terminal = "bash" in allowed or len(self.commands) > 1
         if self.has_terminal:
             self.direct["bash"] = BASH
+        self.direct |= beside_bash
         self.direct["submit"] = every["submit"]
 
     def submission_of(self, text: str) -> ToolCall:
@@ -102,11 +109,13 @@ def _allowed_names(every: dict[str, Tool], settings: Settings) -> set[str]:
             raise SetupError(f"allowed_tools names {name!r}, but the tools are: {', '.join(sorted(known))}.")
         if settings.actions == "mcp" and name not in every:
             raise SetupError(
-                "allowed_tools names 'bash', which only actions='terminal' offers. Leave it out."
+                "allowed_tools names 'bash', which only actions='terminal' offers. "
+                "There it may stand beside file tools, such as 'edit_file'."
             )
-        if settings.actions == "terminal" and name != "bash" and every[name].context == "workspace":
+        is_file_tool = name != "bash" and every[name].context == "workspace"
+        if settings.actions == "terminal" and is_file_tool and not settings.form.needs_schemas:
             raise SetupError(
-                f"allowed_tools names {name!r}, but the terminal has bash in place of the file tools. "
-                "Allow 'bash' instead, or use actions='mcp'."
+                f"allowed_tools names {name!r}, but parser={settings.parser!r} cannot call it. "
+                "Use parser='tool_call'."
             )
     return {*names, "submit"}

@@ -22,12 +22,12 @@ def test_a_mistyped_argument_of_the_environment_itself_is_suggested(typed, meant
 
 
 @pytest.mark.parametrize(
-    ("actions", "names", "message"),
+    ("settings", "message"),
     [
-        ("terminal", ["bash", "edit_file"], "'edit_file', but the terminal"),
-        ("mcp", ["bash", "edit_file"], "'bash'"),
+        ({"actions": "terminal", "parser": "fenced"}, "'edit_file', but parser='fenced'"),
+        ({"actions": "mcp"}, "'bash', which only actions='terminal'"),
     ],
 )
-def test_an_allowed_tool_that_the_action_space_cannot_offer_is_refused(actions, names, message):
+def test_an_allowed_tool_that_the_action_space_cannot_offer_is_refused(settings, message):
     with pytest.raises(SetupError, match=message):
-        make_env("coding", actions=actions, allowed_tools=names)
+        make_env("coding", allowed_tools=["bash", "edit_file"], **settings)
