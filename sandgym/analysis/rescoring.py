@@ -82,10 +82,10 @@ def rescore(
 
     manifest = _rescored_manifest(source, hooks, monitors)
     with RunWriter(out, manifest, keep=lambda episode: False) as writer:
-        for episode, unknown_fields in read_stored(source):
-            again = _score_again(episode, hooks, source.manifest)
+        for stored in read_stored(source):
+            again = _score_again(stored.episode, hooks, source.manifest)
             add_labels(again, monitors)
-            writer.append(again, unknown_fields)
+            writer.copy(stored._replace(episode=again))
     return Run(out)
 
 

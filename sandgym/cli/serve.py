@@ -19,7 +19,7 @@ from sandgym.envs.env import Env
 from sandgym.envs.factory import make_env
 from sandgym.records import SetupError
 from sandgym.serving.episodes import Host
-from sandgym.serving.recording import Recording
+from sandgym.serving.recording import server_recorder, taken_names
 
 app = new_app()
 
@@ -58,26 +58,33 @@ def serve(
     with contextlib.redirect_stdout(sys.stderr):  # What a user's code prints must stay off the wire.
         arguments = {"actions": actions, "parser": "tool_call"} | EnvOptions(**options).env_arguments()
         made = _environment(env, arguments, protocol, task)
-        recording = Recording(out, env, made, arguments, protocol)
+        recorder, folder = server_recorder(out, env, made, arguments, protocol)
     new_host = functools.partial(
-        Host, made, task_id=task, seed=seed, max_episodes=max_episodes, idle_timeout=idle_timeout
+        Host,
+        made,
+        recorder.append,
+        task_id=task,
+        seed=seed,
+        max_episodes=max_episodes,
+        idle_timeout=idle_timeout,
     )
     if protocol == "mcp-stdio":
-        served = new_host(recording.shared())
-        print(printable(f"Serving one episode on stdio. Recording to {recording.folder}."), file=sys.stderr)
+        recorder.open()
+        served = new_host()
+        print(printable(f"Serving one episode on stdio. Recording to {folder}."), file=sys.stderr)
         asyncio.run(serve_stdio(served))
         return
-    with listening.bind(host, port) as listener, recording.writer() as writer:
-        served = new_host(writer.append, taken=recording.names)
+    with listening.bind(host, port) as listener:
+        served = new_host(taken=taken_names(recorder))
         url = listening.url_of(listener)
         if protocol == "mcp-http":
             inner: ASGIApp = MCPApp(served)
             url += PATH
         else:
             inner = openenv_app(served, env)
-        ready = functools.partial(_announce, url, protocol, recording.folder, as_json, sys.stdout)
+        ready = functools.partial(_announce, url, protocol, folder, as_json, sys.stdout)
         with contextlib.redirect_stdout(sys.stderr):
-            asyncio.run(listening.listen(listening.Guard(inner, token), served, listener, ready))
+            asyncio.run(listening.listen(listening.Guard(inner, token), listener, ready, served.stop))
 
 
 def _announce(url: str, protocol: Protocol, out: Path, as_json: bool, stdout: TextIO) -> None:

@@ -1,16 +1,33 @@
 """An environment as a run folder describes it."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Protocol
 
-from sandgym.envs.env import Env
+from sandgym.envs.settings import Settings
+from sandgym.rewards.hooks import Reward
+from sandgym.rewards.monitors import Monitor
 from sandgym.runs.settings import describe, describe_monitors, describe_rewards
 
 #: Arguments that `run.json` states under names of their own.
 _STORED_APART = ("tasks", "actions", "rewards", "extra_rewards", "reward_weights", "monitors")
 
 
-def describe_env(name: object, env: Env, arguments: Mapping[str, object]) -> dict[str, Any]:
+class Described(Protocol):
+    """What is read of an `Env`, which itself needs this module in order to record."""
+
+    name: str
+    revision: int
+    made_with: Mapping[str, object]
+    settings: Settings
+
+    @property
+    def rewards(self) -> list[Reward]: ...
+
+    @property
+    def monitors(self) -> list[Monitor]: ...
+
+
+def describe_env(name: object, env: Described, arguments: Mapping[str, object]) -> dict[str, Any]:
     """The environment, its rewards and monitors, and those of its arguments that are not the defaults."""
     defaults = type(env.settings)()
     given: dict[str, object] = {}
@@ -23,6 +40,7 @@ def describe_env(name: object, env: Env, arguments: Mapping[str, object]) -> dic
             given[setting] = value
     for argument in _STORED_APART:
         given.pop(argument, None)
+    given.pop("record", None)  # It has no bearing on what is played.
     description = {
         "env": describe(name),
         "revision": env.revision,

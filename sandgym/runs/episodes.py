@@ -33,6 +33,8 @@ class StoredEpisode(NamedTuple):
 
     episode: Episode
     unknown_fields: UnknownFields
+    written: float | None = None
+    """When it was first stored, in seconds since 1970. Older lines do not say."""
 
 
 class Decoder:
@@ -52,7 +54,9 @@ class Decoder:
         try:
             task_key, tools_key = data["task"]["shared"], data["tools"]["shared"]
             shared = {"task": self._find(task_key), "tools": self._find(tools_key)}
-            stored = _validate({"env": self._env} | data | shared)
+            fields = {"env": self._env} | data | shared
+            written = fields.pop("written", None)
+            stored = _validate(fields)._replace(written=None if written is None else float(written))
         except SetupError:
             raise
         except (LookupError, TypeError, ValueError) as error:
@@ -110,10 +114,12 @@ class Encoder:
     def __init__(self, stored_keys: set[str]) -> None:
         self._stored_keys = stored_keys
         self._tasks: dict[str, tuple[Task, str]] = {}
+        self._last_tools: tuple[object, str] = None, ""
 
-    def lines(self, episode: Episode, unknown_fields: UnknownFields) -> tuple[dict[str, bytes], bytes]:
+    def lines(self, stored: StoredEpisode) -> tuple[dict[str, bytes], bytes]:
         """The lines that the shared file needs first, by key, and the episode's own line."""
-        body = plain_episode(episode)
+        episode, unknown_fields, written = stored
+        body = plain_episode(episode, leave_out={"tools"})
         shared_lines: dict[str, bytes] = {}
         task = episode.task
         if unknown_fields:
@@ -123,8 +129,10 @@ class Encoder:
             task_key = self._share(body.pop("task"), shared_lines)
         else:
             task_key = self._share_task(task, shared_lines)
-        body["tools"] = {"shared": self._share(episode.tools, shared_lines)}
+        body["tools"] = {"shared": self._share_tools(episode.tools, shared_lines)}
         head = {"format": FORMAT, "task": {"id": task.id, "kind": task.kind, "shared": task_key}}
+        if written is not None:
+            body["written"] = round(written, 3)
         return shared_lines, encode(head | body)
 
     def _share_task(self, task: Task, shared_lines: dict[str, bytes]) -> str:
@@ -133,6 +141,13 @@ class Encoder:
         if key not in self._stored_keys or (last is not task and last != task):
             key = self._share(plain(task), shared_lines)
             self._tasks[task.id] = task, key
+        return key
+
+    def _share_tools(self, tools: list[dict[str, Any]], shared_lines: dict[str, bytes]) -> str:
+        last, key = self._last_tools
+        if key not in self._stored_keys or last != tools:
+            key = self._share(tools, shared_lines)
+            self._last_tools = copy.deepcopy(tools), key
         return key
 
     def _share(self, value: object, shared_lines: dict[str, bytes]) -> str:

@@ -7,7 +7,7 @@ Format 1 differs in three ways: an episode has no `env` or `labels`, `run.json` 
 
 import hashlib
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -37,16 +37,16 @@ def plain(record: BaseModel, leave_out: set[str] | None = None) -> dict[str, Any
     return record.model_dump(mode="json", exclude=leave_out, fallback=repr)
 
 
-def plain_episode(episode: Episode) -> dict[str, Any]:
+def plain_episode(episode: Episode, leave_out: Iterable[str] = ()) -> dict[str, Any]:
     """All but the task, as JSON data. A state that has no JSON form, as one with a cycle, is its `repr`."""
     try:
-        return plain(episode, {"task"})
+        return plain(episode, {"task", *leave_out})
     except ValueError:
         flat = episode.copy_record()
         holders: list[Episode | Turn] = [flat, *flat.turns]
         for holder in holders:
             holder.state = repr(holder.state)
-        return plain(flat, {"task"})
+        return plain(flat, {"task", *leave_out})
 
 
 def encode(data: object) -> bytes:

@@ -15,6 +15,9 @@ from sandgym.runs.names import env_name
 
 SCRIPTED_NOTE = "Scripted policies test the environment. These are not model results."
 MAX_MANIFEST = 64_000_000
+#: What `run.json` has for a policy that played from outside: through `record=`, or through a server.
+#: `SERVED` is also where a served episode's name stands in `episode.details`.
+RECORDED, SERVED = "recorded", "served"
 
 
 class Manifest(BaseModel, extra="allow"):

@@ -8,15 +8,17 @@ import logging
 import os
 import platform
 import threading
+import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import BinaryIO, Self
+from typing import Self
 
 import filelock
 
 from sandgym.atomic import replacing
 from sandgym.records import Episode, SetupError
-from sandgym.runs.episodes import Decoder, Encoder, UnknownFields
+from sandgym.runs.appending import Appender, append_line
+from sandgym.runs.episodes import Decoder, StoredEpisode
 from sandgym.runs.format import (
     EPISODES,
     FORMAT,
@@ -28,7 +30,6 @@ from sandgym.runs.format import (
     decode,
     numbered_lines,
     plain,
-    within_limit,
 )
 from sandgym.runs.reader import Manifest, Run
 from sandgym.runs.resuming import changed_values, check_resumable
@@ -51,39 +52,38 @@ class RunWriter:
     ) -> None:
         self.path = Path(folder)
         self._appending = threading.Lock()
-        _make_folder(self.path)
+        make_folder(self.path)
         with contextlib.ExitStack() as opened:
             opened.enter_context(_sole_writer(self.path))
             if (self.path / MANIFEST).exists():
-                _reopen(Run(self.path), manifest, keep)
+                run = Run(self.path)
+                check_resumable(run, manifest)
+                set_aside_declined(run, keep)
+                note_changes(run, manifest)
             else:
-                created = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
-                stamp = {"versions": _versions(), "created": created}
-                _write_manifest(self.path, manifest.model_copy(update=stamp))
-            self._stored_keys = _shared_keys(self.path / SHARED)
-            self._encoder = Encoder(self._stored_keys)
-            self._shared = opened.enter_context(_append_lines(self.path / SHARED))
-            self._episodes = opened.enter_context(_append_lines(self.path / EPISODES))
+                begin_folder(self.path, manifest)
+            self._appender: Appender | None = Appender(self.path)
             self._opened = opened.pop_all()
 
-    def append(self, episode: Episode, unknown_fields: UnknownFields | None = None) -> None:
-        """Store a finished episode. It is with the operating system when this returns.
-
-        An episode that is copied from another folder brings the `unknown_fields` that its line had there.
+    def append(self, episode: Episode) -> None:
+        """Store an episode that has just finished. It is with the operating system when this returns.
 
         Raises:
             OSError: The disk is full, or the like. The folder is as it was, and a later call may work.
         """
+        self.copy(StoredEpisode(episode, {}, time.time()))
+
+    def copy(self, stored: StoredEpisode) -> None:
+        """As `append`, for an episode from another folder, with all that its line had there."""
         with self._appending:
-            shared, line = self._encoder.lines(episode, unknown_fields or {})
-            for key, entry in shared.items():
-                _write_whole(self._shared, entry)
-                self._stored_keys.add(key)
-            _write_whole(self._episodes, within_limit(line, f"The episode of task {episode.task.id!r}"))
+            if self._appender is None:
+                raise ValueError(f"The writer of {self.path} is closed.")
+            self._appender.write(self._appender.prepare(stored))
 
     def close(self) -> None:
         """Give the folder up. Closing twice is harmless."""
         with self._appending:
+            self._appender = None
             self._opened.close()
 
     def __enter__(self) -> Self:
@@ -93,7 +93,8 @@ class RunWriter:
         self.close()
 
 
-def _make_folder(folder: Path) -> None:
+def make_folder(folder: Path) -> None:
+    """Make sure that `folder` exists, and that it is a run folder or may become one."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
@@ -132,17 +133,23 @@ def _write_manifest(folder: Path, manifest: Manifest) -> None:
         draft.write_bytes(text.encode() + b"\n")
 
 
-def _reopen(run: Run, wanted: Manifest, keep: Callable[[Episode], bool]) -> None:
-    check_resumable(run, wanted)
+def begin_folder(folder: Path, manifest: Manifest) -> None:
+    """Write the files of a run with no episodes. The caller holds the folder's lock."""
+    created = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
+    _write_manifest(folder, manifest.model_copy(update={"versions": _versions(), "created": created}))
+    for name in (SHARED, EPISODES):
+        (folder / name).touch()
+
+
+def note_changes(run: Run, wanted: Manifest) -> None:
+    """Warn of what may change when a run goes on, and store its new monitors. The caller holds the lock."""
     old = run.manifest
     for name, was, now in changed_values(old.versions | old.sandbox, _versions() | wanted.sandbox):
         log.warning("%s began with %s %s and goes on with %s.", run.path, name, was, now)
-    kept = _set_aside_declined(run, keep)
-
     changes = changed_values(old.monitors, wanted.monitors)
     if not changes:
         return
-    if kept:
+    if any(numbered_lines(run.path / EPISODES)):
         log.warning(
             "%s goes on with other monitors (%s). Its stored episodes keep the labels that they have; "
             "`sandgym rescore --monitor` labels a whole run.",
@@ -153,62 +160,26 @@ def _reopen(run: Run, wanted: Manifest, keep: Callable[[Episode], bool]) -> None
     _write_manifest(run.path, old.model_copy(update={"settings": settings}))
 
 
-def _set_aside_declined(run: Run, keep: Callable[[Episode], bool]) -> int:
-    """Move damaged lines, and episodes that `keep` declines, to `redone.jsonl`. Returns how many stay."""
+def set_aside_declined(run: Run, keep: Callable[[Episode], bool]) -> None:
+    """Move damaged lines, and episodes that `keep` declines, to `redone.jsonl`. The caller holds the lock."""
     path = run.path / EPISODES
     decoder = Decoder(run.path, run.manifest.env)
-    kept = 0
     declined = set()
     for number, line in numbered_lines(path):
         try:
             stays = keep(decoder.read(decode(line, path)).episode)
         except DamagedLineError:
             stays = False
-        if stays:
-            kept += 1
-        else:
+        if not stays:
             declined.add(number)
     if declined:
         _move_lines(path, declined, run.path / REDONE)
-    return kept
 
 
 def _move_lines(source: Path, numbers: set[int], target: Path) -> None:
-    with replacing(source, locked=True) as draft, draft.open("wb") as rest, _append_lines(target) as moved:
+    with replacing(source, locked=True) as draft, draft.open("wb") as rest:
         for number, line in numbered_lines(source):
             if number in numbers:
-                _write_whole(moved, line)
+                append_line(target, line.removesuffix(b"\n") + b"\n")
             else:
                 rest.write(line)
-
-
-def _shared_keys(path: Path) -> set[str]:
-    keys = set()
-    for _, line in numbered_lines(path):
-        with contextlib.suppress(DamagedLineError, KeyError):
-            keys.add(decode(line, path)["key"])
-    return keys
-
-
-@contextlib.contextmanager
-def _append_lines(path: Path) -> Iterator[BinaryIO]:
-    """Open for appending at the start of a line, even if the last writer stopped in the middle of one."""
-    with path.open("a+b", buffering=0) as file:
-        if file.tell():
-            file.seek(-1, os.SEEK_END)
-            if file.read(1) != b"\n":
-                file.write(b"\n")
-        yield file
-
-
-def _write_whole(file: BinaryIO, line: bytes) -> None:
-    """Append all of `line` or none. A part of it would damage the line that is written next."""
-    size = file.seek(0, os.SEEK_END)
-    rest = memoryview(line)
-    try:
-        while rest:
-            rest = rest[file.write(rest) :]
-    except OSError as error:
-        file.truncate(size)
-        cause = f"{error.strerror}. The episodes stored so far are safe, and the run can be resumed"
-        raise OSError(error.errno, cause, str(file.name)) from error

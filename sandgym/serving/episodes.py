@@ -13,11 +13,9 @@ from typing import Any, TypeVar
 from sandgym.background import await_thread
 from sandgym.envs.env import Env, Info, Step
 from sandgym.records import Episode, SandgymError
+from sandgym.runs.reader import SERVED
 
 T = TypeVar("T")
-
-SERVED = "served"
-"""Where an episode's name stands in `episode.details`."""
 
 MAX_ENDED = 10_000
 """How many ended episodes are kept, so that a late call does not start a new one."""

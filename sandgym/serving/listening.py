@@ -7,7 +7,7 @@ import os
 import secrets
 import signal
 import socket
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from urllib.parse import urlsplit
 
 import uvicorn
@@ -16,7 +16,6 @@ from starlette.responses import JSONResponse, PlainTextResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from sandgym.records import SetupError
-from sandgym.serving.episodes import Host
 
 TOKEN_VARIABLE = "SANDGYM_SERVE_TOKEN"
 MAX_REQUEST = 64 * 2**20
@@ -106,8 +105,13 @@ class _Server(uvicorn.Server):
         yield  # uvicorn would close the connections first, and that would look like the agents leaving.
 
 
-async def listen(app: ASGIApp, host: Host, listener: socket.socket, ready: Callable[[], None]) -> None:
-    """Serve `app` until SIGINT, SIGTERM or SIGHUP."""
+async def listen(
+    app: ASGIApp,
+    listener: socket.socket,
+    ready: Callable[[], None],
+    stop: Callable[[float], Awaitable[None]] | None = None,
+) -> None:
+    """Serve `app` until SIGINT, SIGTERM or SIGHUP. `stop(seconds)` then ends the work in hand."""
     config = uvicorn.Config(
         app,
         log_config=None,
@@ -126,6 +130,7 @@ async def listen(app: ASGIApp, host: Host, listener: socket.socket, ready: Calla
     serving.add_done_callback(lambda _: signalled.set())
     ready()
     await signalled.wait()
-    await host.stop(GRACE)
+    if stop:
+        await stop(GRACE)
     server.should_exit = True
     await serving

@@ -102,9 +102,9 @@ def test_fields_of_a_later_sandgym_are_read_past_and_survive_rescoring(tmp_path)
 
     def add_to_episode(line):
         (turn,) = line["turns"]
-        line["status"], line["stages"] = "done", [{"reward": 1}]
+        line["mood"], line["chapters"] = "calm", [{"reward": 1}]
         line["findings"][0]["column"] = 7
-        turn["stage"] = turn["action"]["refusal"] = turn["action"]["calls"][0]["kind"] = 1
+        turn["chapter"] = turn["action"]["refusal"] = turn["action"]["calls"][0]["kind"] = 1
         turn["results"][0]["nested"][0][1]["blocked"] = True
 
     def add_to_task(line):
