@@ -11,8 +11,7 @@ from typing import Any
 
 from sandgym.envs.settings import Settings
 from sandgym.envs.terminal import BASH, describe_bash
-from sandgym.records import SetupError, ToolCall
-from sandgym.records.text import final_answer
+from sandgym.records import SetupError
 from sandgym.tools.commands import BASH_WORDS
 from sandgym.tools.tool import Tool, tool
 
@@ -64,12 +63,6 @@ class Toolset:
             self.direct["bash"] = BASH
         self.direct |= beside_bash
         self.direct["submit"] = every["submit"]
-
-    def submission_of(self, text: str) -> ToolCall:
-        """The `submit` call that model text with no call in it stands for."""
-        if "answer" not in self.direct["submit"].parameters.get("properties", ()):
-            return ToolCall(name="submit")
-        return ToolCall(name="submit", arguments={"answer": final_answer(text)})
 
     def schemas(self) -> list[dict[str, Any]]:
         """The direct tools in OpenAI form, as a copy that the caller may change."""
