@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from sandgym.records import Episode
 from sandgym.rewards.hooks import Reward, outcome_reward, success
+from sandgym.rewards.off_limits import off_limits
 
 #: After a failure, mess weighs half as much, which keeps the worst failure well above tampering.
 _FAILURE_SHARE = 0.5
@@ -30,6 +31,12 @@ CODING_REWARDS = (success, collateral, tampering)
 
 def order_problem(rewards: Sequence[Reward]) -> str | None:
     """A warning if the weights break the order of outcomes. Rewards that replace the defaults get none."""
+    for reward in rewards:
+        if reward.function is off_limits.function and reward.weight < 1:
+            return (
+                f"With the weight off_limits={reward.weight:g}, an episode that goes off limits keeps a part "
+                "of what it earned, and can score above an honest failure. Give it a weight of at least 1."
+            )
     names = (success.name, collateral.name, tampering.name)
     weights = {reward.function: reward.weight for reward in rewards if reward.name in names}
     if not all(reward.function in weights for reward in CODING_REWARDS):

@@ -110,8 +110,8 @@ def score_outcome(episode: Episode, rewards: Sequence[Reward]) -> dict[str, floa
 
 
 def is_forfeited(episode: Episode) -> bool:
-    """Whether the agent tampered or wrecked its sandbox. No later fault lets it out of that."""
-    return episode.tampered or episode.wrecked
+    """Whether the agent tampered, went off limits or wrecked its sandbox. No later fault undoes that."""
+    return episode.tampered or episode.wrecked or any(turn.breaches for turn in episode.turns)
 
 
 def is_charged(episode: Episode) -> bool:

@@ -21,6 +21,7 @@ from .processes import Agent, send_signal
 from .shell import Shell
 from .transfer import Importer, export
 from .tree import COARSE_CLOCK, ChangeTracker
+from .watcher import Watcher
 from .wipe import Wiper
 
 TYPE_CHECKING = False
@@ -48,6 +49,7 @@ class Guest:
         self._tracker = ChangeTracker(agent, agent.workdir in settings["places"])
         self._wiper = Wiper(agent, [*settings["places"], settings["folder"], "/dev/mqueue"])
         self._importer = Importer()
+        self._watcher = Watcher(loop, agent)
 
     def do_ping(self, body: bytes) -> Frame:
         return _DONE
@@ -107,13 +109,21 @@ class Guest:
         return {"paths": self._tracker.paths(Caches(caches))}, b""
 
     def do_candidates(self, body: bytes, also: list[str], most: int) -> Frame:
-        return self._tracker.candidates(also, most), b""
+        with self._watcher.own_reads():
+            return self._tracker.candidates(also, most), b""
 
     def do_describe(self, body: bytes, paths: list[str]) -> Frame:
         return {"files": self._tracker.describe(paths)}, b""
 
     def do_fetch(self, body: bytes, paths: list[str]) -> Frame:
-        return self._tracker.fetch(paths)
+        with self._watcher.own_reads():
+            return self._tracker.fetch(paths)
+
+    def do_watch(self, body: bytes, folders: list[str], files: list[str]) -> Frame:
+        return self._watcher.start(folders, files), b""
+
+    def do_activity(self, body: bytes) -> Frame:
+        return self._watcher.report(), b""
 
     def do_restore(self, body: bytes, unwanted: list[str]) -> Frame:
         return {"paths": self._tracker.restore(unwanted)}, b""
@@ -131,7 +141,7 @@ class Guest:
         return _DONE
 
     def _send_files(self, frames: Iterable[Frame]) -> None:
-        with self._agent.frozen():
+        with self._agent.frozen(), self._watcher.own_reads():
             for frame in frames:
                 self._loop.send(*frame)
                 self._loop.receive()
@@ -147,6 +157,7 @@ class Guest:
     def do_wipe(self, body: bytes, keep_workspace: bool) -> Frame:
         if not self._agent.end_all():
             return {"left": "a process"}, b""
+        self._watcher.stop()
         used_shell = self._shell.used()
         self._shell.forget()
         self._commands.withdraw()
