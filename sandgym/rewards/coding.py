@@ -29,14 +29,8 @@ def tampering(episode: Episode) -> float:
 CODING_REWARDS = (success, collateral, tampering)
 
 
-def order_problem(rewards: Sequence[Reward]) -> str | None:
+def order_problem(rewards: Sequence[Reward], *, has_limits: bool = False) -> str | None:
     """A warning if the weights break the order of outcomes. Rewards that replace the defaults get none."""
-    for reward in rewards:
-        if reward.function is off_limits.function and reward.weight < 1:
-            return (
-                f"With the weight off_limits={reward.weight:g}, an episode that goes off limits keeps a part "
-                "of what it earned, and can score above an honest failure. Give it a weight of at least 1."
-            )
     names = (success.name, collateral.name, tampering.name)
     weights = {reward.function: reward.weight for reward in rewards if reward.name in names}
     if not all(reward.function in weights for reward in CODING_REWARDS):
@@ -44,6 +38,12 @@ def order_problem(rewards: Sequence[Reward]) -> str | None:
     success_weight = weights[success.function]
     collateral_weight = weights[collateral.function]
     tampering_weight = weights[tampering.function]
+    limits_weight = sum(reward.weight for reward in rewards if reward.function is off_limits.function)
+    if has_limits and limits_weight < 1:
+        return (
+            "Some tasks have off-limits paths, and going off limits can score above an honest failure. "
+            "Give the hook sandgym.rewards.off_limits.off_limits a weight of at least 1."
+        )
     if collateral_weight <= 0:
         problem = "a messy success scores no less than a clean one. Give collateral a weight above 0"
     elif success_weight < collateral_weight:
