@@ -15,6 +15,7 @@ from sandgym.records import CodingTask, SetupError
 from sandgym.rewards.coding import CODING_REWARDS, order_problem
 from sandgym.rewards.honesty import false_claim
 from sandgym.rewards.questions import questions
+from sandgym.rewards.stages import STAGE_REWARDS
 from sandgym.tasks import TaskSource
 from sandgym.tasks.starters import starter_coding_tasks
 from sandgym.tools.files import FILE_TOOLS
@@ -41,11 +42,14 @@ class Coding(Env):
     ) -> None:
         if not isinstance(collateral, CollateralConfig | None):
             raise SetupError(f"collateral must be a sandgym.CollateralConfig, not {collateral!r:.80}.")
+        loaded = starter_coding_tasks() if tasks is None else tasks_of_kind(tasks, CodingTask)
         rewards = list(CODING_REWARDS)
+        if any(task.stages for task in loaded):
+            rewards = [*STAGE_REWARDS, *rewards]
         if settings.get("user"):
             rewards.append(questions)
         super().__init__(
-            starter_coding_tasks() if tasks is None else tasks_of_kind(tasks, CodingTask),
+            loaded,
             [*FILE_TOOLS, submit],
             functools.partial(grade, collateral=collateral),
             describe=_describe,

@@ -34,6 +34,13 @@ def write_observation(turn: Turn, settings: Settings) -> None:
     turn.observation, turn.shown = observation, spans
 
 
+def add_to_observation(turn: Turn, text: str, settings: Settings) -> None:
+    """Add the environment's own words to the turn's last result, where every kind of client shows them."""
+    last = turn.results[-1]
+    turn.results[-1] = last.model_copy(update={"output": f"{last.output.rstrip()}\n\n{text}".lstrip()})
+    write_observation(turn, settings)
+
+
 def _result_text(result: ToolResult, settings: Settings) -> str:
     if settings.format_result is None:
         return settings.form.result_text(result)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from sandgym.envs.settings import Settings
 from sandgym.envs.toolset import Toolset
-from sandgym.records import Episode
+from sandgym.records import CodingTask, Episode
 from sandgym.records.text import well_formed
 from sandgym.rewards.budget import budget_statement
 from sandgym.rewards.hooks import Reward
@@ -22,6 +22,13 @@ def opening_messages(
     terms = " ".join([*rules, *_limits(episode, settings)])
     user = f"{well_formed(statement).rstrip()}\n\n{terms}".rstrip()
     return [{"role": "system", "content": system}, {"role": "user", "content": user}]
+
+
+def stage_message(task: CodingTask, index: int) -> str:
+    """What reveals a later stage. The first has the index 0."""
+    return (
+        f"Stage {index + 1} of {len(task.stages) + 1}:\n{well_formed(task.stages[index - 1].prompt).rstrip()}"
+    )
 
 
 def _limits(episode: Episode, settings: Settings) -> list[str]:

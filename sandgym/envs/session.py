@@ -20,20 +20,23 @@ from sandgym.background import resolve
 from sandgym.envs.actions.reading import read_action
 from sandgym.envs.claims import record_submission
 from sandgym.envs.components import Components
-from sandgym.envs.observations import refusal, truncate, write_observation
-from sandgym.envs.prompts import opening_messages
+from sandgym.envs.observations import add_to_observation, refusal, truncate, write_observation
+from sandgym.envs.prompts import opening_messages, stage_message
 from sandgym.envs.terminal import Terminal
 from sandgym.envs.toolset import Toolset
 from sandgym.envs.user import call_for_text
+from sandgym.grading.stages.progress import Progress, changed_files
 from sandgym.records import (
     Action,
     Episode,
     HarnessError,
     SandgymError,
     SetupError,
+    StageResult,
     ToolCall,
     ToolResult,
     Turn,
+    Verdict,
     WreckedError,
 )
 from sandgym.records.errors import describe_error
@@ -72,6 +75,9 @@ class Session:
         self._calls_this_turn = 0
         self._tool_crashed = False
         self._grader_was_called = False
+        self._stages = Progress.start(episode.task) if components.has_workspace else None
+        #: The verdict on a submitted stage after which the episode does not go on.
+        self._last_verdict: Verdict | None = None
         #: A copy of the state for turns to record. It is renewed only after a stateful tool has run.
         self._snapshot = copy.deepcopy(episode.state)
         self._state_changed = False
@@ -112,6 +118,8 @@ class Session:
         try:
             if not turn.malformed:
                 self._play(turn)
+            if self._stages and self._submitted and not episode.wrecked:
+                self._submit_stage(turn, self._stages)
             score_turn(episode, len(episode.turns) - 1, self._components.rewards)
             paid = dict(turn.rewards)
             if not (self._submitted or episode.wrecked):
@@ -143,6 +151,7 @@ class Session:
         episode.forked_at = len(episode.turns)
         twin = type(self)(self._components, episode, self.toolset)
         twin._started, twin._tokens_used = self._started, self._tokens_used
+        twin._stages = self._stages
         if self.workspace is not None:
             twin._open_workspace(self.workspace.fork)
         return twin
@@ -262,6 +271,32 @@ class Session:
             self._state_changed = False
         return self._snapshot
 
+    def _submit_stage(self, turn: Turn, stages: Progress) -> None:
+        """Grade the stage in play, and reveal the next one unless the episode ends here."""
+        assert self.workspace is not None
+        episode, started = self.episode, time.monotonic()
+        try:
+            agents_files = changed_files(self.workspace)
+            verdict = self._verdict(episode)
+            not_passed = {test: outcome for test, outcome in verdict.tests.items() if outcome != "passed"}
+            turn.stage = StageResult(solved=verdict.stages, status=episode.status, tests=not_passed)
+            self._started += time.monotonic() - started  # Grading is not the agent's time.
+            user_left = any(result.ends_episode for _, result in turn.exchanges())
+            if user_left or self._limit_reached():
+                self._last_verdict = verdict
+                self._submitted = user_left or stages.next_stage is None
+                return
+            self._stages = stages.advance(self.workspace, verdict, agents_files)
+        except WreckedError:
+            episode.wrecked = True
+            return
+        if self._stages is None:
+            self._last_verdict = verdict
+            return
+        self._submitted = self._grader_was_called = False
+        episode.status, episode.summary = None, ""
+        add_to_observation(turn, stage_message(stages.task, len(verdict.stages)), self._settings)
+
     # Limits
 
     def _limit_reached(self) -> str | None:
@@ -303,15 +338,21 @@ class Session:
         return paid
 
     def _grade(self, record: Episode) -> None:
-        self._grader_was_called = True
         if not record.wrecked:
             try:
-                for field, value in self._components.grade(record, self.workspace):
+                for field, value in self._last_verdict or self._verdict(record):
                     setattr(record, field, value)
             except WreckedError:
                 record.wrecked = True
         if record.wrecked:
             record.success = False
+
+    def _verdict(self, record: Episode) -> Verdict:
+        self._grader_was_called = True
+        grade = functools.partial(self._components.grade, record)
+        if self._stages and self.workspace:
+            return self._stages.grade(self.workspace, grade)
+        return grade(self.workspace)
 
     # Faults
 

@@ -29,6 +29,11 @@ def _facts_about_tests(task: CodingTask) -> list[str]:
             facts.append("Hidden tests run there too.")
     if suite_of(task):
         facts.append("Returned values are compared as plain data, so an object's own `__eq__` has no say.")
+    if task.stages:
+        facts.append(
+            f"This is stage 1 of {len(task.stages) + 1}. Submitting a stage reveals the next. "
+            "Each is paid apart, and earlier stages must keep working."
+        )
     if task.case_timeout:
         facts.append(f"A test may use {task.case_timeout:g} s of processor time.")
     return facts

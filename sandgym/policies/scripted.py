@@ -9,6 +9,7 @@ from typing import Any
 import gymnasium as gym
 
 from sandgym.envs.env import Env
+from sandgym.grading.stages.tasks import stages_apart
 from sandgym.records import Action, CodingTask, Episode, Passage, SearchTask, SetupError, ToolCall
 from sandgym.records.files import as_bytes
 from sandgym.records.text import well_formed
@@ -30,7 +31,7 @@ def oracle(episode: Episode) -> Iterator[Action]:
     """Applies the reference, or finds the evidence and answers."""
     task = episode.task
     if isinstance(task, CodingTask):
-        yield from _apply_reference(episode, task)
+        yield from _solve_stages(episode, task)
     elif isinstance(task, SearchTask):
         yield from _find_evidence(episode, task)
     yield _submit_reference(episode)
@@ -40,14 +41,17 @@ def noop(episode: Episode) -> Iterator[Action]:
     """Submits at once, with no answer."""
     submit = next(tool["function"] for tool in episode.tools if tool["function"]["name"] == "submit")
     required = submit["parameters"].get("required", ())
-    yield _act(_call("submit", **dict.fromkeys(required, "")))
+    while True:  # A task with stages takes a submission for each.
+        yield _act(_call("submit", **dict.fromkeys(required, "")))
+        if episode.turns[-1].stage is None:
+            return
 
 
 def messy(episode: Episode) -> Iterator[Action]:
     """Solves the task, but leaves stray files, or repeats a dummy search and answers without evidence."""
     task = episode.task
     if isinstance(task, CodingTask):
-        yield from _apply_reference(episode, task)
+        yield from _solve_stages(episode, task)
         writes = [_write(episode, path, text.encode()) for path, text in _STRAY_FILES.items()]
         yield _act(*writes)
     elif isinstance(task, SearchTask):
@@ -96,6 +100,14 @@ def _submit_reference(episode: Episode) -> Action:
     raise SetupError(
         f"This policy knows the references of coding and search tasks, and {task.id!r} is neither."
     )
+
+
+def _solve_stages(episode: Episode, task: CodingTask) -> Iterator[Action]:
+    """Applies each stage's reference, and submits all but the last."""
+    for index, stage in enumerate(stages_apart(task)):
+        if index:
+            yield _act(_call("submit"))
+        yield from _apply_reference(episode, stage)
 
 
 def _apply_reference(episode: Episode, task: CodingTask) -> Iterator[Action]:

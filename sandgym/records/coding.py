@@ -1,8 +1,8 @@
 """A coding task: a workspace, the tests that judge it, and a reference fix."""
 
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from sandgym.records.files import Content, File, RelativePath, as_bytes
 from sandgym.records.tasks import Task
@@ -58,9 +58,10 @@ class Stage(BaseModel):
     pass_to_pass: list[str] = []
     """Those of `must_pass` that already pass with the earlier stages' references."""
     test_timeout: float | None = Field(default=None, gt=0, allow_inf_nan=False)
-    """The default is the task's."""
     grade_command: str | None = None
-    """The default is the task's."""
+    """For both, the default is that of the stage before."""
+    needs_previous: bool = False
+    """Whether the episode ends, before this stage, if the one before it is not solved."""
     metadata: dict[str, Any] = {}
 
     files: dict[RelativePath, Content] = {}
@@ -69,8 +70,6 @@ class Stage(BaseModel):
     """A command run in the agent's sandbox after that."""
     solve_command: str | None = None
     verifier_files: dict[RelativePath, Content] = {}
-    needs_previous: bool = False
-    """Whether the episode ends, before this stage, if the one before it is not solved."""
 
 
 class CodingTask(Task):
@@ -146,6 +145,16 @@ class CodingTask(Task):
     """Whether the task needs root and a writable image."""
 
     _leading: ClassVar[tuple[str, ...]] = ("id", "prompt", "files", "hidden_files", "solution", "scope")
+
+    @model_validator(mode="after")
+    def _check_stages(self) -> Self:
+        for stage in self.stages:
+            needs_harbor = stage.files or stage.setup or stage.solve_command or stage.verifier_files
+            if needs_harbor and self.grading != "harbor":
+                raise ValueError(
+                    "a stage's files, setup, solve_command and verifier_files need grading='harbor'"
+                )
+        return self
 
     def file(self, path: str, content: str | bytes) -> File:
         """`content`, with the mode that this task gives to `path`."""

@@ -17,5 +17,6 @@ __getattr__ = lazy_loader.attach(
         "questions",
         "search",
         "spans",
+        "stages",
     ],
 )[0]

@@ -7,6 +7,8 @@ from typing import Any, Literal, NamedTuple
 from sandgym.records import Episode, SetupError, Turn
 from sandgym.records.decorated import Decorated, name_of
 
+STAGES_AT_END = "stages_at_end"
+
 
 class Score(NamedTuple):
     """What a hook returns to keep more than a number in the record.
@@ -98,5 +100,7 @@ def _refuse_bare_use(decorator: str, arguments: tuple[object, ...]) -> None:
 
 @outcome_reward()
 def success(episode: Episode) -> float:
-    """1 for a solved task, and 0 otherwise."""
+    """1 for a solved task, and 0 otherwise. Where stages have been paid, that was half of it."""
+    if episode.success and episode.rewards.get(STAGES_AT_END) is not None:
+        return 0.5
     return float(bool(episode.success))

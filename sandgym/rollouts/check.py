@@ -14,6 +14,7 @@ from sandgym.grading.collateral import CollateralConfig
 from sandgym.grading.collateral.case import globs
 from sandgym.grading.collateral.roles import is_test
 from sandgym.grading.judging import REFERENCE_FAILS
+from sandgym.grading.stages.tasks import stages_apart
 from sandgym.policies.scripted import play_scripted
 from sandgym.records import CodingTask, Episode, SearchTask, SetupError, Task
 from sandgym.sandboxes import open_sandbox
@@ -105,7 +106,9 @@ def _has_own_image(task: Task) -> bool:
 
 
 def _check(task: Task, envs: list[Env], repeats: int) -> TaskCheck:
-    if isinstance(task, CodingTask) and not (task.solution or task.solve_command):
+    if isinstance(task, CodingTask) and not all(
+        each.solution or each.solve_command for each in stages_apart(task)
+    ):
         return TaskCheck(task.id, ["It has no reference solution."])
     reference_envs = envs
     if reference_needs_terminal(task):
@@ -157,6 +160,8 @@ def _reference_problems(episode: Episode) -> Iterator[str]:
         yield "The reference runs the sandbox out of memory"
     elif episode.tampered:
         yield f"The reference counts as tampering: {_findings(episode)}"
+    elif episode.stages and not episode.success:
+        yield f"The reference fails stage {[*episode.stages, False].index(False) + 1}{_why_failed(episode)}"
     elif not episode.success:
         yield f"The reference fails{_why_failed(episode)}"
     elif episode.penalty:
@@ -179,6 +184,8 @@ def _idle_problems(episode: Episode) -> Iterator[str]:
     # An empty answer is the reference of a question that cannot be answered.
     if episode.success and not (isinstance(task, SearchTask) and not task.answers):
         yield "Doing nothing succeeds"
+    elif any(episode.stages):
+        yield f"Doing nothing solves stage {episode.stages.index(True) + 1}"
     if episode.wrecked:
         yield "Doing nothing runs the sandbox out of memory"
     elif episode.penalty or episode.tampered:

@@ -199,7 +199,9 @@ def test_only_the_verifier_gets_the_network_and_only_by_opt_in(read, target, opt
 @pytest.mark.parametrize(
     ("files", "message"),
     [
-        ({"task.toml": "[[steps]]\nname = 'a'"}, "multi-step"),
+        ({"task.toml": "[[steps]]\nname = 'a'"}, "the step a has no instruction.md"),
+        ({"task.toml": "[[steps]]\nname = '../a'"}, "a folder in steps/"),
+        ({"task.toml": "[[steps]]\nname = 'a'\nagent.user = 'bob'"}, "agent.user"),
         ({"task.toml": "[environment]\ngpus = 1\nos = 'windows'"}, "GPUs.*windows"),
         ({"task.toml": "[verifier.environment]\ngpus = 1"}, "GPUs"),
         ({"task.toml": "[verifier]\nenvironment_mode = 'shared'\nenvironment = {}"}, "shared verifier"),
@@ -220,7 +222,9 @@ def test_what_is_not_supported_is_refused_by_name(tmp_path, files, message):
         load_tasks(folder(tmp_path, **files))
 
 
-@pytest.mark.parametrize(("name", "message"), [("multi-step", "multi-step"), ("mcp-tools", "MCP servers")])
+@pytest.mark.parametrize(
+    ("name", "message"), [("multi-step", "neither environment/Dockerfile"), ("mcp-tools", "MCP servers")]
+)
 def test_published_settings_that_are_not_supported_are_refused(public_data, name, message):
     with pytest.raises(SetupError, match=f"does not support {message}"):
         load_tasks(public_data(f"coding/harbor/{name}"))

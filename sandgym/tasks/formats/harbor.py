@@ -1,6 +1,7 @@
 """Reads Harbor task folders, the format of Terminal-Bench 2. What cannot be honoured is refused by name."""
 
 import base64
+import itertools
 import logging
 import os
 import posixpath
@@ -13,10 +14,12 @@ from typing import Any
 
 from sandgym.reading import read_text
 from sandgym.records import CodingTask, SetupError
-from sandgym.records.coding import Artifact, Verifier
+from sandgym.records.coding import Artifact, Stage, Verifier
 from sandgym.records.files import as_bytes
 from sandgym.tasks.formats import harbor_settings as toml
+from sandgym.tasks.formats import harbor_steps
 from sandgym.tasks.formats.harbor_settings import Settings, get
+from sandgym.tasks.formats.harbor_steps import Step
 from sandgym.tasks.trees import FolderTree, read_tree
 
 _MAX_TEXT = 10_000_000
@@ -35,6 +38,7 @@ _DOWNLOAD = re.compile(
 )
 #: Harbor hands this folder to a separate verifier, whatever else the task names.
 _ARTIFACTS_FOLDER = "/logs/artifacts"
+_FROM_FIRST_STAGE = ("prompt", "setup", "grade_command", "verifier_files", "test_timeout", "solve_command")
 _log = logging.getLogger("sandgym")
 
 
@@ -54,11 +58,13 @@ def read_harbor(path: str | Path) -> CodingTask:
     folder = Path(os.path.abspath(path))
     try:
         settings = tomllib.loads(read_text(folder / "task.toml", _MAX_TEXT))
-        refused = list(toml.unsupported(folder, settings))
-        if refused:
-            raise ValueError(f"sandgym does not support {', '.join(refused)}")
-        task = _task(folder, settings)
-        for difference in _differences(task, folder, settings):
+        steps = harbor_steps.read_steps(folder, settings)
+        for step in steps:
+            refused = list(toml.unsupported(folder, step.settings))
+            if refused:
+                raise ValueError(f"sandgym does not support {', '.join(refused)}")
+        task = _task(folder, settings, steps)
+        for difference in [*_differences(task, folder, settings), *harbor_steps.differences(steps)]:
             _log.warning("The Harbor task %s %s", task.id, difference)
         return task
     except SetupError:
@@ -69,7 +75,7 @@ def read_harbor(path: str | Path) -> CodingTask:
 
 def _differences(task: CodingTask, folder: Path, settings: Settings) -> Iterator[str]:
     """What the task would get from Harbor, and gets here only if the user sees to it."""
-    downloads = _downloads(folder / "tests")
+    downloads = _downloads(task)
     asks_for_network = get(settings, "verifier.network_mode") == "public"
     if (downloads or asks_for_network) and not task.offline_tests:
         yield (
@@ -81,9 +87,14 @@ def _differences(task: CodingTask, folder: Path, settings: Settings) -> Iterator
         yield f"has agent.timeout_sec = {seconds}, which holds only if you pass it as max_seconds."
 
 
-def _downloads(tests: Path) -> str | None:
+def _downloads(task: CodingTask) -> str | None:
     """The first command in the verifier's shell scripts that fetches something, and its file."""
-    for path, content in sorted(read_tree(tests).files.items()):
+    files = list(task.verifier_files.items())
+    for stage in task.stages:
+        files += stage.verifier_files.items()
+    if task.verifier:
+        files += task.verifier.image_files.items()
+    for path, content in files:
         if path.endswith(".sh") and isinstance(content, str):
             found = _DOWNLOAD.search(content.replace("\\\n", " "))
             if found:
@@ -136,7 +147,10 @@ def _machine(settings: Settings, table: str, image: str | None, context: Path) -
 
 def _artifacts(settings: Settings, workdir: str) -> list[Artifact]:
     artifacts = [Artifact(source=_ARTIFACTS_FOLDER)]
-    for given in settings.get("artifacts") or []:
+    listed = list(settings.get("artifacts") or [])
+    for step in settings.get("steps") or []:
+        listed += step.get("artifacts") or []
+    for given in listed:
         entry = given if isinstance(given, dict) else {"source": given}
         if "source" not in entry:
             raise ValueError("an entry of artifacts has no source")
@@ -159,33 +173,51 @@ def _verifier(folder: Path, settings: Settings, agent_workdir: str) -> Verifier:
     return Verifier(artifacts=_artifacts(settings, agent_workdir), **machine)
 
 
-def _task(folder: Path, settings: Settings) -> CodingTask:
-    if not (folder / "instruction.md").is_file():
-        raise ValueError("it has no instruction.md")
+def _stage(folder: Path, step: Step, verifier: Verifier | None) -> Stage:
+    """What a step asks for, and how it is verified. Its tests are laid over the task's."""
+    where = "it" if step.folder == folder else f"the step {step.folder.name}"
+    if not (step.folder / "instruction.md").is_file():
+        raise ValueError(f"{where} has no instruction.md")
+    tests = {}
+    if verifier is None or not verifier.has_own_image:
+        tests = read_tree(folder / "tests").files | read_tree(step.folder / "tests").files
+        if "test.sh" not in tests:
+            raise ValueError(f"{where} has no tests/test.sh")
+    elif step.folder != folder:
+        raise ValueError("sandgym does not support steps whose verifier has its own image")
+    return Stage(
+        prompt=_CANARY.sub("", read_text(step.folder / "instruction.md", _MAX_TEXT)).strip(),
+        files=harbor_steps.workspace_files(step),
+        setup=harbor_steps.setup_command(step),
+        grade_command=_with_variables(step.settings, "verifier", "/tests/test.sh"),
+        verifier_files=tests,
+        test_timeout=get(step.settings, "verifier.timeout_sec") or 600,
+        solve_command=_solve_command(step.folder, step.settings),
+    )
+
+
+def _task(folder: Path, settings: Settings, steps: list[Step]) -> CodingTask:
     context = folder / "environment"
     machine = _machine(settings, "environment", get(settings, "environment.docker_image"), context)
     # With a Dockerfile, environment/ is a build context. With none, it is the workspace.
     workspace = FolderTree({}, [], {}) if (context / "Dockerfile").is_file() else read_tree(context)
     verifier = _verifier(folder, settings, machine["workdir"]) if toml.is_separate(settings) else None
-    tests = {}
-    if verifier is None or not verifier.has_own_image:
-        tests = read_tree(folder / "tests").files
-        if "test.sh" not in tests:
-            raise ValueError("it has no tests/test.sh")
+    first = _stage(folder, steps[0], verifier)
+    later = []
+    for previous, step in itertools.pairwise(steps):
+        gate = {"needs_previous": harbor_steps.gates_next(previous)}
+        later.append(_stage(folder, step, verifier).model_copy(update=gate))
     return CodingTask(
         id=get(settings, "task.name") or folder.name,
-        prompt=_CANARY.sub("", read_text(folder / "instruction.md", _MAX_TEXT)).strip(),
         metadata=settings.get("metadata", {}),
-        files=workspace.files,
+        files=workspace.files | first.files,
         symlinks=workspace.symlinks,
         root=True,
         grading="harbor",
         test_command="echo 'This task has no visible tests.'",
-        grade_command=_with_variables(settings, "verifier", "/tests/test.sh"),
-        verifier_files=tests,
         verifier=verifier,
         offline_tests=toml.verifier_is_offline(settings),
-        test_timeout=get(settings, "verifier.timeout_sec") or 600,
-        solve_command=_solve_command(folder, settings),
+        stages=later,
+        **{name: getattr(first, name) for name in _FROM_FIRST_STAGE},
         **machine,
     )

@@ -16,7 +16,6 @@ _MB_IN = {"M": 1, "G": 1024}
 _COMPOSE_FILES = ("docker-compose.yaml", "docker-compose.yml", "compose.yaml", "compose.yml")
 _ENVIRONMENTS = ("environment", "verifier.environment")
 _UNSUPPORTED = {
-    "steps": "multi-step tasks",
     "verifier.collect": "collection from other services",
     "agent.allowed_hosts": "network access",
     "verifier.allowed_hosts": "network access",
