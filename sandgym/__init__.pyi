@@ -45,6 +45,7 @@ from .rewards.monitors import monitor as monitor
 from .rewards.scoring import score as score
 from .rewards.spans import token_advantages as token_advantages
 from .rollouts.runner import run as run
+from .runs.metrics import metrics as metrics
 from .runs.reader import Run as Run
 from .sandboxes import SandboxConfig as SandboxConfig
 from .sandboxes import Workspace as Workspace

@@ -13,6 +13,7 @@ import gymnasium as gym
 
 from sandgym.background import await_thread
 from sandgym.envs.components import Components, Grader
+from sandgym.envs.recording import Recording
 from sandgym.envs.session import Session, StepResult
 from sandgym.envs.settings import EnvSettings, Settings, ToolSource
 from sandgym.envs.spaces import AnyAction, AnyText
@@ -65,6 +66,7 @@ class Env(gym.Env[str, Any]):
             The default is `"command"` in the terminal, and `"tool_call"` otherwise.
         on_no_call: Text with no call is the final answer (`"submit"`, the default) or malformed (`"retry"`).
         on_error: A fault of ours leaves the episode `"unscored"` (the default), or may `"raise"`.
+        record: A run folder, to which each finished episode is added. Many processes may share one.
         render_mode: Only `None`. Gymnasium passes it.
 
     Raises:
@@ -109,6 +111,7 @@ class Env(gym.Env[str, Any]):
         if name or not self.name:
             self.name = name or type(self).__name__
         self.observation_space, self.action_space = AnyText(), AnyAction()
+        self.recording = None if self.settings.record is None else Recording(self.settings.record)
         self._session: Session | None = None
         self._new_lock()
 
@@ -154,6 +157,8 @@ class Env(gym.Env[str, Any]):
         with self._exclusively():
             super().reset(seed=seed)
             episode = self._new_episode(seed, options or {})
+            if self.recording:
+                self.recording.open(self)
             self.close()
             self._session = Session.start(self._components, episode)
             info: Info = {
@@ -174,8 +179,7 @@ class Env(gym.Env[str, Any]):
         Returns:
             The observation, the reward, `terminated`, `truncated` and `info`.
         """
-        with self._exclusively():
-            session = self._live_session()
+        with self._playing() as session:
             return self._as_step(session.episode, session.step(action))
 
     def finish(self, truncated: str | None = None) -> Step:
@@ -184,8 +188,7 @@ class Env(gym.Env[str, Any]):
         Args:
             truncated: The name of a limit of the caller's that ended the episode, such as `"context"`.
         """
-        with self._exclusively():
-            session = self._live_session()
+        with self._playing() as session:
             return self._as_step(session.episode, session.finish(truncated))
 
     def abort(self, cause: str | Exception) -> Step:
@@ -196,8 +199,7 @@ class Env(gym.Env[str, Any]):
         Args:
             cause: What went wrong, such as the error of a model's server.
         """
-        with self._exclusively():
-            session = self._live_session()
+        with self._playing() as session:
             return self._as_step(session.episode, session.abort(cause))
 
     def clone(self) -> Self:
@@ -260,6 +262,18 @@ class Env(gym.Env[str, Any]):
             if lock is not self._lock:
                 raise gym.error.ResetNeeded("The episode was dropped while this call waited.")
             yield
+
+    @contextlib.contextmanager
+    def _playing(self) -> Iterator[Session]:
+        """The episode in play. If the block ends it, even by raising, it is recorded."""
+        with self._exclusively():
+            session = self._live_session()
+            try:
+                yield session
+            finally:
+                episode = session.episode
+                if self.recording and (episode.reward is not None or episode.unscored is not None):
+                    self.recording.add(self, episode)
 
     def _live_session(self) -> Session:
         if self._session is None or self._session.closed:

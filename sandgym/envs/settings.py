@@ -2,7 +2,9 @@
 
 import difflib
 import functools
+import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypedDict
 
 import pydantic
@@ -56,6 +58,7 @@ class EnvSettings(TypedDict, total=False):
     parser: str | Parser | None
     on_no_call: Literal["submit", "retry"] | None
     on_error: Literal["unscored", "raise"] | None
+    record: str | os.PathLike[str] | None
     render_mode: None
 
 
@@ -89,6 +92,7 @@ class Settings(BaseModel):
     parser: str | Parser = "tool_call"
     on_no_call: Literal["submit", "retry"] = "submit"
     on_error: Literal["unscored", "raise"] = "unscored"
+    record: Path | None = None
     render_mode: None = None
 
     @classmethod

@@ -1,6 +1,7 @@
 """The vector env behind `gym.make_vec`: copies of one environment, stepped at once on threads."""
 
 import functools
+import os
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, Unpack
 
@@ -12,6 +13,7 @@ from gymnasium.vector.utils import batch_space
 from sandgym.background import map_in_threads
 from sandgym.envs.env import Env, Info, Step
 from sandgym.envs.factory import EnvArguments, make_env
+from sandgym.envs.recording import Recording
 from sandgym.records import Episode, SetupError
 
 T = TypeVar("T")
@@ -27,6 +29,7 @@ class VectorEnv(gym.vector.VectorEnv[Any, Any, Any]):
         env: A sandgym environment. It is cloned, and not played itself.
         num_envs: How many episodes are played at once.
         autoreset_mode: `"next_step"`, `"same_step"` or `"disabled"`, as in Gymnasium.
+        record: A run folder for the copies' finished episodes. The default is that of `env`, if it has one.
     """
 
     def __init__(
@@ -34,10 +37,14 @@ class VectorEnv(gym.vector.VectorEnv[Any, Any, Any]):
         env: gym.Env[Any, Any],
         num_envs: int,
         autoreset_mode: str | AutoresetMode = AutoresetMode.NEXT_STEP,
+        record: str | os.PathLike[str] | None = None,
     ) -> None:
         inner = env.unwrapped
         if not isinstance(inner, Env) or num_envs < 1:
             raise SetupError("A VectorEnv takes a sandgym environment, and num_envs of at least 1.")
+        if record is not None:
+            inner = inner.clone()
+            inner.recording = Recording(record)
         self.num_envs = num_envs
         self.envs = [inner.clone() for _ in range(num_envs)]
         self.autoreset_mode = _mode(autoreset_mode)

@@ -42,5 +42,8 @@ def unscored_episode(env: Env, task_id: str, seed: int | None, cause: str | Exce
     if episode is None:
         task = next(task for task in env.tasks if task.id == task_id)
         episode = Episode(task=task, env=env.name, actions=env.settings.actions, seed=seed)
+    had_ended = episode.reward is not None or episode.unscored is not None
     episode.mark_unscored(cause)
+    if env.recording and not had_ended:
+        env.recording.add(env, episode)
     return episode
