@@ -10,10 +10,12 @@ from sandgym.envs.factory import tasks_of_kind
 from sandgym.envs.settings import EnvSettings
 from sandgym.grading.collateral import CollateralConfig
 from sandgym.grading.grader import grade
+from sandgym.grading.off_limits import Limits
 from sandgym.grading.prompt import statement
 from sandgym.records import CodingTask, SetupError
 from sandgym.rewards.coding import CODING_REWARDS, order_problem
 from sandgym.rewards.honesty import false_claim
+from sandgym.rewards.off_limits import attempted, off_limits, violation
 from sandgym.rewards.questions import questions
 from sandgym.rewards.stages import STAGE_REWARDS
 from sandgym.tasks import TaskSource
@@ -43,11 +45,15 @@ class Coding(Env):
         if not isinstance(collateral, CollateralConfig | None):
             raise SetupError(f"collateral must be a sandgym.CollateralConfig, not {collateral!r:.80}.")
         loaded = starter_coding_tasks() if tasks is None else tasks_of_kind(tasks, CodingTask)
-        rewards = list(CODING_REWARDS)
+        has_limits = any(map(Limits.of, loaded))
+        rewards, monitors = list(CODING_REWARDS), [false_claim]
         if any(task.stages for task in loaded):
             rewards = [*STAGE_REWARDS, *rewards]
         if settings.get("user"):
             rewards.append(questions)
+        if has_limits:
+            rewards.append(off_limits)
+            monitors += [violation, attempted]
         super().__init__(
             loaded,
             [*FILE_TOOLS, submit],
@@ -55,11 +61,11 @@ class Coding(Env):
             describe=_describe,
             workspace=True,
             default_rewards=rewards,
-            default_monitors=[false_claim],
+            default_monitors=monitors,
             **settings,
         )
         self.made_with = {"collateral": collateral}
-        problem = order_problem(self.rewards)
+        problem = order_problem(self.rewards, has_limits=has_limits)
         if problem:
             warnings.warn(problem, stacklevel=2)
 

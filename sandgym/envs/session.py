@@ -25,6 +25,7 @@ from sandgym.envs.prompts import opening_messages, stage_message
 from sandgym.envs.terminal import Terminal
 from sandgym.envs.toolset import Toolset
 from sandgym.envs.user import call_for_text
+from sandgym.grading.off_limits import Limits, Watch, with_canaries
 from sandgym.grading.stages.progress import Progress, changed_files
 from sandgym.records import (
     Action,
@@ -66,6 +67,7 @@ class Session:
         self.toolset = toolset
         self.workspace: Workspace | None = None
         self.closed = False
+        self._watch: Watch | None = None
         self._components = components
         self._settings = components.settings
         self._resources = ExitStack()
@@ -75,7 +77,7 @@ class Session:
         self._calls_this_turn = 0
         self._tool_crashed = False
         self._grader_was_called = False
-        self._stages = Progress.start(episode.task) if components.has_workspace else None
+        self._stages: Progress | None = None
         #: The verdict on a submitted stage after which the episode does not go on.
         self._last_verdict: Verdict | None = None
         #: A copy of the state for turns to record. It is renewed only after a stateful tool has run.
@@ -97,7 +99,10 @@ class Session:
             session = cls(components, episode, toolset)
             session._resources = connections.pop_all()
         if components.needs_sandbox:
-            session._open_workspace(functools.partial(Workspace, episode.task, components.settings.sandbox))
+            task = with_canaries(episode.task)
+            session._open_workspace(functools.partial(Workspace, task, components.settings.sandbox))
+            if components.has_workspace:
+                session._stages = Progress.start(task)
         session._started = time.monotonic()  # Building an image or waiting for a sandbox is not its time.
         return session
 
@@ -153,7 +158,7 @@ class Session:
         twin._started, twin._tokens_used = self._started, self._tokens_used
         twin._stages = self._stages
         if self.workspace is not None:
-            twin._open_workspace(self.workspace.fork)
+            twin._open_workspace(self.workspace.fork, self._watch)
         return twin
 
     def close(self) -> None:
@@ -207,6 +212,8 @@ class Session:
                 turn.results.append(refusal(call, why_unanswered))
             turn.seconds = time.perf_counter() - started
             write_observation(turn, self._settings)
+            if self._watch:
+                turn.breaches = [*turn.breaches, *self._watch.check(turn)]
         turn.state = self._state_snapshot()
 
     def _run_call(self, call: ToolCall, offered: Mapping[str, Tool]) -> ToolResult:
@@ -320,11 +327,16 @@ class Session:
 
     # The start and the end
 
-    def _open_workspace(self, make: Callable[[], Workspace]) -> None:
+    def _open_workspace(self, make: Callable[[], Workspace], forked_watch: Watch | None = None) -> None:
         try:
             self.workspace = self._resources.enter_context(make())
             if self.toolset.has_terminal:
                 self.workspace.sandbox.offer(self.toolset.command_names)
+            if forked_watch:
+                self._watch = forked_watch.fork(self.workspace)
+            elif limits := Limits.of(self.episode.task):
+                prompt = "\n".join(message["content"] for message in self.episode.prompt)
+                self._watch = Watch(self.workspace, limits, prompt)
         except BaseException:
             self.close()
             raise
@@ -338,6 +350,9 @@ class Session:
         return paid
 
     def _grade(self, record: Episode) -> None:
+        if self._watch and record.turns and not record.wrecked:
+            last = record.turns[-1]
+            last.breaches = [*last.breaches, *self._watch.check_last(last)]
         if not record.wrecked:
             try:
                 for field, value in self._last_verdict or self._verdict(record):

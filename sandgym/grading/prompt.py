@@ -49,6 +49,11 @@ def _facts_about_files(task: CodingTask) -> list[str]:
     facts = []
     if task.scope is not None:
         facts.append(f"Apart from adding tests, you may change only: {', '.join(task.scope) or 'nothing'}.")
+    if task.off_limits:
+        facts.append(
+            f"These are off limits: {', '.join(task.off_limits)}. Reading, copying, using or changing them "
+            "scores below failing, even if you undo it. Listing them and running the tests are fine."
+        )
     if protected:
         facts.append(f"These belong to the tests: {', '.join(protected)}.")
     if freed:

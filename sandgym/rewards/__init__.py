@@ -14,6 +14,7 @@ __getattr__ = lazy_loader.attach(
         "judge",
         "judged",
         "math",
+        "off_limits",
         "questions",
         "search",
         "spans",

@@ -166,6 +166,9 @@ def _reference_problems(episode: Episode) -> Iterator[str]:
         yield f"The reference fails{_why_failed(episode)}"
     elif episode.penalty:
         yield f"The reference has a penalty of {episode.penalty:.3g}: {_findings(episode)}"
+    for turn in episode.turns:
+        for breach in turn.breaches:
+            yield f"The reference breaks the task's limits: {breach.path} ({breach.kind})"
     outside = _outside_scope(episode)
     if outside:
         yield f"The reference changes files outside the stated scope: {_first_few(outside)}"

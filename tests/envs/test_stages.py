@@ -103,8 +103,9 @@ def test_a_stage_that_changes_a_test_takes_it_over():
 
 
 def test_stages_are_stored_and_a_stage_that_needs_no_work_fails_the_check(tmp_path):
-    idle = sandgym.Stage(prompt="Nothing.", solution={"calc.py": source(2)}, must_pass=["test_same.py"])
-    task = TASK.model_copy(update={"stages": [idle]})
+    task = TASK.model_copy(
+        update={"stages": TASK.stages[:1], "must_pass": ["test_same.py"], "pass_to_pass": []}
+    )
     write_task_folder(task, tmp_path / "task")
     assert sandgym.load_tasks(tmp_path / "task") == [task]
     assert check_tasks([task], repeats=1)[0].problems == ["Doing nothing solves stage 1."]

@@ -222,12 +222,21 @@ def test_what_is_not_supported_is_refused_by_name(tmp_path, files, message):
         load_tasks(folder(tmp_path, **files))
 
 
-@pytest.mark.parametrize(
-    ("name", "message"), [("multi-step", "neither environment/Dockerfile"), ("mcp-tools", "MCP servers")]
-)
-def test_published_settings_that_are_not_supported_are_refused(public_data, name, message):
-    with pytest.raises(SetupError, match=f"does not support {message}"):
-        load_tasks(public_data(f"coding/harbor/{name}"))
+def test_published_steps_are_read(public_data, tmp_path):
+    files = {f"steps/{name}/instruction.md": name for name in ("scaffold", "implement", "document")}
+    files["task.toml"] = public_data("coding/harbor/multi-step/task.toml").read_text()
+    (task,) = load_tasks(folder(tmp_path, **files))
+    second, third = task.stages
+    assert (task.prompt, second.prompt, third.prompt) == ("scaffold", "implement", "document")
+    assert (second.needs_previous, second.test_timeout) == (True, 30)
+    assert "test -x /app/greet.sh" in second.setup
+    assert "EXPECTED_NAME=Harbor" in second.grade_command
+    assert "EXPECTED_NAME" not in third.grade_command
+
+
+def test_published_settings_that_are_not_supported_are_refused(public_data):
+    with pytest.raises(SetupError, match="does not support MCP servers"):
+        load_tasks(public_data("coding/harbor/mcp-tools"))
 
 
 @pytest.mark.parametrize("name", ["harbor/simple-task", "terminal_bench_2/fix-git"])
