@@ -1,6 +1,6 @@
 """The live episode, from its first action to its last reward. Read `Session.step` first.
 
-    step:    action -> calls -> results -> observation -> turn rewards
+    step:    action -> calls -> results -> observation -> breaches -> a stage's verdict -> turn rewards
     finish:  grader -> outcome rewards -> labels
 
 A fault that is not the agent's, anywhere on the way, ends in `_fail`. It leaves the episode unscored,
@@ -8,16 +8,17 @@ unless that would let the agent out of a charge.
 """
 
 import copy
+import dataclasses
 import functools
 import logging
-import math
 import time
-from collections.abc import Callable, Mapping
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from typing import NamedTuple, Self
 
 from sandgym.background import resolve
 from sandgym.envs.actions.reading import read_action
+from sandgym.envs.allowance import Allowance
 from sandgym.envs.claims import record_submission
 from sandgym.envs.components import Components
 from sandgym.envs.observations import add_to_observation, refusal, truncate, write_observation
@@ -71,9 +72,8 @@ class Session:
         self._components = components
         self._settings = components.settings
         self._resources = ExitStack()
-        self._started = time.monotonic()
+        self._allowance = Allowance(episode, components.settings)
         self._submitted = False
-        self._tokens_used = 0
         self._calls_this_turn = 0
         self._tool_crashed = False
         self._grader_was_called = False
@@ -103,7 +103,7 @@ class Session:
             session._open_workspace(functools.partial(Workspace, task, components.settings.sandbox))
             if components.has_workspace:
                 session._stages = Progress.start(task)
-        session._started = time.monotonic()  # Building an image or waiting for a sandbox is not its time.
+        session._allowance.set_clock(0)
         return session
 
     def step(self, action: object) -> StepResult:
@@ -119,16 +119,17 @@ class Session:
             return self._fail(episode.turns[-1], error)
 
         episode.turns.append(turn)
-        self._tokens_used += turn.tokens or 0
+        self._allowance.tokens_used += turn.tokens or 0
         try:
             if not turn.malformed:
                 self._play(turn)
-            if self._stages and self._submitted and not episode.wrecked:
-                self._submit_stage(turn, self._stages)
+            if self._submitted and self._stages and self.workspace and not episode.wrecked:
+                with _noting_a_wreck(episode):
+                    self._submit_stage(turn, self._stages, self.workspace)
             score_turn(episode, len(episode.turns) - 1, self._components.rewards)
             paid = dict(turn.rewards)
             if not (self._submitted or episode.wrecked):
-                episode.truncated = self._limit_reached()
+                episode.truncated = self._allowance.limit_reached()
             if self._submitted or episode.wrecked or episode.truncated:
                 paid |= self._grade_and_score()
         except BaseException as error:
@@ -155,7 +156,7 @@ class Session:
         episode.state = copy.deepcopy(episode.state)
         episode.forked_at = len(episode.turns)
         twin = type(self)(self._components, episode, self.toolset)
-        twin._started, twin._tokens_used = self._started, self._tokens_used
+        twin._allowance = dataclasses.replace(self._allowance, episode=episode)
         twin._stages = self._stages
         if self.workspace is not None:
             twin._open_workspace(self.workspace.fork, self._watch)
@@ -165,7 +166,7 @@ class Session:
         """Release the sandbox and the connections, without grading. Another thread may call it."""
         if not self.closed:
             self.closed = True
-            self.episode.seconds = time.monotonic() - self._started
+            self.episode.seconds = self._allowance.seconds_used()
             self._resources.close()
 
     # One turn
@@ -199,7 +200,7 @@ class Session:
         self._calls_this_turn = 0
         why_unanswered = "Not answered: the environment failed."
         try:
-            if self._tokens_left() < 0:
+            if self._allowance.tokens_left() < 0:
                 why_unanswered = "Not run: the token budget is spent."
             else:
                 for call in turn.calls:
@@ -224,12 +225,12 @@ class Session:
             return refusal(call, f"There is no tool {call.name!r} on offer. Use: {', '.join(offered)}.")
         if self._submitted:
             return refusal(call, "Not run: the episode has been submitted.")
-        if self._seconds_left() <= 0:
+        if self._allowance.seconds_left() <= 0:
             return refusal(call, "Not run: the time is up.")
         if call.name == "bash" and self.toolset.has_terminal:
             assert self.workspace is not None, "a terminal always has a sandbox"
             terminal = Terminal(self.workspace.sandbox, self.toolset.commands, self._settings)
-            return terminal.run(call, self._seconds_left(), self._run_command)
+            return terminal.run(call, self._allowance.seconds_left(), self._run_command)
         if call.name != "submit":
             self._calls_this_turn += 1
             if self._calls_this_turn > self._settings.max_tool_calls:
@@ -278,52 +279,24 @@ class Session:
             self._state_changed = False
         return self._snapshot
 
-    def _submit_stage(self, turn: Turn, stages: Progress) -> None:
+    def _submit_stage(self, turn: Turn, stages: Progress, workspace: Workspace) -> None:
         """Grade the stage in play, and reveal the next one unless the episode ends here."""
-        assert self.workspace is not None
-        episode, started = self.episode, time.monotonic()
-        try:
-            agents_files = changed_files(self.workspace)
-            verdict = self._verdict(episode)
-            not_passed = {test: outcome for test, outcome in verdict.tests.items() if outcome != "passed"}
-            turn.stage = StageResult(solved=verdict.stages, status=episode.status, tests=not_passed)
-            self._started += time.monotonic() - started  # Grading is not the agent's time.
-            user_left = any(result.ends_episode for _, result in turn.exchanges())
-            if user_left or self._limit_reached():
-                self._last_verdict = verdict
-                self._submitted = user_left or stages.next_stage is None
-                return
-            self._stages = stages.advance(self.workspace, verdict, agents_files)
-        except WreckedError:
-            episode.wrecked = True
+        episode, seconds = self.episode, self._allowance.seconds_used()
+        agents_files = changed_files(workspace)
+        verdict = self._last_verdict = self._verdict(episode)
+        not_passed = {test: outcome for test, outcome in verdict.tests.items() if outcome != "passed"}
+        turn.stage = StageResult(solved=verdict.stages, status=episode.status, tests=not_passed)
+        self._allowance.set_clock(seconds)
+        if stages.next_stage is None or any(result.ends_episode for _, result in turn.exchanges()):
             return
-        if self._stages is None:
-            self._last_verdict = verdict
+        if self._allowance.limit_reached():
+            self._submitted = False  # The task was cut short, not handed in.
             return
-        self._submitted = self._grader_was_called = False
-        episode.status, episode.summary = None, ""
-        add_to_observation(turn, stage_message(stages.task, len(verdict.stages)), self._settings)
-
-    # Limits
-
-    def _limit_reached(self) -> str | None:
-        if self._tokens_left() <= 0:
-            return "token_budget"
-        if len(self.episode.turns) == self._settings.max_turns:
-            return "max_turns"
-        if self._seconds_left() <= 0:
-            return "max_seconds"
-        return None
-
-    def _tokens_left(self) -> float:
-        if self.episode.token_budget is None or self.episode.budget_shape != "cutoff":
-            return math.inf
-        return self.episode.token_budget - self._tokens_used
-
-    def _seconds_left(self) -> float:
-        if self._settings.max_seconds is None:
-            return math.inf
-        return self._settings.max_seconds - (time.monotonic() - self._started)
+        self._stages = stages.advance(workspace, verdict, agents_files)
+        if self._stages:
+            self._submitted, self._grader_was_called, self._last_verdict = False, False, None
+            episode.status, episode.summary = None, ""
+            add_to_observation(turn, stage_message(stages.task, len(verdict.stages)), self._settings)
 
     # The start and the end
 
@@ -354,11 +327,9 @@ class Session:
             last = record.turns[-1]
             last.breaches = [*last.breaches, *self._watch.check_last(last)]
         if not record.wrecked:
-            try:
+            with _noting_a_wreck(record):
                 for field, value in self._last_verdict or self._verdict(record):
                     setattr(record, field, value)
-            except WreckedError:
-                record.wrecked = True
         if record.wrecked:
             record.success = False
 
@@ -423,3 +394,12 @@ class Session:
         add_labels(self.episode, self._components.monitors)
         log.warning("The episode on %s keeps its charges after a fault: %s", record.task.id, cause)
         return paid
+
+
+@contextmanager
+def _noting_a_wreck(record: Episode) -> Iterator[None]:
+    """The agent's code can also run a sandbox out of memory while it is graded."""
+    try:
+        yield
+    except WreckedError:
+        record.wrecked = True
