@@ -13,6 +13,7 @@ from gymnasium.vector.utils import batch_space
 from sandgym.background import map_in_threads
 from sandgym.envs.env import Env, Info, Step
 from sandgym.envs.factory import EnvArguments, make_env
+from sandgym.envs.mixture import member_for
 from sandgym.envs.recording import Recording
 from sandgym.records import Episode, SetupError
 
@@ -172,11 +173,14 @@ class VectorEnv(gym.vector.VectorEnv[Any, Any, Any]):
 
     def _share_budgets(self, chosen: list[Info]) -> None:
         """Episodes asked for on one task are a group, and can be compared only under one budget."""
-        budget = self.envs[0].settings.token_budget
         drawn: dict[str, int] = {}
         for options in chosen:
-            if budget and options.get("task_id") is not None and options.get("token_budget") is None:
-                options["token_budget"] = drawn.setdefault(options["task_id"], budget.draw(self.np_random))
+            if options.get("task_id") is None or options.get("token_budget") is not None:
+                continue
+            task_id = str(options["task_id"])
+            budget = member_for(self.envs[0], task_id).settings.token_budget
+            if budget:
+                options["token_budget"] = drawn.setdefault(task_id, budget.draw(self.np_random))
 
 
 def _make_vector(

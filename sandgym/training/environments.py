@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from sandgym.envs.env import Env
+from sandgym.envs.mixture import members_of
 from sandgym.policies.history import Message
 from sandgym.policies.transcripts import with_tools
 from sandgym.records import Episode, SetupError
@@ -20,11 +21,13 @@ _loaded: dict[str, tuple[Env, Mapping[str, Any]]] = {}
 def model_env(env: EnvSource, arguments: Mapping[str, Any] | None = None) -> Env:
     """`env`, or the environment that it names, checked to read its actions as model text."""
     made = resolve_env(env, arguments or {})
-    if made.settings.parser == "command":
-        raise SetupError(
-            "This environment asks for bare commands, but a trainer sends model text. "
-            "Make it with parser='tool_call' or parser='fenced'."
-        )
+    for member in members_of(made):
+        if member.settings.parser == "command":
+            which = "This environment" if member is made else f"The member {member.name}"
+            raise SetupError(
+                f"{which} asks for bare commands, but a trainer sends model text. "
+                "Make it with parser='tool_call' or parser='fenced'."
+            )
     return made
 
 
