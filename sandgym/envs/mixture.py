@@ -4,6 +4,7 @@ import contextlib
 import copy
 import difflib
 import math
+import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from numbers import Real
@@ -14,6 +15,7 @@ import numpy as np
 
 from sandgym.envs.env import Env, Info, Step
 from sandgym.envs.factory import make_env
+from sandgym.envs.recording import Recording
 from sandgym.envs.spaces import AnyAction, AnyText
 from sandgym.records import Episode, SetupError, Task
 from sandgym.rewards.hooks import Reward
@@ -44,6 +46,7 @@ class Mixture(Env):
         envs: The members: environments, or names that `make_env` takes. In a dict, the keys name them.
         weights: How often a `reset` with no `task_id` draws each member, whatever its number of tasks.
             A list in the order of `envs`, or a dict by name. The default is equal weights.
+        record: A run folder for the episodes of all members. The default is theirs, if they share one.
 
     Attributes:
         members: The environments, by name.
@@ -58,6 +61,8 @@ class Mixture(Env):
         self,
         envs: Sequence[Member] | Mapping[str, Member],
         weights: Sequence[float] | Mapping[str, float] | None = None,
+        *,
+        record: str | os.PathLike[str] | None = None,
     ) -> None:
         # `Env.__init__` builds the parts of one environment, and here each member has its own.
         self.members = _named_members(envs)
@@ -69,6 +74,7 @@ class Mixture(Env):
             self.task_ids[entry.member].append(task_id)
         self.settings = next(iter(self.members.values())).settings
         self.observation_space, self.action_space = AnyText(), AnyAction()
+        self.recording = _take_over_recording(list(self.members.values()), record)
         self._current: Env | None = None
         self._session = None
         self._new_lock()
@@ -132,6 +138,8 @@ class Mixture(Env):
             entry = self._entry(self._draw_one(generator) if task_id is None else str(task_id))
             member = self.members[entry.member].clone()
             member.np_random = generator
+            if self.recording:
+                self.recording.open(self)
             self.close()
             observation, info = member.reset(seed=seed, options=options | {"task_id": entry.own.id})
             member.episode.task = entry.listed
@@ -198,10 +206,13 @@ class Mixture(Env):
             episode = member.episode
             entry = self._entries[episode.task.id]
             episode.task = entry.own
+            had_ended = _has_ended(episode)
             try:
                 yield member
             finally:
                 episode.task = entry.listed
+                if self.recording and _has_ended(episode) and not had_ended:
+                    self.recording.add(self, episode)
 
     def __getstate__(self) -> dict[str, Any]:
         first = next(iter(self.members.values()))
@@ -220,6 +231,24 @@ def member_for(env: Env, task_id: str) -> Env:
     if isinstance(env, Mixture):
         return env.members[env._entry(task_id).member]
     return env
+
+
+def _has_ended(episode: Episode) -> bool:
+    return episode.reward is not None or episode.unscored is not None
+
+
+def _take_over_recording(members: list[Env], record: str | os.PathLike[str] | None) -> Recording | None:
+    """A run folder holds one environment, so a folder that members share becomes the mixture's."""
+    folders = {member.recording.path if member.recording else None for member in members}
+    if record is None and len(folders) == 1:
+        record = folders.pop()
+    if record is None:
+        return None
+    recording = Recording(record)
+    for member in members:
+        if member.recording and member.recording.path == recording.path:
+            member.recording = None
+    return recording
 
 
 def _named_members(envs: Sequence[Member] | Mapping[str, Member]) -> dict[str, Env]:

@@ -165,3 +165,15 @@ def test_the_built_in_environments_pay_what_they_pay_alone():
 def test_bad_members_and_weights_are_named(envs, weights, message):
     with pytest.raises(SetupError, match=message):
         Mixture(envs, weights)
+
+
+def test_one_folder_records_every_member_once(tmp_path):
+    own = Mixture({"shop": shop.make(), "colours": colours()}, record=tmp_path / "own")
+    for env, folder in ((own, "own"), (make(record=tmp_path / "theirs"), "theirs")):
+        for task_id in ("colours:pear", "plums"):
+            env.reset(options={"task_id": task_id})
+            env.step("green")
+            with pytest.raises(gym.error.ResetNeeded):
+                env.finish()
+        stored = [(each.env, each.task.id, each.reward) for each in sandgym.Run(tmp_path / folder)]
+        assert stored == [("colours", "colours:pear", 2), ("shop", "plums", 0)]
