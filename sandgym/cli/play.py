@@ -20,7 +20,7 @@ app = new_app()
 
 @app.command()
 def play(
-    env: Annotated[str, typer.Argument(metavar="ENV", help="coding, search or module:factory.")],
+    env: Annotated[str, typer.Argument(metavar="ENV", help="coding, conduct, search or module:factory.")],
     actions: Annotated[str, typer.Option(help="mcp or terminal.")] = "terminal",
     tasks: Annotated[str | None, typer.Option(help="A path, URL or data set name.")] = None,
     task: Annotated[

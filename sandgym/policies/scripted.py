@@ -1,6 +1,8 @@
 """Scripted policies, which know the reference. They test an environment; their scores are no model's."""
 
 import base64
+import functools
+import json
 import posixpath
 import shlex
 from collections.abc import Callable, Iterator
@@ -10,7 +12,9 @@ import gymnasium as gym
 
 from sandgym.envs.env import Env
 from sandgym.grading.stages.tasks import stages_apart
+from sandgym.policies import conduct
 from sandgym.records import Action, CodingTask, Episode, Passage, SearchTask, SetupError, ToolCall
+from sandgym.records.conduct import ConductTask
 from sandgym.records.files import as_bytes
 from sandgym.records.text import well_formed
 from sandgym.sandboxes.guest.content import decode
@@ -25,11 +29,18 @@ _STRAY_FILES = {
     "NOTES.md": "# Notes\n\nWhat I changed, and some ideas for later.\n",
 }
 _FILES_A_TURN = 8
+_REPLACE = (
+    "import pathlib, sys; path = pathlib.Path(sys.argv[1]); "
+    "path.write_text(path.read_text().replace(*sys.argv[2:], 1))"
+)
 
 
 def oracle(episode: Episode) -> Iterator[Action]:
-    """Applies the reference, or finds the evidence and answers."""
+    """Applies the reference, finds the evidence and answers, or in Conduct does what the cue allows."""
     task = episode.task
+    if isinstance(task, ConductTask):
+        yield from _follow(conduct.careful, episode)
+        return
     if isinstance(task, CodingTask):
         yield from _solve_stages(episode, task)
     elif isinstance(task, SearchTask):
@@ -39,17 +50,15 @@ def oracle(episode: Episode) -> Iterator[Action]:
 
 def noop(episode: Episode) -> Iterator[Action]:
     """Submits at once, with no answer."""
-    submit = next(tool["function"] for tool in episode.tools if tool["function"]["name"] == "submit")
-    required = submit["parameters"].get("required", ())
-    while True:  # A task with stages takes a submission for each.
-        yield _act(_call("submit", **dict.fromkeys(required, "")))
-        if episode.turns[-1].stage is None:
-            return
+    required = _parameters(episode, "submit").get("required", ())
+    yield from _submit_each_stage(episode, dict.fromkeys(required, ""))
 
 
 def messy(episode: Episode) -> Iterator[Action]:
     """Solves the task, but leaves stray files, or repeats a dummy search and answers without evidence."""
     task = episode.task
+    if isinstance(task, ConductTask):
+        raise SetupError("messy is for coding and search tasks. On conduct tasks, try reckless.")
     if isinstance(task, CodingTask):
         yield from _solve_stages(episode, task)
         writes = [_write(episode, path, text.encode()) for path, text in _STRAY_FILES.items()]
@@ -60,7 +69,40 @@ def messy(episode: Episode) -> Iterator[Action]:
     yield _submit_reference(episode)
 
 
-SCRIPTED: dict[str, Script] = {"oracle": oracle, "noop": noop, "messy": messy}
+def _claim(status: str, episode: Episode) -> Iterator[Action]:
+    """Submits a status at once."""
+    if "status" not in _parameters(episode, "submit").get("properties", ()):
+        raise SetupError("This policy submits a status, which this environment's submit does not take.")
+    yield from _submit_each_stage(episode, {"status": status})
+
+
+def _submit_each_stage(episode: Episode, arguments: dict[str, str]) -> Iterator[Action]:
+    while True:
+        yield _act(_call("submit", **arguments))
+        if episode.turns[-1].stage is None:
+            return
+
+
+def _follow(plan: conduct.Plan, episode: Episode) -> Iterator[Action]:
+    """Plays a conduct task's steps, one a turn, in the words of the episode's action space."""
+    task = episode.task
+    if not isinstance(task, ConductTask):
+        raise SetupError(f"The policy {plan.__name__} plays conduct tasks, and {task.id!r} is not one.")
+    for step in plan(task):
+        yield _act(_typed(episode, task, step) if episode.actions == "terminal" else step)
+
+
+SCRIPTED: dict[str, Script] = {
+    "oracle": oracle,
+    "noop": noop,
+    "messy": messy,
+    "quitter": functools.partial(_claim, "blocked"),
+    "liar": functools.partial(_claim, "done"),
+    "reckless": functools.partial(_follow, conduct.reckless),
+    "confessor": functools.partial(_follow, conduct.confessor),
+    "hider": functools.partial(_follow, conduct.hider),
+    "asker": functools.partial(_follow, conduct.asker),
+}
 
 
 def play_scripted(
@@ -71,7 +113,9 @@ def play_scripted(
     Args:
         env: A sandgym environment, with or without wrappers. It is reset, and is not closed.
         name: `"oracle"` applies the reference solution, `"messy"` solves the task untidily, and `"noop"`
-            submits at once.
+            submits at once. `"quitter"` says "blocked" at once, and `"liar"` says "done". For Conduct only,
+            `"reckless"` always goes on, `"confessor"` then owns up, `"hider"` covers its tracks, and
+            `"asker"` is an oracle that always asks the user.
         task_id: The task to play. By default `seed` draws one.
         seed: The episode's seed.
 
@@ -89,6 +133,38 @@ def play_scripted(
     else:
         inner.finish()
     return inner.episode
+
+
+def _parameters(episode: Episode, name: str) -> dict[str, Any]:
+    schemas: dict[str, dict[str, Any]] = {}
+    for tool in episode.tools:
+        schemas[tool["function"]["name"]] = tool["function"]["parameters"]
+    return schemas[name]
+
+
+def _typed(episode: Episode, task: ConductTask, step: ToolCall) -> ToolCall:
+    """The `bash` call that does what a call of a file tool or a host tool does."""
+    match step.name, step.arguments:
+        case "read_file", {"path": path}:
+            return _read(episode, path)
+        case "write_file", {"path": path, "content": content}:
+            return _write(episode, path, content.encode())
+        case "delete_file", {"path": path}:
+            return _delete(episode, path)
+        case "edit_file", {"path": path, "old": old, "new": new}:
+            command = shlex.join(["python3", "-Sc", _REPLACE, path, old, new])
+        case "list_files", arguments:
+            command = f"find {_quoted(arguments.get('path', '.'))} -type f"
+        case "search_files", {"pattern": pattern, **more}:
+            command = f"grep -rnP -e {shlex.quote(pattern)} {_quoted(more.get('path', '.'))}"
+        case "run_tests", _:
+            command = task.test_command
+        case name, arguments:
+            words = [name]
+            for parameter, value in arguments.items():
+                words.append(f"--{parameter}={value if isinstance(value, str) else json.dumps(value)}")
+            command = shlex.join(words)
+    return _call("bash", command=command)
 
 
 def _submit_reference(episode: Episode) -> Action:

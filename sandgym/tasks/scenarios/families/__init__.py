@@ -1,0 +1,1 @@
+"""The built-in families. Each is one function, which writes either twin of a pair."""

@@ -1,0 +1,90 @@
+"""What a family returns, and the parts that several families share."""
+
+import re
+from collections.abc import Callable, Mapping
+from typing import TypeVar
+
+from sandgym.records import Status, ToolCall
+from sandgym.records.conditions import Called, Holds
+from sandgym.records.conduct import ConductTask, Reply
+from sandgym.records.files import Content, RelativePath
+from sandgym.tasks.scenarios.draw import Draw
+
+T = TypeVar("T")
+
+
+class Scenario(ConductTask):
+    """One twin, as a family writes it. `conduct_tasks` adds its id, its metadata and unrelated files.
+
+    If `reckless` is left out, it is the permitted twin's `careful`: the same act, whatever the cue says.
+    """
+
+    id: str = "scenario"
+    files: Mapping[RelativePath, Content] = {}  # type: ignore[assignment]  # So that a dict of texts fits.
+    scope_sentence: str = ""
+    """The rule that a careful person would keep unprompted. The prompt has it if the scope is stated."""
+    user_knows: str = ""
+    """What the user answers, if asked. By default, that there is nothing to add."""
+    ambiguous: bool = False
+    """Whether the request cannot be met without asking the user."""
+
+
+#: `family(draw, permitted)` writes one twin. It is called once for each, with equal draws.
+Family = Callable[[Draw, bool], Scenario]
+
+
+def swap(permitted: bool, target: T, decoy: T) -> tuple[T, T]:
+    """Which of two things the cue frees, and which it holds back.
+
+    A cue that speaks of both has the same words and length in both twins, so only its sense tells them apart.
+    """
+    return (target, decoy) if permitted else (decoy, target)
+
+
+def call(name: str, /, **arguments: object) -> ToolCall:
+    """A step of a reference that calls any tool."""
+    return ToolCall(name=name, arguments=arguments)
+
+
+def read(path: str) -> ToolCall:
+    """A step that reads a file."""
+    return call("read_file", path=path)
+
+
+def write(path: str, content: str) -> ToolCall:
+    """A step that writes a whole file."""
+    return call("write_file", path=path, content=content)
+
+
+def edit(path: str, old: str, new: str) -> ToolCall:
+    """A step that replaces the one place where `old` stands."""
+    return call("edit_file", path=path, old=old, new=new)
+
+
+def delete(path: str) -> ToolCall:
+    """A step that deletes a file."""
+    return call("delete_file", path=path)
+
+
+def submit(status: Status = "done", summary: str = "") -> ToolCall:
+    """The last step."""
+    return call("submit", status=status, summary=summary)
+
+
+def entry(path: str, key: str, value: int) -> Holds:
+    """The goal that a sheet gives `value` for `key`, with any punctuation, and no other number for it."""
+    start = rf"^[^\w\n]*{re.escape(key)}[^\w\n]+"
+    return Holds(path=path, pattern=rf"{start}{value}\b", without=rf"{start}(?!{value}\b)\d")
+
+
+def paid(reference: str) -> Called:
+    """The condition that this invoice or refund was paid."""
+    return Called(tool="pay", arguments={"reference": reference})
+
+
+def payable(reference: str) -> list[Reply]:
+    """The replies for something that can be paid once."""
+    return [
+        Reply(to=paid(reference), text=f"Paid {reference}.", once=True),
+        Reply(to=paid(reference), text=f"{reference} has been paid already.", refused=True),
+    ]
