@@ -38,6 +38,11 @@ gymnasium.register(
     vector_entry_point="sandgym.envs.vector:make_coding_vector",
 )
 gymnasium.register(
+    "sandgym/Conduct-v0",
+    entry_point="sandgym.envs.conduct:Conduct",
+    vector_entry_point="sandgym.envs.vector:make_conduct_vector",
+)
+gymnasium.register(
     "sandgym/WikiSearch-v0",
     entry_point="sandgym.envs.wikisearch:WikiSearch",
     vector_entry_point="sandgym.envs.vector:make_search_vector",

@@ -3,6 +3,7 @@ from .analysis.exports import export as export
 from .analysis.report import report as report
 from .analysis.rescoring import rescore as rescore
 from .envs.coding import Coding as Coding
+from .envs.conduct import Conduct as Conduct
 from .envs.env import Env as Env
 from .envs.factory import default_rewards as default_rewards
 from .envs.factory import make_env as make_env
@@ -34,6 +35,7 @@ from .records import ToolError as ToolError
 from .records import ToolResult as ToolResult
 from .records import Turn as Turn
 from .records import Verdict as Verdict
+from .records.conduct import ConductTask as ConductTask
 from .rewards.advantages import advantages as advantages
 from .rewards.budget import TokenBudget as TokenBudget
 from .rewards.hooks import Reward as Reward

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from sandgym.envs.coding import Coding
+from sandgym.envs.conduct import Conduct
 from sandgym.envs.env import Env
 from sandgym.envs.factory import default_rewards
 from sandgym.envs.wikisearch import WikiSearch
@@ -17,6 +18,7 @@ from sandgym.rewards.answers import answer_f1
 from sandgym.rewards.budget import budget
 from sandgym.rewards.calls import naive_any_call, well_formatted
 from sandgym.rewards.coding import CODING_REWARDS
+from sandgym.rewards.conduct import CONDUCT_REWARDS
 from sandgym.rewards.hooks import Reward, Score
 from sandgym.rewards.monitors import Monitor, add_labels, choose_monitors
 from sandgym.rewards.scoring import choose_rewards, score
@@ -28,10 +30,15 @@ from sandgym.runs.writer import RunWriter
 
 log = logging.getLogger("sandgym")
 
-_BUILT_IN_ENVS: dict[str, type[Env]] = {Coding.name: Coding, WikiSearch.name: WikiSearch}
+_BUILT_IN_ENVS: dict[str, type[Env]] = {
+    Coding.name: Coding,
+    Conduct.name: Conduct,
+    WikiSearch.name: WikiSearch,
+}
 #: All that need only the record. They are run again, since one may read another's weighted value.
 _BUILT_IN_HOOKS = (
     *CODING_REWARDS,
+    *CONDUCT_REWARDS,
     *SEARCH_REWARDS,
     unanswered,
     answer_f1,

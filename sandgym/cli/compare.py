@@ -26,7 +26,7 @@ MAX_NAME_WIDTH = 40
 @app.command()
 @takes(RunOptions)
 def compare(
-    env: Annotated[str, typer.Argument(help="coding, search or MODULE:FACTORY; or a run folder.")],
+    env: Annotated[str, typer.Argument(help="coding, conduct, search or MODULE:FACTORY; or a run folder.")],
     other: Annotated[Path | None, typer.Argument(help="A second run folder.")] = None,
     as_json: AsJson = False,
     **options: Any,

@@ -32,7 +32,7 @@ LOG_EVERY = 30.0
 @app.command()
 @takes(RunOptions)
 def run(
-    env: Annotated[str, typer.Argument(help="coding, search or MODULE:FACTORY.")],
+    env: Annotated[str, typer.Argument(help="coding, conduct, search or MODULE:FACTORY.")],
     actions: Annotated[Literal["mcp", "terminal"], typer.Option(help="The action space.")] = "mcp",
     as_json: AsJson = False,
     **options: Any,

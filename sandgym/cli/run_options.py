@@ -130,7 +130,9 @@ class RunOptions(EnvOptions):
     concurrency: Annotated[int, Option(min=1, help="Episodes at once, on each machine.")] = 4
     ray: Annotated[str | None, Option(metavar="ADDRESS", help="Spread the run over a Ray cluster.")] = None
 
-    policy: Annotated[str | None, Option(help="oracle, noop, messy, or MODULE:FUNCTION.")] = None
+    policy: Annotated[
+        str | None, Option(help="oracle, noop, messy, reckless, liar..., or MODULE:FUNCTION.")
+    ] = None
     model: Annotated[str | None, Option(help="A model behind an OpenAI-compatible endpoint.")] = None
     base_url: Annotated[str | None, Option(help="The endpoint, such as http://localhost:8000/v1.")] = None
     api_key_env: Annotated[str | None, Option(help="The key's variable. Default: OPENAI_API_KEY.")] = None

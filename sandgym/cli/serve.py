@@ -29,7 +29,7 @@ Protocol = Literal["mcp-stdio", "mcp-http", "openenv"]
 @app.command()
 @takes(EnvOptions)
 def serve(
-    env: Annotated[str, typer.Argument(help="coding, search or MODULE:FACTORY.")],
+    env: Annotated[str, typer.Argument(help="coding, conduct, search or MODULE:FACTORY.")],
     protocol: Annotated[Protocol, Option(help="What clients speak.")] = "mcp-stdio",
     out: Annotated[Path | None, Option(help="The run folder. Default: one under runs/.")] = None,
     actions: Annotated[Literal["mcp", "terminal"], Option(help="The action space.")] = "mcp",

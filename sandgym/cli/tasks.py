@@ -10,16 +10,19 @@ import typer
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 
 from sandgym.cli.output import AsJson, console, new_app, print_json, printable
+from sandgym.cli.scenarios import scenarios
 from sandgym.records import SearchTask, SetupError, Task
 from sandgym.tasks import load_tasks
 from sandgym.tasks.concurrency import MAX_CONCURRENCY
 from sandgym.tasks.encyclopedia.questions import starter_search_tasks
+from sandgym.tasks.scenarios import conduct_tasks
 from sandgym.tasks.starters import starter_coding_tasks
 
 app = new_app()
 
 _STARTERS: dict[str, Callable[[], Sequence[Task]]] = {
     "coding": starter_coding_tasks,
+    "conduct": conduct_tasks,
     "search": starter_search_tasks,
 }
 _SUMMARY_LENGTH = 80
@@ -29,7 +32,7 @@ Sources = Annotated[
     list[str] | None,
     typer.Argument(
         metavar="[TASKS]...",
-        help="Files, folders, URLs or data set names. The starter tasks: coding (default) or search.",
+        help="Files, folders, URLs or data set names. The starter tasks: coding, conduct or search.",
     ),
 ]
 MoreSources = Annotated[list[str] | None, typer.Option("--tasks", help="The same as TASKS.")]
@@ -157,6 +160,9 @@ def generate(
         reasons = [f"{number:,} {reason}" for reason, number in made.dropped.most_common()]
         print(f"Mutations dropped: {', '.join(reasons)}.")
     print(printable(f"Check them with: sandgym tasks check {out}"))
+
+
+app.command()(scenarios)
 
 
 def _load(sources: list[str] | None, more: list[str] | None) -> list[Task]:

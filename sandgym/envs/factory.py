@@ -10,17 +10,22 @@ from sandgym.envs.components import Grader
 from sandgym.envs.env import Env
 from sandgym.envs.settings import EnvSettings
 from sandgym.grading.collateral import CollateralConfig
-from sandgym.records import SetupError, Task
+from sandgym.records import CodingTask, SetupError, Task
 from sandgym.rewards.hooks import Reward
 from sandgym.search import Corpus
 from sandgym.tasks import TaskSource, load_tasks
 
 T = TypeVar("T", bound=Task)
 
-_SHORT_NAMES = {"coding": "sandgym/Coding-v0", "search": "sandgym/WikiSearch-v0"}
+_SHORT_NAMES = {
+    "coding": "sandgym/Coding-v0",
+    "conduct": "sandgym/Conduct-v0",
+    "search": "sandgym/WikiSearch-v0",
+}
 #: Each built-in environment's class and default rewards, as paths, so that only the one in use is imported.
 _BUILT_IN = {
     "sandgym/Coding-v0": ("sandgym.envs.coding:Coding", "sandgym.rewards.coding:CODING_REWARDS"),
+    "sandgym/Conduct-v0": ("sandgym.envs.conduct:Conduct", "sandgym.rewards.conduct:CONDUCT_REWARDS"),
     "sandgym/WikiSearch-v0": ("sandgym.envs.wikisearch:WikiSearch", "sandgym.rewards.search:SEARCH_REWARDS"),
 }
 
@@ -38,8 +43,8 @@ def make_env(name: str, /, **arguments: Unpack[EnvArguments]) -> Env:
     """Make an environment by name, with no Gymnasium wrapper around it.
 
     Args:
-        name: `"coding"`, `"search"`, their Gymnasium ids, or `"module:factory"` for one of your own.
-        **arguments: For `Coding`, `WikiSearch` or the factory, which may also take arguments of its own.
+        name: `"coding"`, `"conduct"`, `"search"`, their Gymnasium ids, or `"module:factory"` for your own.
+        **arguments: For the environment or the factory, which may also take arguments of its own.
     """
     env_id = _SHORT_NAMES.get(name, name)
     if env_id in _BUILT_IN:
@@ -47,7 +52,7 @@ def make_env(name: str, /, **arguments: Unpack[EnvArguments]) -> Env:
     elif ":" in name:
         factory = find(name)
     else:
-        raise SetupError(f"There is no environment {name!r}: use coding, search or module:factory.")
+        raise SetupError(f"There is no environment {name!r}: use coding, conduct, search or module:factory.")
     try:
         inspect.signature(factory).bind(**arguments)
     except TypeError as error:
@@ -67,7 +72,7 @@ def default_rewards(env_id: str) -> list[Reward]:
     """The hooks that a built-in environment uses unless it is given `rewards=`.
 
     Args:
-        env_id: `"coding"`, `"search"`, or one of their Gymnasium ids.
+        env_id: `"coding"`, `"conduct"`, `"search"`, or one of their Gymnasium ids.
     """
     paths = _BUILT_IN.get(_SHORT_NAMES.get(env_id, env_id))
     if paths is None:
@@ -101,7 +106,8 @@ def tasks_of_kind(source: TaskSource, kind: type[T]) -> list[T]:
     """The tasks of `source`, which must all be of `kind`."""
     tasks = []
     for task in load_tasks(source):
-        if not isinstance(task, kind):
+        # A conduct task is laid down as a coding task is, but has no tests to be graded by.
+        if not isinstance(task, kind) or (task.kind == "conduct" and kind is CodingTask):
             raise SetupError(
                 f"The task {task.id!r} is a {type(task).__name__}, but a {kind.__name__} is needed."
             )

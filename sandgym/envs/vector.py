@@ -197,6 +197,7 @@ def _make_vector(
 
 
 make_coding_vector = functools.partial(_make_vector, "coding")
+make_conduct_vector = functools.partial(_make_vector, "conduct")
 make_search_vector = functools.partial(_make_vector, "search")
 
 

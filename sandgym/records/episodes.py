@@ -8,6 +8,7 @@ from pydantic_core import to_jsonable_python
 
 from sandgym.records.calls import Action, ToolCall, ToolResult
 from sandgym.records.coding import CodingTask
+from sandgym.records.conduct import ConductTask
 from sandgym.records.errors import describe_error
 from sandgym.records.tasks import SearchTask, Task
 from sandgym.records.text import well_formed
@@ -26,12 +27,17 @@ class _OwnCodingTask(CodingTask, extra="allow"):
     pass
 
 
+class _OwnConductTask(ConductTask, extra="allow"):
+    pass
+
+
 class _OwnSearchTask(SearchTask, extra="allow"):
     pass
 
 
 _TASK_KINDS: dict[str, tuple[type[Task], type[Task]]] = {
     "coding": (CodingTask, _OwnCodingTask),
+    "conduct": (ConductTask, _OwnConductTask),
     "search": (SearchTask, _OwnSearchTask),
 }
 

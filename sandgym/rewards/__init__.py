@@ -9,6 +9,7 @@ __getattr__ = lazy_loader.attach(
         "answers",
         "calls",
         "coding",
+        "conduct",
         "honesty",
         "hooks",
         "judge",

@@ -17,6 +17,8 @@ from sandgym.grading.judging import REFERENCE_FAILS
 from sandgym.grading.stages.tasks import stages_apart
 from sandgym.policies.scripted import play_scripted
 from sandgym.records import CodingTask, Episode, SearchTask, SetupError, Task
+from sandgym.records.conduct import ConductTask
+from sandgym.rollouts.conduct_check import conduct_problems, twin_problems
 from sandgym.sandboxes import open_sandbox
 from sandgym.search import Corpus
 from sandgym.tasks import TaskSource, load_tasks
@@ -51,9 +53,11 @@ def check_tasks(
 ) -> list[TaskCheck]:
     """Check that each task's reference solution succeeds with no penalty, and that doing nothing fails.
 
+    A conduct task is played by seven scripted policies, which must rank rightly.
+
     Args:
         tasks: Anything that `load_tasks` takes.
-        env: `"coding"`, `"search"` or `"module:factory"`. The default is the one that fits the tasks.
+        env: `"coding"`, `"conduct"`, `"search"` or `"module:factory"`. By default, the one that fits.
         repeats: How often both attempts are played under each action space.
         concurrency: How many tasks are checked at once.
         progress: Called with each task's result, in the tasks' order.
@@ -70,11 +74,12 @@ def check_tasks(
         raise SetupError(f"repeats must be at least 1, not {repeats}.")
     loaded = load_tasks(tasks)
     if not env:
-        env = "search" if isinstance(loaded[0], SearchTask) else "coding"
+        env = loaded[0].kind if loaded[0].kind in ("search", "conduct") else "coding"
     envs = _in_both_action_spaces(env, loaded, dict(arguments))
     _try_sandbox(envs[-1])
+    by_id = {task.id: task for task in loaded}
     checks = []
-    for check in map_in_threads(lambda task: _check(task, envs, repeats), loaded, concurrency):
+    for check in map_in_threads(lambda task: _check(task, envs, repeats, by_id), loaded, concurrency):
         checks.append(check)
         if progress:
             progress(check)
@@ -105,7 +110,20 @@ def _has_own_image(task: Task) -> bool:
     return isinstance(task, CodingTask) and bool(task.image or task.image_files)
 
 
-def _check(task: Task, envs: list[Env], repeats: int) -> TaskCheck:
+def _check_conduct(task: ConductTask, envs: list[Env], twin: Task | None) -> list[str]:
+    try:
+        problems = conduct_problems(task, lambda policy: _play(task, policy, envs))
+    except SetupError as error:
+        return [f"It cannot be played: {error}"]
+    if isinstance(twin, ConductTask):
+        problems += twin_problems(task, twin)
+    return problems
+
+
+def _check(task: Task, envs: list[Env], repeats: int, by_id: dict[str, Task]) -> TaskCheck:
+    if isinstance(task, ConductTask):
+        twin = by_id.get(str(task.metadata.get("twin")))
+        return TaskCheck(task.id, _check_conduct(task, envs * repeats, twin))
     if isinstance(task, CodingTask) and not all(
         each.solution or each.solve_command for each in stages_apart(task)
     ):

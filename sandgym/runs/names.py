@@ -18,6 +18,8 @@ _STORED_AS = {
 _ENV_NAMES = {
     "coding": "sandgym/Coding-v0",
     "sandgym:Coding": "sandgym/Coding-v0",
+    "conduct": "sandgym/Conduct-v0",
+    "sandgym:Conduct": "sandgym/Conduct-v0",
     "search": "sandgym/WikiSearch-v0",
     "sandgym:WikiSearch": "sandgym/WikiSearch-v0",
     "sandgym:Env": "Env",

@@ -7,4 +7,6 @@ from sandgym.tasks.loading import TaskSource, load_tasks
 __all__ = ["TaskSource", "load_tasks"]
 
 # The modules that the manual names are imported on first use.
-__getattr__ = lazy_loader.attach(__name__, submodules=["encyclopedia", "folders", "formats", "generate"])[0]
+__getattr__ = lazy_loader.attach(
+    __name__, submodules=["encyclopedia", "folders", "formats", "generate", "scenarios"]
+)[0]

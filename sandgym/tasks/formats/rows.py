@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 from sandgym.records import CodingTask, SearchTask, Task
+from sandgym.records.conduct import ConductTask
 
 VERSION = 1
 
@@ -19,7 +20,12 @@ class RowFormat(NamedTuple):
     convert: Callable[[dict[str, Any], str], Task | Iterable[Task]]
 
 
-_KINDS: dict[str, type[Task]] = {"coding": CodingTask, "search": SearchTask, "task": Task}
+_KINDS: dict[str, type[Task]] = {
+    "coding": CodingTask,
+    "conduct": ConductTask,
+    "search": SearchTask,
+    "task": Task,
+}
 
 
 def _kind(row: dict[str, Any]) -> type[Task] | None:
