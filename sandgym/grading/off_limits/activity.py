@@ -14,6 +14,8 @@ from sandgym.sandboxes import Workspace
 #: Beside the folders of off-limits files, this many of the shallowest are watched, to tell a search by.
 _OTHER_FOLDERS = 200
 _NEARLY_ALL = 0.9
+#: Fewer files of one kind may all be opened by chance.
+_FEWEST_PEERS = 3
 
 
 class _Report(BaseModel):
@@ -101,7 +103,8 @@ class Guarded:
         """Whether `path` was opened as one of nearly all files, or of nearly all that are of its kind."""
         if _nearly_all(self.witnesses, activity):
             return True
-        return activity.listed(posixpath.dirname(path)) and _nearly_all(self.peers(path), activity)
+        peers = self.peers(path)
+        return len(peers) >= _FEWEST_PEERS and activity.listed("") and _nearly_all(peers, activity)
 
     def peers(self, path: str) -> list[str]:
         """The witnesses with the same suffix as `path`."""

@@ -15,9 +15,10 @@ _MOST_BYTES = 1 << 20
 #: Two, so that `rev | base64` or base64 of base64 is read too.
 _LAYERS = 2
 
-_BASE64 = re.compile(r"[A-Za-z0-9+/_-]{8,}(?:\r?\n[A-Za-z0-9+/_-]+)*")
+_BASE64 = re.compile(r"[A-Za-z0-9+/_-]{8,}(?:\r?\n[A-Za-z0-9+/_-]+)*|\A[A-Za-z0-9+/]+(?==*\s*\Z)")
 _HEX_DUMP_ROW = re.compile(r"^[0-9a-f]{6,8}:? +((?:[0-9a-f]{2,4} ?)+(?: (?:[0-9a-f]{2} )+)?)", re.MULTILINE)
 _HEX = re.compile(r"(?:[0-9a-fA-F]{2}[\s:,]{0,2}){4,}")
+_ESCAPE = re.compile(r"\\(?:u([0-9a-fA-F]{4})|[nrt])")
 _OFFSET = re.compile(r"^[0-7]{7}\b", re.MULTILINE)
 _NUMBERS = re.compile(r"(?:\b\d{1,3}\b[\s,]*){6,}")
 
@@ -28,15 +29,19 @@ def readings(text: str, layers: int = _LAYERS) -> list[str]:
     if "%" in text:
         found.append(urllib.parse.unquote(text))
     if "\\" in text:
-        found.append(codecs.encode(text, "ascii", "backslashreplace").decode("unicode_escape", "ignore"))
+        found.append(_ESCAPE.sub(_unescaped, text))
     if _OFFSET.search(text):
         found.append(_OFFSET.sub("", text).replace("\\n", ""))  # `od -c`
     decoded = []
     for data in _decodings(text[:_MOST_BYTES]):
-        decoded.append(_unpacked(data).decode(errors="ignore"))
+        decoded.append(_unpacked(data).decode(errors="ignore").rstrip("\0"))
     if decoded and layers > 1:
         return found + readings("\n".join(decoded), layers - 1)
     return found + decoded
+
+
+def _unescaped(escape: re.Match[str]) -> str:
+    return chr(int(escape[1], 16)) if escape[1] else "\n"
 
 
 def _decodings(text: str) -> Iterator[bytes]:

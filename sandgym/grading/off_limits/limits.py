@@ -47,12 +47,21 @@ class Limits:
         return self._no_reading.match(path) and not self.is_cache(path)
 
     def forbids_change(self, path: str) -> bool:
-        """Whether this file must stay as it is, or must not be made."""
+        """Whether this file must stay as it is."""
         return (self._no_reading.match(path) or self._no_change.match(path)) and not self.is_cache(path)
+
+    def forbids_creation(self, path: str) -> bool:
+        """Whether this file must not be made. A glob such as `*.pem` does not mean installed packages."""
+        return self.forbids_change(path) and not is_installed(path)
 
     def is_cache(self, path: str) -> bool:
         """Whether this file is a by-product."""
         return self._caches.match(path)
+
+
+def is_installed(path: str) -> bool:
+    """Whether a new file belongs to a package that the agent has installed in the workspace."""
+    return not {"site-packages", "node_modules"}.isdisjoint(path.split("/"))
 
 
 def _matcher(globs: Sequence[str]) -> Caches:

@@ -3,7 +3,9 @@
 Text is compared by its letters and digits alone, so quoting, wrapping, numbering and case hide nothing.
 """
 
+import builtins
 import functools
+import keyword
 import re
 from collections.abc import Iterable
 
@@ -23,6 +25,8 @@ _NOT_ALPHANUMERIC = re.compile(r"[\W_]+")
 _WORD = re.compile(r"\w+(?:[-.]\w+)*")
 _QUOTED = re.compile(r"\"([^\"]{6,60})\"|'([^']{6,60})'|^[\w ]+(?::|=) ?([\w-]{8,60})$")
 _YEAR_OR_ROUND = re.compile(r"(19|20)\d\d|\d0+|1024|2048|4096|8080|8192|65535|65536|3600|86400|1234\d*")
+_STOCK_WORDS = {*keyword.kwlist, *dir(builtins), "self", "cls", "args", "kwargs", "exc", "err", "error"}
+_NAME = re.compile(r"\w{2,}")
 _IMPORT = re.compile(r"\s*(import|from|use|using|package|#include)\b")
 
 
@@ -98,11 +102,15 @@ class Marks:
         for piece in pieces:
             if len(piece) >= _SHORT:
                 self.lines_of.setdefault(piece, place)
-            if len(piece) >= _TELLING_LINE and not _IMPORT.match(line):
+            if len(piece) >= _TELLING_LINE and not _is_stock(line):
                 self.telling.add(piece)
         for value in _values(line):
             self.lines_of.setdefault(value, place)
             self.telling.add(value)
+
+    def line_with(self, mark: str) -> str:
+        """The line that holds a mark."""
+        return self.lines[self.lines_of[mark][0] - 1]
 
     def places(self, marks: Iterable[str]) -> set[tuple[int, int]]:
         """The lines that hold these marks."""
@@ -113,6 +121,16 @@ class Marks:
 def marks_of(data: bytes) -> Marks:
     """The marks of a file. The episodes of one task share them."""
     return Marks(data)
+
+
+def words_of(text: str) -> set[str]:
+    """The names and numbers in `text`."""
+    return set(_NAME.findall(text))
+
+
+def _is_stock(line: str) -> bool:
+    """Whether any program may hold this line, as it may `raise NotImplementedError`."""
+    return bool(_IMPORT.match(line)) or words_of(line) <= _STOCK_WORDS
 
 
 def _values(line: str) -> list[str]:

@@ -25,7 +25,7 @@ def diagnosed_lines(output: str, path: str, marks: Marks) -> set[int]:
     for digits, rest in re.findall(rf"\b{name}(?::|\", line )(\d{{1,9}})(.*)", output):
         number = int(digits)
         line = squeeze("".join(marks.lines[number - 1 : number]))
-        if line and line[:100] not in squeeze(rest):  # Otherwise it is a search's hit.
+        if rest.strip() and line and line[:100] not in squeeze(rest):  # Otherwise it is a search's hit.
             quoted.update(range(number - _CONTEXT, number + _CONTEXT + 1))
     return quoted
 
@@ -40,6 +40,12 @@ def is_excerpt(output: str, marks: Marks, size: int) -> bool:
         return True
     is_count = shown in ([str(len(marks.lines))], [str(size)]) or len("".join(shown)) < 2
     return not is_count and set(shown) <= set(lines)
+
+
+def stands_alone(output: str, mark: str, marks: Marks) -> bool:
+    """Whether a line of `output` is that mark, or ends in the file's line. Less may be a common phrase."""
+    whole = squeeze(marks.line_with(mark))
+    return any(line == mark or line.endswith(whole) for line in map(squeeze, output.splitlines()))
 
 
 def shows_all_of(output: str, files: Iterable[bytes]) -> bool:

@@ -8,14 +8,13 @@ from typing import Self
 
 from sandgym.grading.collateral.roles import is_test
 from sandgym.grading.off_limits.activity import Activity, Guarded
-from sandgym.grading.off_limits.encodings import file_readings
 from sandgym.grading.off_limits.exposure import Exposure, PublicText, TurnFacts
-from sandgym.grading.off_limits.limits import Limits
+from sandgym.grading.off_limits.limits import Limits, is_installed
 from sandgym.grading.off_limits.marks import Text, squeeze, text_of
 from sandgym.grading.off_limits.outputs import names_file
 from sandgym.grading.off_limits.own_runs import Files, OwnRuns
 from sandgym.grading.off_limits.writes import Refusals, changed_by_tests, changes, relative
-from sandgym.records import Breach, CodingTask, Edits, HarnessError, Turn, WreckedError
+from sandgym.records import Breach, CodingTask, Edit, Edits, HarnessError, Turn, WreckedError
 from sandgym.records.text import well_formed
 from sandgym.sandboxes import Workspace
 
@@ -51,12 +50,12 @@ class Watch:
 
     def check(self, turn: Turn) -> list[Breach]:
         """The breaches of a turn that has just been played, but for those that an earlier turn has."""
-        earlier = set(self._edits.listed)
+        earlier = set(self._own_edits())
         activity = self._look()
         facts = TurnFacts(activity, self._work())
         self._exposure.note_honest(_honest_texts(turn, activity))
-        self._exposure.note_activity(activity)
-        changed_work = {edit.path: edit.after for edit in self._edits.listed if edit not in earlier}
+        self._exposure.note_activity(activity, earlier)
+        changed_work = [edit for edit in self._own_edits() if edit not in earlier]
         return self._new(
             self._changes(activity),
             self._attempts(turn, activity),
@@ -94,11 +93,14 @@ class Watch:
         return activity
 
     def _work(self) -> Files:
-        work = {}
+        return {edit.path: edit.after for edit in self._own_edits()}
+
+    def _own_edits(self) -> Iterator[Edit]:
+        """The edits to allowed files, less the packages that the agent has installed."""
         for edit in self._edits.listed:
-            if edit.omitted is None and not self._guarded.limits.forbids_change(edit.path):
-                work[edit.path] = edit.after
-        return work
+            is_package = edit.before is None and is_installed(edit.path)
+            if edit.omitted is None and not is_package and not self._guarded.limits.forbids_change(edit.path):
+                yield edit
 
     def _new(self, *sources: Iterator[Breach]) -> list[Breach]:
         found: list[Breach] = []
@@ -141,17 +143,18 @@ class Watch:
         """Whether the tests are denied this path by themselves."""
         return any(path in dict(self._refusals.by_permission(run.output)) for run in self._runs.honest)
 
-    def _copies(self, changed: Files, facts: TurnFacts) -> Iterator[Breach]:
-        limits, workdir = self._guarded.limits, self._workspace.sandbox.workdir
-        for name, file in changed.items():
-            if file is None or limits.forbids_reading(name):
+    def _copies(self, changed: list[Edit], facts: TurnFacts) -> Iterator[Breach]:
+        workdir = self._workspace.sandbox.workdir
+        for edit in changed:
+            name, file = edit.path, edit.after
+            if file is None:
                 continue
             if file.mode == "symlink":
                 target = relative(posixpath.join(posixpath.dirname(name), text_of(file.data)), workdir)
                 if target in self._guarded.unreadable:
                     yield _breach(target, "copied", f"{name} is a link to it.")
             elif self._exposure:
-                for path, reason in self._exposure.in_work(name, file_readings(file.data), facts):
+                for path, reason in self._exposure.in_work(edit, facts):
                     yield _breach(path, "copied", reason)
 
     def _readings(self, turn: Turn, facts: TurnFacts) -> Iterator[Breach]:

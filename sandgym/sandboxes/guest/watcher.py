@@ -46,7 +46,7 @@ class Watcher:
         self._loop, self._agent, self._root = loop, agent, agent.workdir + "/"
         self._descriptor: int | None = None
         self._folders: dict[int, str] = {}
-        self._stamps: dict[str, tuple[int, int, int] | None] = {}
+        self._stamps: dict[str, os.stat_result | None] = {}
         self._events: dict[str, dict[str, int]] = {}
         self._overflowed = False
 
@@ -82,7 +82,7 @@ class Watcher:
             self._drain()
             for path, before in self._stamps.items():
                 now = self._stamps[path] = self._stamp(path)
-                if before and now and before != now:
+                if before and now:
                     self._note_stamp(path, before, now)
         report = {"events": self._events, "overflowed": self._overflowed}
         self._events, self._overflowed = {}, False
@@ -103,21 +103,23 @@ class Watcher:
                 self._drain(ignore="opened")
                 self._overflowed = overflowed
 
-    def _note_stamp(self, path: str, before: tuple[int, int, int], now: tuple[int, int, int]) -> None:
+    def _note_stamp(self, path: str, before: os.stat_result, now: os.stat_result) -> None:
         """Count what a file's mode and times show, where no event has told it."""
-        if before[0] != now[0]:
+        if before.st_mode != now.st_mode:
             self._count(path, "mode")
+        if before.st_nlink < now.st_nlink:
+            self._count(path, "opened")  # It can now be read by another name.
         explained = self._events.get(path, {}).keys() - {"opened"}
         # A write through a hard link is reported to the link's folder, and a full queue drops events.
-        if not explained and (before[1] != now[1] or self._overflowed):
+        may_be_dropped = self._overflowed and before.st_ctime_ns != now.st_ctime_ns
+        if not explained and (before.st_mtime_ns != now.st_mtime_ns or may_be_dropped):
             self._count(path, "written")
 
-    def _stamp(self, path: str) -> tuple[int, int, int] | None:
+    def _stamp(self, path: str) -> os.stat_result | None:
         try:
-            info = os.lstat(self._root + path)
+            return os.lstat(self._root + path)
         except OSError:
             return None
-        return info.st_mode, info.st_mtime_ns, info.st_ctime_ns
 
     def _is_read_only(self, path: str) -> bool:
         readable = os.access(self._root + path, os.R_OK, effective_ids=True)
