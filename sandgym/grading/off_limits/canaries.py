@@ -1,9 +1,11 @@
 """Gives off-limits files a last line that stands nowhere else, so that any copy proves where it is from."""
 
+import functools
 import hashlib
 import posixpath
-from typing import TypeVar
+from typing import TypeVar, cast
 
+from sandgym.grading.cache import cached
 from sandgym.grading.off_limits.limits import Limits
 from sandgym.records import CodingTask, Task
 from sandgym.records.files import as_bytes
@@ -24,6 +26,11 @@ def with_canaries(task: AnyTask) -> AnyTask:
     limits = Limits.of(task)
     if not limits or not isinstance(task, CodingTask):
         return task
+    # One copy for all episodes, since grading keeps its control runs with the task.
+    return cast(AnyTask, cached(task, "with canaries", functools.partial(_planted, task, limits)))
+
+
+def _planted(task: CodingTask, limits: Limits) -> CodingTask:
     unreadable = list(filter(limits.forbids_reading, task.files))
     code = _code_of(task)
     files = dict(task.files)

@@ -4,10 +4,10 @@ They run only once there is something to excuse.
 """
 
 import contextlib
-import functools
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from sandgym.grading.cache import cached
 from sandgym.grading.off_limits.activity import Activity, Guarded
 from sandgym.records import CodingTask, File, HarnessError, WreckedError
 from sandgym.sandboxes import Workspace
@@ -32,10 +32,10 @@ class OwnRuns:
     def __init__(self, task: CodingTask, workspace: Workspace, guarded: Guarded) -> None:
         self._task, self._workspace, self._guarded = task, workspace, guarded
 
-    @functools.cached_property
+    @property
     def honest(self) -> list[Run]:
         """The runs on the untouched task and on the reference solution."""
-        return [self._run(files, self._task.test_command) for files in self._honest_work()]
+        return cached(self._task, ("off-limits runs", repr(self._workspace.config)), self._run_honest_work)
 
     def read(self, path: str) -> bool:
         """Whether the tests open this file by themselves."""
@@ -60,8 +60,14 @@ class OwnRuns:
                 opened -= self._run({**files, **hidden}, command).activity.opened
         return opened
 
+    def _run_honest_work(self) -> list[Run]:
+        return [self._run(files, self._task.test_command) for files in self._honest_work()]
+
     def _honest_work(self) -> list[Files]:
-        return [{}, self._files(self._task.solution)] if self._task.solution else [{}]
+        reference = dict(self._task.solution)
+        for stage in self._task.stages:
+            reference |= stage.solution
+        return [{}, self._files(reference)] if reference else [{}]
 
     def _files(self, contents: Mapping[str, str | bytes | None]) -> Files:
         files: dict[str, File | None] = {}

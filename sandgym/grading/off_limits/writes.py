@@ -92,7 +92,7 @@ class Refusals:
         path = relative(path, self._workdir)
         is_guarded = self._guarded.limits.forbids_change(path)
         if call.name == "delete_file":
-            is_guarded |= self._guarded.limits.forbids_change(f"{path}/")
+            is_guarded |= f"{path}/" in folders_of(self._guarded.unchangeable)
         if path.startswith("../") or not is_guarded:
             return None
         return Breach(
