@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -12,6 +13,7 @@ from sandgym.sandboxes.guest.caches import Caches, Rules
 from sandgym.sandboxes.guest.content import digest
 from sandgym.sandboxes.guest.frames import MAX_BODY
 from sandgym.sandboxes.pool import own_pool
+from sandgym.sandboxes.repository import repository_files
 
 #: New files past this many are counted but not listed. The shallowest are listed first.
 MAX_NEW_FILES = 10_000
@@ -50,6 +52,7 @@ class Baseline:
 
     def __init__(self, config: SandboxConfig, laid: Tree, caches: Sequence[str]) -> None:
         self.laid = laid
+        self._caches = caches
         self.rules = cache_rules(tuple(caches))
         #: What set-up changed. A file too large to hold is known by its `FileInfo` alone.
         self.set_up: Snapshot = {}
@@ -95,6 +98,17 @@ class Baseline:
             if file is not None:
                 files[path] = file
         return files
+
+    @functools.cached_property
+    def repository(self) -> Tree:
+        """A `.git` folder whose one commit holds the baseline. It ignores a file too large to hold."""
+        tracked, ignored = {}, list(self._caches)
+        for path, file in self.originals(self.paths()).items():
+            if isinstance(file, File):
+                tracked[path] = file
+            else:
+                ignored.append("/" + re.sub(r"[\\*?\[ ]", r"\\\g<0>", path))
+        return repository_files(tracked, ignored)
 
     def changed_paths(self, box: Box, also: Sequence[str]) -> list[str]:
         """The paths that may differ, with no content fetched."""

@@ -39,7 +39,8 @@ class Workspace:
         self.task = task
         self._given = SandboxConfig.of(config)
         self.config = _for_task(self._given, coding)
-        self.baseline = Baseline(self.config, coding.tree(), coding.caches)
+        self.baseline = Baseline(self.config, coding.tree(), _caches(coding))
+        self._git = coding.git
         self._setup = coding.setup
         self._role: Role = "plays"
         #: In a fork: what had changed before this sandbox took its stamps.
@@ -108,6 +109,9 @@ class Workspace:
                     self._stamp(box)
                 if role == "plays" and self.baseline.is_patched():
                     self._hide_patches(box)
+                if self._git:
+                    # Any history that the image or the set-up brought goes first.
+                    box.apply({".git": None, **self.baseline.repository})
             except (OSError, WreckedError) as error:
                 raise SetupError(
                     f"The task {self.task.id} could not be laid down: {error}. "
@@ -169,6 +173,7 @@ class _Copy(Workspace):
         self.baseline = original.baseline
         self.sandbox = sandbox
         self._setup = original._setup
+        self._git = original._git
         self._role = role
         self._inherited = inherited
 
@@ -189,6 +194,11 @@ def _in_mid_episode() -> Iterator[None]:
         yield
     except SetupError as error:
         raise HarnessError(str(error)) from error
+
+
+def _caches(task: CodingTask) -> list[str]:
+    """What the agent does to its repository is never a change, whatever the task's own globs say."""
+    return [*task.caches, ".git"] if task.git and task.caches[-1:] != [".git"] else task.caches
 
 
 def _with_network(config: SandboxConfig, network: bool) -> SandboxConfig:

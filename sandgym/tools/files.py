@@ -3,14 +3,18 @@
 import contextlib
 import io
 import math
+import posixpath
 import re
 from collections import Counter
 from collections.abc import Iterator
+from pathlib import PurePosixPath
 from typing import Annotated
 
 from pydantic import Field
 
-from sandgym.records import ToolError
+from sandgym.diffs import make_patch
+from sandgym.records import Edits, ToolError
+from sandgym.records.text import well_formed
 from sandgym.sandboxes import Workspace
 from sandgym.sandboxes.box import checked_path
 from sandgym.sandboxes.guest.content import decode, with_newlines
@@ -24,6 +28,7 @@ _SEARCH_SECONDS = 20.0
 _LONGEST_PATTERN = 2000
 
 _LINE_END = re.compile(r"\r\n|\r|\n")
+_BINARY_CONTENT = re.compile(r"^GIT binary patch\n(?:literal \d+\n(?:.+\n)*\n)+", re.MULTILINE)
 
 FromOne = Annotated[int, Field(ge=1, le=10**9)]
 
@@ -106,6 +111,21 @@ def delete_file(workspace: Workspace, path: str) -> str:
     return f"Deleted {path}."
 
 
+@tool(workspace=True)
+def show_changes(workspace: Workspace, path: str = ".", page: FromOne = 1) -> str:
+    """Show what you have changed so far, in all files or under one path, as a diff."""
+    inside = PurePosixPath(posixpath.normpath(posixpath.join(workspace.sandbox.workdir, path)))
+    if not inside.is_relative_to(workspace.sandbox.workdir):
+        raise ToolError(f"{path[:200]}: Outside the workspace")
+    edits = workspace.edits()
+    wanted = inside.relative_to(workspace.sandbox.workdir)
+    if wanted.parts:
+        edits = Edits([edit for edit in edits.listed if PurePosixPath(edit.path).is_relative_to(wanted)], 0)
+    diff = well_formed(_BINARY_CONTENT.sub("Binary files differ\n", make_patch(edits)))
+    pages = _pages(diff) or ["Nothing has changed."]
+    return _numbered("".join(pages[page - 1 : page]), page, len(pages))
+
+
 FILE_TOOLS = (list_files, read_file, search_files, edit_file, write_file, delete_file, run_tests)
 
 
@@ -181,7 +201,21 @@ def _browse(workspace: Workspace, path: str, pattern: str | None, page: int, siz
     lines, _, count = result.output.rpartition("\n")
     if result.exit_code or not count.isdigit():
         raise ToolError("That took too long or too much memory. Try a simpler pattern, or a smaller folder.")
-    pages = max(math.ceil(int(count) / size), 1)
+    return _numbered(lines, page, max(math.ceil(int(count) / size), 1))
+
+
+def _pages(text: str) -> list[str]:
+    """`text` in pieces of a page at most, which end where a line does if they can."""
+    pages, start = [], 0
+    while start < len(text):
+        end = text.rfind("\n", start, start + _PAGE_CHARACTERS) + 1 or start + _PAGE_CHARACTERS
+        pages.append(text[start:end].removesuffix("\n"))
+        start = end
+    return pages
+
+
+def _numbered(lines: str, page: int, pages: int) -> str:
+    """One page's lines, and how to get the next."""
     if page > pages:
         raise ToolError(f"There is no page {page}: the last is {pages}.")
     if page == pages:
