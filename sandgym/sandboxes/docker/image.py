@@ -1,6 +1,7 @@
 """Finds the image that a sandbox runs, and builds the default one on first use."""
 
 import collections
+import contextlib
 import functools
 import hashlib
 import io
@@ -11,7 +12,7 @@ import sys
 import tarfile
 import tempfile
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -90,6 +91,32 @@ def build_context(engine: Engine, files: Tree, progress: Progress = _print_progr
             if problem:
                 raise SetupError(f"The task's Dockerfile did not build: {problem}")
     return tag
+
+
+def labels_of(engine: Engine, name: str) -> dict[str, str]:
+    """An image's labels. Empty if the engine lacks it."""
+    found = inspect(engine, name) or {}
+    return (found.get("Config") or {}).get("Labels") or {}
+
+
+def build_offline(engine: Engine, folder: Path, tag: str, labels: dict[str, str]) -> None:
+    """Build the Dockerfile in `folder` with no network. The tag's last image goes, if nothing uses it."""
+    replaced = inspect(engine, tag)
+    printed: collections.deque[str] = collections.deque(maxlen=10)
+
+    def events() -> Iterator[dict[str, Any]]:
+        options: dict[str, Any] = {"network_mode": "none", "use_config_proxy": False, "nocache": True}
+        for event in engine.api.build(str(folder), tag, labels=labels, forcerm=True, decode=True, **options):
+            printed.append(event.get("stream", ""))
+            yield event
+
+    problem = _follow(events, progress=lambda _: None)
+    if problem:
+        raise SetupError(f"The image {tag} did not build: {problem}\n{''.join(printed)}".strip())
+    if replaced:
+        with contextlib.suppress(*ENGINE_ERRORS):
+            if not engine.api.inspect_image(replaced["Id"])["RepoTags"]:  # type: ignore[no-untyped-call]
+                engine.api.remove_image(replaced["Id"])
 
 
 def _build_task_image(engine: Engine, context: bytes, tag: str, progress: Progress) -> str | None:

@@ -11,7 +11,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from sandgym.records import SetupError
-from sandgym.tasks.projects.files import Files
+from sandgym.tasks.projects.files import Files, text_of
 from sandgym.tasks.projects.layout import imported_by_tests
 from sandgym.tasks.projects.project import Project, name_of
 
@@ -89,6 +89,8 @@ def needs_of(
     likely = [each for each in chosen(lists) if _among(each, imported)]
     if not for_tests:
         likely = without_tools(chosen(_lists_named(lists, _DEVELOPMENT_WORDS))) + likely
+    if any(path.endswith(".py") and "zoneinfo" in text_of(files, path) for path in files):
+        likely.append(Requirement("tzdata"))  # Small images have no time zones.
     optional: dict[str, Requirement] = {}
     for each in likely:
         if name_of(each) not in map(name_of, required):

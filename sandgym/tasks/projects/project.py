@@ -62,5 +62,5 @@ def parse_requirements(listed: object, where: str) -> list[Requirement]:
                 requirements.append(Requirement(line))
         except InvalidRequirement as error:
             reason = str(error).partition("\n")[0]
-            raise SetupError(f"{line!r} in the project's {where} is not a requirement: {reason}.") from None
+            raise SetupError(f"{line!r} in {where} is not a requirement: {reason}.") from None
     return requirements
