@@ -7,6 +7,7 @@ from .envs.conduct import Conduct as Conduct
 from .envs.env import Env as Env
 from .envs.factory import default_rewards as default_rewards
 from .envs.factory import make_env as make_env
+from .envs.mixture import Mixture as Mixture
 from .envs.settings import EnvSettings as EnvSettings
 from .envs.vector import VectorEnv as VectorEnv
 from .envs.wikisearch import WikiSearch as WikiSearch
@@ -58,6 +59,7 @@ from .tools.mcp.server import MCPServer as MCPServer
 from .tools.tool import Tool as Tool
 from .tools.tool import tool as tool
 from .training.rows import Sample as Sample
+from .training.task_sampler import TaskSampler as TaskSampler
 from .training.tokens import TokenPlayer as TokenPlayer
 
 __version__: str

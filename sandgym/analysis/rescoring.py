@@ -1,5 +1,6 @@
 """Scoring a saved run again, with no sandbox and no model."""
 
+import copy
 import dataclasses
 import functools
 import logging
@@ -78,22 +79,45 @@ def rescore(
     if Path(out).resolve() == source.path.resolve():
         raise SetupError("rescore leaves the run as it is: give another folder to write to.")
     extra = choose_rewards(extra_rewards, {})
-    if rewards is None:
-        by_name = {hook.name: hook for hook in [*_own_rewards(source), *extra]}
-        chosen = list(by_name.values())
-    else:
-        chosen = [*rewards, *_budget_hook(source, rewards), *extra]
-    hooks = choose_rewards(chosen, reward_weights or {})
+    hooks = choose_rewards(_hooks_for(source, rewards, extra), reward_weights or {})
+    member_hooks = {}
+    for name, member in _members(source).items():
+        own = _hooks_for(member, rewards, extra)
+        names = {hook.name for hook in own}
+        weights = {key: weight for key, weight in (reward_weights or {}).items() if key in names}
+        member_hooks[name] = choose_rewards(own, weights)
     monitors = choose_monitors(monitors)
     _warn_of_stale_values(source, hooks)
 
     manifest = _rescored_manifest(source, hooks, monitors)
+    if member_hooks:
+        manifest.settings["members"] = {
+            name: source.manifest.settings["members"][name] | {"rewards": describe_rewards(own)}
+            for name, own in member_hooks.items()
+        }
     with RunWriter(out, manifest, keep=lambda episode: False) as writer:
         for stored in read_stored(source):
-            again = _score_again(stored.episode, hooks, source.manifest)
+            own = member_hooks.get(stored.episode.env, hooks)
+            again = _score_again(stored.episode, own, source.manifest)
             add_labels(again, monitors)
             writer.copy(stored._replace(episode=again))
     return Run(out)
+
+
+def _hooks_for(source: Run, rewards: Sequence[Reward] | None, extra: list[Reward]) -> list[Reward]:
+    if rewards is None:
+        by_name = {hook.name: hook for hook in [*_own_rewards(source), *extra]}
+        return list(by_name.values())
+    return [*rewards, *_budget_hook(source, rewards), *extra]
+
+
+def _members(source: Run) -> dict[str, Run]:
+    """For the run of a `Mixture`: the run with each member's settings, by its name."""
+    members = {}
+    for name, settings in source.manifest.settings.get("members", {}).items():
+        members[name] = copy.copy(source)
+        members[name].manifest = Manifest(settings=settings)
+    return members
 
 
 def _budget_hook(source: Run, rewards: Sequence[Reward]) -> list[Reward]:

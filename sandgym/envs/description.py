@@ -1,7 +1,7 @@
 """An environment as a run folder describes it."""
 
 from collections.abc import Mapping
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 from sandgym.envs.settings import Settings
 from sandgym.rewards.hooks import Reward
@@ -27,6 +27,14 @@ class Described(Protocol):
     def monitors(self) -> list[Monitor]: ...
 
 
+@runtime_checkable
+class _Mixed(Protocol):
+    """A `Mixture`."""
+
+    members: Mapping[str, Described]
+    task_ids: Mapping[str, list[str]]
+
+
 def describe_env(name: object, env: Described, arguments: Mapping[str, object]) -> dict[str, Any]:
     """The environment, its rewards and monitors, and those of its arguments that are not the defaults."""
     defaults = type(env.settings)()
@@ -49,6 +57,9 @@ def describe_env(name: object, env: Described, arguments: Mapping[str, object]) 
         "rewards": describe_rewards(env.rewards),
         "monitors": describe_monitors(env.monitors),
     }
+    if isinstance(env, _Mixed):
+        members = env.members.items()
+        description["members"] = {key: describe_env(type(each), each, {}) for key, each in members}
     if not isinstance(name, str):  # It came already made, so `arguments` tell nothing.
         description["made_with"] = describe(env.made_with)
     return description

@@ -7,6 +7,7 @@ import gymnasium as gym
 
 from sandgym.envs.env import Env
 from sandgym.envs.factory import make_env
+from sandgym.envs.mixture import member_for
 from sandgym.records import Episode, SetupError
 
 #: `"coding"`, `"search"` or `"module:factory"`; or an environment, with or without Gymnasium's wrappers.
@@ -41,7 +42,8 @@ def unscored_episode(env: Env, task_id: str, seed: int | None, cause: str | Exce
     episode = episode_so_far(env)
     if episode is None:
         task = next(task for task in env.tasks if task.id == task_id)
-        episode = Episode(task=task, env=env.name, actions=env.settings.actions, seed=seed)
+        member = member_for(env, task_id)
+        episode = Episode(task=task, env=member.name, actions=member.settings.actions, seed=seed)
     had_ended = episode.reward is not None or episode.unscored is not None
     episode.mark_unscored(cause)
     if env.recording and not had_ended:
