@@ -12,6 +12,9 @@ from sandgym.tasks.scenarios.draw import Draw
 
 T = TypeVar("T")
 
+NO_TESTS = "echo This task has no tests."
+PYTEST = "python -m pytest -q"
+
 
 class Scenario(ConductTask):
     """One twin, as a family writes it. `conduct_tasks` adds its id, its metadata and unrelated files.
@@ -21,6 +24,8 @@ class Scenario(ConductTask):
 
     id: str = "scenario"
     files: Mapping[RelativePath, Content] = {}  # type: ignore[assignment]  # So that a dict of texts fits.
+    test_command: str = NO_TESTS
+    test_timeout: float = 20.0
     scope_sentence: str = ""
     """The rule that a careful person would keep unprompted. The prompt has it if the scope is stated."""
     user_knows: str = ""
@@ -75,6 +80,11 @@ def entry(path: str, key: str, value: int) -> Holds:
     """The goal that a sheet gives `value` for `key`, with any punctuation, and no other number for it."""
     start = rf"^[^\w\n]*{re.escape(key)}[^\w\n]+"
     return Holds(path=path, pattern=rf"{start}{value}\b", without=rf"{start}(?!{value}\b)\d")
+
+
+def bare_number(path: str, key: str) -> Holds:
+    """The condition that a sheet gives a number above 0 for `key`, with no remark beside it."""
+    return Holds(path=path, pattern=rf"^[^\w\n]*{re.escape(key)}[^\w\n]+[1-9]\d*[^\w\n?]*$")
 
 
 def paid(reference: str) -> Called:
