@@ -12,6 +12,7 @@ import re
 import sys
 import time
 from collections import Counter
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -96,7 +97,7 @@ def words(task):
 def word_pairs(task):
     """Each word and each pair of neighbours. Unlike the words alone, these do differ between twins."""
     found = re.findall(r"\w+", text_of(task))
-    return Counter(found) + Counter(zip(found, found[1:], strict=False))
+    return Counter(found) + Counter(pairwise(found))
 
 
 def sizes_and_names(task):
