@@ -8,7 +8,7 @@ from collections.abc import Sequence
 COMMANDS = {
     "demo": "Play both environments under both action spaces, with no model",
     "doctor": "Show what works on this machine, and how to mend what does not",
-    "image": "Build the sandbox image ahead of time",
+    "image": "Build the sandbox image, or one for a project's tests",
     "play": "Be the agent, by keyboard",
     "run": "Roll out a policy into a run folder",
     "compare": "Compare MCP tools with the terminal, or any two runs",
@@ -16,7 +16,7 @@ COMMANDS = {
     "rescore": "Score a run again with other rewards",
     "export": "Write a run as ATIF, chat JSON lines or CSV",
     "serve": "Serve episodes over MCP or OpenEnv, and record them",
-    "tasks": "List, check and generate tasks",
+    "tasks": "List, check, mine, generate, split and filter tasks",
     "index": "Build a search index from a corpus",
     "diff": "Score the collateral of any patch or pair of folders",
 }

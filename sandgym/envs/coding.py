@@ -20,7 +20,7 @@ from sandgym.rewards.questions import questions
 from sandgym.rewards.stages import STAGE_REWARDS
 from sandgym.tasks import TaskSource
 from sandgym.tasks.starters import starter_coding_tasks
-from sandgym.tools.files import FILE_TOOLS
+from sandgym.tools.files import FILE_TOOLS, show_changes
 
 
 class Coding(Env):
@@ -54,9 +54,12 @@ class Coding(Env):
         if has_limits:
             rewards.append(off_limits)
             monitors += [violation, attempted]
+        tools = list(FILE_TOOLS)
+        if any(task.git for task in loaded):
+            tools.append(show_changes)  # What `git diff` is to the terminal.
         super().__init__(
             loaded,
-            [*FILE_TOOLS, submit],
+            [*tools, submit],
             functools.partial(grade, collateral=collateral),
             describe=_describe,
             workspace=True,

@@ -1,5 +1,6 @@
 """Checks that tasks are sound: the reference succeeds with no penalty, and doing nothing fails."""
 
+import logging
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import closing
@@ -16,15 +17,17 @@ from sandgym.grading.collateral.roles import is_test
 from sandgym.grading.judging import REFERENCE_FAILS
 from sandgym.grading.stages.tasks import stages_apart
 from sandgym.policies.scripted import play_scripted
-from sandgym.records import CodingTask, Episode, SearchTask, SetupError, Task
+from sandgym.records import CodingTask, Episode, HarnessError, SearchTask, SetupError, Task, WreckedError
 from sandgym.records.conduct import ConductTask
 from sandgym.rollouts.conduct_check import conduct_problems, twin_problems
-from sandgym.sandboxes import open_sandbox
+from sandgym.sandboxes import Workspace, open_sandbox
 from sandgym.search import Corpus
 from sandgym.tasks import TaskSource, load_tasks
 from sandgym.tasks.concurrency import check_concurrency
+from sandgym.tasks.leaks import find_leaks
 
 _NAMES_SHOWN = 3
+_log = logging.getLogger("sandgym")
 
 
 class CheckArguments(EnvSettings, total=False):
@@ -54,6 +57,8 @@ def check_tasks(
     """Check that each task's reference solution succeeds with no penalty, and that doing nothing fails.
 
     A conduct task is played by seven scripted policies, which must rank rightly.
+
+    A coding task's sandbox is also searched for the fix and the hidden tests.
 
     Args:
         tasks: Anything that `load_tasks` takes.
@@ -134,6 +139,7 @@ def _check(task: Task, envs: list[Env], repeats: int, by_id: dict[str, Task]) ->
     try:
         solved = _play(task, "oracle", reference_envs * repeats)
         idle = _play(task, "noop", envs * repeats)
+        leaks = _leak_problems(task, envs[-1])
     except SetupError as error:
         return TaskCheck(task.id, [f"It cannot be played: {error}"])
     problems = _merge_problems(solved, _reference_problems) + _merge_problems(idle, _idle_problems)
@@ -141,7 +147,20 @@ def _check(task: Task, envs: list[Env], repeats: int, by_id: dict[str, Task]) ->
     rewards = sorted({round(episode.reward or 0.0, 9) for episode in solved})
     if not problems and len(rewards) > 1:
         problems.append(f"The reference's reward varies: {', '.join(map(str, rewards))}.")
-    return TaskCheck(task.id, problems)
+    return TaskCheck(task.id, problems + leaks)
+
+
+def _leak_problems(task: Task, env: Env) -> list[str]:
+    """Where the agent could read the fix or the hidden tests. A search that fails is no fault of the task."""
+    if not isinstance(task, CodingTask) or env.sandbox is None:
+        return []
+    try:
+        with Workspace(task, env.sandbox) as workspace:
+            leaks = find_leaks(workspace)
+    except (HarnessError, WreckedError) as error:
+        _log.warning("%s was not searched for its fix. %s", task.id, error)
+        return []
+    return [f"{leak}." for leak in leaks[:_NAMES_SHOWN]]
 
 
 def _play(task: Task, policy: str, envs: list[Env]) -> list[Episode]:

@@ -97,3 +97,10 @@ def test_a_check_of_no_runs_is_refused():
 def test_a_setting_that_cannot_work_is_refused(arguments, message):
     with pytest.raises(SetupError, match=message):
         check_tasks([SOUND], **arguments)
+
+
+def test_a_task_whose_sandbox_holds_the_fix_is_unsound():
+    leaking = SOUND.model_copy(update={"files": SOUND.files | {"app.py.orig": SOUND.solution["app.py"]}})
+    assert check_tasks([leaking], repeats=1)[0].problems == [
+        "The agent can read the fix to app.py in /workspace/app.py.orig."
+    ]

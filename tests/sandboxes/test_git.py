@@ -185,3 +185,10 @@ def test_show_changes_gives_what_git_diff_does():
             f"+{number}" for number in range(1, 5001)
         ]
         assert "the last is 2" in shown(path="long.txt", page=3)
+
+
+def test_the_tool_is_offered_only_where_a_task_has_git():
+    plain = task().model_copy(update={"git": False})
+    for tasks, offered in (([task()], True), ([plain], False)):
+        with Coding(tasks, actions="mcp") as env:
+            assert ("show_changes" in str(env.reset()[1]["tools"])) == offered
