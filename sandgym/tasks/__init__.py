@@ -1,4 +1,4 @@
-"""Task readers, the task generator and the starter tasks."""
+"""Task readers, the task generator and miner, and the starter tasks."""
 
 import lazy_loader
 
@@ -8,5 +8,5 @@ __all__ = ["TaskSource", "load_tasks"]
 
 # The modules that the manual names are imported on first use.
 __getattr__ = lazy_loader.attach(
-    __name__, submodules=["encyclopedia", "folders", "formats", "generate", "scenarios"]
+    __name__, submodules=["encyclopedia", "folders", "formats", "generate", "mine", "scenarios"]
 )[0]

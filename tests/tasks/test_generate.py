@@ -131,5 +131,6 @@ def test_limits_follow_the_suites_own_time_and_not_the_wall_clock(
     monkeypatch.setattr(baseline, "time", wall_clock)
     monkeypatch.setattr(baseline, "_SUITE_SECONDS", steps)
     lay_down(tmp_path, FILES | {"conftest.py": f"import time\ntime.sleep({sleep})"})
-    base, _ = baseline.measure_baseline(baseline.repository_task(tmp_path, None, None, None), SandboxConfig())
+    untouched = baseline.repository_task(tmp_path, None, None, None, SandboxConfig())
+    base, _ = baseline.measure_baseline(untouched, SandboxConfig())
     assert (base.test_timeout, base.case_timeout) == limits

@@ -10,6 +10,8 @@ from sandgym.records import CodingTask, SetupError, WreckedError
 from sandgym.sandboxes import SandboxConfig, Workspace
 from sandgym.tasks.generate.pytest_setup import guess_test_command, missing_settings
 from sandgym.tasks.generate.repositories import read_repository, repository_name, source_files
+from sandgym.tasks.projects import project_settings
+from sandgym.tasks.trees import FolderTree
 
 BASELINE_RUNS = 5
 MAX_SUITE_SECONDS = 600.0
@@ -25,21 +27,26 @@ class Baseline(NamedTuple):
 
 
 def repository_task(
-    source: Path, test_command: str | None, setup: str | None, image: str | None
+    source: Path, test_command: str | None, setup: str | None, image: str | None, config: SandboxConfig
 ) -> CodingTask:
     """The untouched repository, as a task with no prompt."""
     tree = read_repository(source)
+    task = tree_task(repository_name(source), tree, test_command, setup)
+    return project_settings(source, tree.files, config, image).apply(task)
+
+
+def tree_task(name: str, tree: FolderTree, test_command: str | None, setup: str | None) -> CodingTask:
+    """A task with these files and a command that runs their tests."""
     command = test_command or guess_test_command(tree.files)
     if not test_command:
         tree = tree._replace(files=tree.files | missing_settings(tree.files))
     if not calls_pytest(command):
         raise SetupError(f"The test command must start pytest exactly once, and {command!r} does not.")
     return CodingTask(
-        id=repository_name(source),
+        id=name,
         test_command=command,
         test_timeout=MAX_SUITE_SECONDS,
         setup=setup,
-        image=image,
         **tree._asdict(),
     )
 

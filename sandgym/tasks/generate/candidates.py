@@ -11,7 +11,8 @@ from sandgym.records import CodingTask, SetupError
 from sandgym.tasks.generate.mutations import Mutation, mutations
 from sandgym.tasks.generate.repositories import source_files
 
-_NOT_MUTATED = GitIgnoreSpec.from_lines(
+#: Python that is neither a test nor what the project offers its users.
+NOT_PRODUCT_CODE = GitIgnoreSpec.from_lines(
     [
         "conftest.py",
         "/setup.py",
@@ -59,7 +60,7 @@ def shuffled_candidates(task: CodingTask, only: Sequence[str], seed: int) -> lis
 def _files_to_mutate(task: CodingTask, only: Sequence[str]) -> list[tuple[str, str]]:
     sources = sorted(source_files(task.files).items())
     if not only:
-        return [(path, text) for path, text in sources if not _NOT_MUTATED.match_file(path)]
+        return [(path, text) for path, text in sources if not NOT_PRODUCT_CODE.match_file(path)]
     try:
         wanted = GitIgnoreSpec.from_lines(only)
     except ValueError as error:

@@ -61,7 +61,7 @@ def generate_tasks(
         only: Globs of the files to mutate. The default is all source but set-up scripts, docs and examples.
         test_command: How to run pytest. The default is worked out from the repository's settings.
         setup: A command to run in each new workspace.
-        image: A Docker image with what the tests import.
+        image: A Docker image with what the tests import. The default is the one built for the project.
         sandbox: `"auto"`, `"docker"`, `"bubblewrap"` or a `SandboxConfig`.
         concurrency: How many mutations are tried at once, from 1 to 256. The tasks do not depend on it.
         progress: Called after each mutation, with what has been made so far.
@@ -76,9 +76,8 @@ def generate_tasks(
     if count < 1:
         raise SetupError(f"count must be at least 1, not {count}.")
     check_concurrency(concurrency)
-    if folder.resolve() == source.resolve() or folder.is_file():
-        raise SetupError(f"{folder} cannot hold the tasks. Name a folder of their own.")
-    untouched = repository_task(source, test_command, setup, image or config.image)
+    check_output(source, folder)
+    untouched = repository_task(source, test_command, setup, image, config)
     candidates = shuffled_candidates(untouched, only, seed)
     base, tests_left_out = measure_baseline(untouched, config)
     made = Generation(untouched.id, len(base.must_pass), tests_left_out, len(candidates))
@@ -89,6 +88,12 @@ def generate_tasks(
             "Check that the tests import the repository's own code, and not a copy installed in the image."
         )
     return made
+
+
+def check_output(repository: Path, out: Path) -> None:
+    """Raise `SetupError` unless `out` can hold the tasks that are made of `repository`."""
+    if out.resolve() == repository.resolve() or out.is_file():
+        raise SetupError(f"{out} cannot hold the tasks. Name a folder of their own.")
 
 
 class _Generator:

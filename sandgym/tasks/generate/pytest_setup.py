@@ -4,16 +4,12 @@ import configparser
 import itertools
 import re
 import shlex
-import sys
 import tomllib
 from collections.abc import Mapping
-from pathlib import PurePosixPath
 from typing import Any
 
-from sandgym.tasks.generate.repositories import source_files
+from sandgym.tasks.projects.layout import source_folders
 
-_SOURCE_FOLDERS = ("src", "lib", "python", "source", "sources")
-_IMPORT = re.compile(r"^[ \t]*(?:from|import) (\w+)", re.MULTILINE)
 #: In the order in which pytest looks for them.
 _PYTEST_FILES = ("pytest.ini", ".pytest.ini", "pyproject.toml", "tox.ini", "setup.cfg")
 # Coverage and parallel runs need plugins, and decide no test.
@@ -41,7 +37,7 @@ def guess_test_command(files: Mapping[str, str | bytes]) -> str:
     if kept != options:
         arguments += ["-o", f"addopts={_joined(kept)}"]
     search_path = _words(settings.get("pythonpath", ""))
-    folders = [folder for folder in _source_folders(files) if folder not in search_path]
+    folders = [folder for folder in source_folders(files) if folder not in search_path]
     if folders:
         arguments += ["-o", f"pythonpath={_joined([*folders, *search_path])}"]
     if folders and _has_native_table(files):
@@ -51,37 +47,10 @@ def guess_test_command(files: Mapping[str, str | bytes]) -> str:
 
 def missing_settings(files: Mapping[str, str | bytes]) -> dict[str, str]:
     """A `pytest.ini` where one is needed: older pytests crash on `pythonpath` with no such file."""
-    folders = _source_folders(files)
+    folders = source_folders(files)
     if not folders or "pytest.ini" in files or _pytest_settings(files) is not None:
         return {}
     return {"pytest.ini": f"[pytest]\npythonpath = {_joined(folders)}\n"}
-
-
-def _source_folders(files: Mapping[str, str | bytes]) -> list[str]:
-    """`src`, and other folders with such a name from which the tests import, as `lib` or `backend/src`."""
-    modules = [PurePosixPath(path) for path in sorted(files) if path.endswith(".py")]
-    folders = []
-    if "src/__init__.py" not in files and any(module.parts[0] == "src" for module in modules):
-        folders.append("src")
-    unfound = _imported_by_tests(files) - sys.stdlib_module_names
-    for module in modules:
-        if len(module.parts) == 1 or module.parts[1:] == ("__init__.py",):
-            unfound.discard(module.parts[0].removesuffix(".py"))
-    for module in sorted(modules, key=lambda module: (module.parts[0] != "src", len(module.parts))):
-        for depth, (folder, name) in enumerate(itertools.pairwise(module.parts), 1):
-            if folder in _SOURCE_FOLDERS and name.removesuffix(".py") in unfound:
-                unfound.remove(name.removesuffix(".py"))
-                folders.append("/".join(module.parts[:depth]))
-    return list(dict.fromkeys(folders))
-
-
-def _imported_by_tests(files: Mapping[str, str | bytes]) -> set[str]:
-    names = set()
-    for path in files.keys() - source_files(files).keys():
-        text = files[path]
-        if path.endswith(".py") and isinstance(text, str):
-            names.update(_IMPORT.findall(text))
-    return names - {"pytest"}
 
 
 def _has_native_table(files: Mapping[str, str | bytes]) -> bool:

@@ -1,0 +1,12 @@
+"""`sandgym tasks`: one command for each job on a set of tasks."""
+
+from sandgym.cli.output import new_app
+from sandgym.cli.scenarios import scenarios
+from sandgym.cli.tasks import checking, making
+
+app = new_app()
+app.command("list")(checking.list_tasks)
+app.command()(checking.check)
+app.command()(making.generate)
+app.command()(making.mine)
+app.command()(scenarios)

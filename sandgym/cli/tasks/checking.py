@@ -1,0 +1,106 @@
+"""`sandgym tasks list` and `check`."""
+
+import time
+from typing import Annotated
+
+import typer
+
+from sandgym.cli.output import AsJson, console, print_json, printable
+from sandgym.cli.tasks.common import (
+    Backend,
+    Concurrency,
+    Ids,
+    Limit,
+    MoreSources,
+    Sources,
+    choose,
+    counted,
+    load,
+    progress_bar,
+)
+from sandgym.records import SearchTask, Task
+
+_SUMMARY_LENGTH = 80
+
+
+def list_tasks(
+    sources: Sources = None,
+    tasks: MoreSources = None,
+    ids: Ids = None,
+    limit: Limit = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show the id and the opening words of each task."""
+    chosen = choose(load(sources, tasks), ids, limit)
+    if as_json:
+        print_json([{"id": task.id, "kind": task.kind, "prompt": _request(task)} for task in chosen])
+        return
+    width = min(40, max(len(task.id) for task in chosen))
+    for task in chosen:
+        print(printable(f"{_one_line(task.id):<{width}}  {_summary(task)}"))
+    console(stderr=True).print(counted(len(chosen), "task"))
+
+
+def check(
+    sources: Sources = None,
+    tasks: MoreSources = None,
+    ids: Ids = None,
+    limit: Limit = None,
+    corpus: Annotated[str | None, typer.Option(help="The corpus or index of search tasks.")] = None,
+    repeats: Annotated[int, typer.Option(min=1, max=100, help="Runs under each action space.")] = 2,
+    sandbox: Backend = "auto",
+    concurrency: Concurrency = 2,
+    as_json: AsJson = False,
+) -> None:
+    """Check that each reference succeeds with no penalty, and that doing nothing fails.
+
+    Both are played twice under each action space. The exit status is 1 if any task has a problem.
+    """
+    from sandgym.rollouts.check import CheckArguments, TaskCheck, check_tasks, reference_needs_terminal
+
+    started = time.monotonic()
+    chosen = choose(load(sources, tasks), ids, limit)
+    arguments: CheckArguments = {"sandbox": sandbox}
+    if corpus:
+        arguments["corpus"] = corpus
+    done: list[TaskCheck] = []
+    with progress_bar("Checked", len(chosen)) as show:
+
+        def report(result: TaskCheck) -> None:
+            done.append(result)
+            if not as_json:
+                for problem in result.problems:
+                    print(printable(f"{result.id}: {problem}"), flush=True)
+            show(len(done), "")
+
+        check_tasks(chosen, repeats=repeats, concurrency=concurrency, progress=report, **arguments)
+    problems = {result.id: result.problems for result in done if result.problems}
+    passed = len(done) - len(problems)
+    seconds = round(time.monotonic() - started, 1)
+    scripts = len(list(filter(reference_needs_terminal, chosen)))
+    if as_json:
+        counts = {"tasks": len(done), "passed": passed, "failed": len(problems), "terminal_only": scripts}
+        print_json(counts | {"problems": problems, "seconds": seconds})
+    else:
+        print(f"{passed:,} of {counted(len(done), 'task')} passed, in {seconds} s.")
+        if scripts:
+            print(f"References that are scripts, and so were played only in the terminal: {scripts:,}.")
+    if problems:
+        raise typer.Exit(1)
+
+
+def _request(task: Task) -> str:
+    if isinstance(task, SearchTask):
+        return task.question
+    return task.prompt
+
+
+def _summary(task: Task) -> str:
+    request = _one_line(_request(task))
+    if len(request) > _SUMMARY_LENGTH:
+        return f"{request[: _SUMMARY_LENGTH - 3]}..."
+    return request
+
+
+def _one_line(text: str) -> str:
+    return " ".join(text.split())
