@@ -35,6 +35,7 @@ def test_a_mutation_is_kept_only_if_a_reliable_test_catches_it(generated):
     assert len({task.files["src/shop.py"] for task in tasks} - {SOURCE}) == 10
     for task in tasks:
         assert (task.solution, task.must_pass) == ({"src/shop.py": SOURCE}, RELIABLE)
+        assert task.git
         assert "return not a" in task.files["src/shop.py"]
     assert len(list((folder / "out").rglob("shop.py"))) == 1
 
@@ -131,6 +132,6 @@ def test_limits_follow_the_suites_own_time_and_not_the_wall_clock(
     monkeypatch.setattr(baseline, "time", wall_clock)
     monkeypatch.setattr(baseline, "_SUITE_SECONDS", steps)
     lay_down(tmp_path, FILES | {"conftest.py": f"import time\ntime.sleep({sleep})"})
-    untouched = baseline.repository_task(tmp_path, None, None, None, SandboxConfig())
+    untouched, _ = baseline.repository_task(tmp_path, None, None, None, SandboxConfig())
     base, _ = baseline.measure_baseline(untouched, SandboxConfig())
     assert (base.test_timeout, base.case_timeout) == limits

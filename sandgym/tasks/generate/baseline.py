@@ -28,11 +28,14 @@ class Baseline(NamedTuple):
 
 def repository_task(
     source: Path, test_command: str | None, setup: str | None, image: str | None, config: SandboxConfig
-) -> CodingTask:
-    """The untouched repository, as a task with no prompt."""
+) -> tuple[CodingTask, str]:
+    """The untouched repository, as a task with no prompt, and what its tests seem to lack, if anything."""
     tree = read_repository(source)
     task = tree_task(repository_name(source), tree, test_command, setup)
-    return project_settings(source, tree.files, config, image).apply(task)
+    try:
+        return project_settings(source, tree.files, config, image).apply(task), ""
+    except SetupError as error:  # A set-up command may bring what is lacking, or the tests may do without.
+        return task.model_copy(update={"image": image or config.image}), str(error)
 
 
 def tree_task(name: str, tree: FolderTree, test_command: str | None, setup: str | None) -> CodingTask:
@@ -51,7 +54,7 @@ def tree_task(name: str, tree: FolderTree, test_command: str | None, setup: str 
     )
 
 
-def measure_baseline(task: CodingTask, config: SandboxConfig) -> Baseline:
+def measure_baseline(task: CodingTask, config: SandboxConfig, lacking: str = "") -> Baseline:
     """Run the tests several times, each in a new workspace. Those that always pass decide success."""
     runs, seconds = [], []
     for _ in range(BASELINE_RUNS):
@@ -63,7 +66,7 @@ def measure_baseline(task: CodingTask, config: SandboxConfig) -> Baseline:
                 raise SetupError(f"The tests of {task.id} need more than {config.memory_mb} MB.") from None
             seconds.append(time.monotonic() - started)
             if run.ending != "finished" or not run.having("passed"):
-                raise SetupError(_why_unusable(task, workspace, run.ending))
+                raise SetupError(f"{_why_unusable(task, workspace, run.ending)}\n{lacking}".strip())
             runs.append(run)
     reliable = _reliable_tests(task, [run.having("passed") for run in runs])
     others_fail = any(run.having("failed", "error") for run in runs)

@@ -77,9 +77,9 @@ def generate_tasks(
         raise SetupError(f"count must be at least 1, not {count}.")
     check_concurrency(concurrency)
     check_output(source, folder)
-    untouched = repository_task(source, test_command, setup, image, config)
+    untouched, lacking = repository_task(source, test_command, setup, image, config)
     candidates = shuffled_candidates(untouched, only, seed)
-    base, tests_left_out = measure_baseline(untouched, config)
+    base, tests_left_out = measure_baseline(untouched, config, lacking)
     made = Generation(untouched.id, len(base.must_pass), tests_left_out, len(candidates))
     _Generator(base, folder, config, made).run(candidates, count, concurrency, progress)
     if not made.task_ids:

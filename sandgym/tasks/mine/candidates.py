@@ -8,7 +8,7 @@ from sandgym.tasks.generate.candidates import NOT_PRODUCT_CODE
 from sandgym.tasks.mine.history import Commit
 
 #: The seed shuffles this many neighbours at a time. Old commits come last, since fewer of them still run.
-_SHUFFLED_TOGETHER = 100
+_SHUFFLED_TOGETHER = 50
 #: A chain is drawn from a stretch of history with this many candidates for each stage.
 _CANDIDATES_A_STAGE = 3
 

@@ -12,7 +12,8 @@ from sandgym.tasks.mine.dropping import DroppedError, Reason
 from sandgym.tasks.mine.history import Commit, History
 from sandgym.tasks.mine.project import Project, Survey
 from sandgym.tasks.mine.prompts import Prompt
-from sandgym.tasks.mine.trials import Step, Trial
+from sandgym.tasks.mine.runs import Runs
+from sandgym.tasks.mine.trials import Step, try_change
 from sandgym.tasks.trees import text_if_possible
 
 #: A task may take this many times what mining allowed, since an agent's fix may be slower than the reference.
@@ -60,7 +61,7 @@ class Chainer:
                     position = Position(self.history.files(commit.parents[0]))
                     start = self.project.task(position.start)
                 change = change_of(commit, position, self.history, self.max_lines)
-                steps.append(Trial(change, start, self.project, self.survey).run())
+                steps.append(try_change(change, Runs(change, start, self.project.config, self.survey)))
             except DroppedError as error:
                 drops.append(Drop(commit.sha, error.reason.value, error.detail))
             except RecursionError:

@@ -4,7 +4,7 @@ import ast
 import copy
 import re
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from sandgym.diffs.files import data_of
@@ -72,7 +72,7 @@ class Fix:
             for name in _names(path, new.body, ""):
                 earlier = before.get(name.qualified)
                 if _is_stated(name, earlier, mentioned):
-                    found.append(Name(**vars(name) | {"is_new": earlier is None}))
+                    found.append(replace(name, is_new=earlier is None))
         return list({(name.path, name.qualified): name for name in found}.values())
 
     def code_quoted_in(self, text: str) -> str | None:

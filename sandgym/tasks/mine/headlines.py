@@ -1,6 +1,7 @@
 """A prompt's first sentence: what is to be added, or the first thing that goes wrong."""
 
 import ast
+import builtins
 from collections.abc import Iterator, Sequence
 
 from sandgym.tasks.mine.checks import called_name, inner_blocks
@@ -17,24 +18,23 @@ def headline(names: Sequence[Name], examples: Sequence[Example], notes: Notes) -
     new = [name.qualified for name in names if name.is_new]
     outermost = [name for name in new if name.rpartition(".")[0] not in new]
     if outermost:
-        return f"Add {first_few(outermost, 'and')}."
+        return f"Add {_first_few([f'`{name}`' for name in outermost])}."
     if names:
-        return f"Extend {first_few([name.qualified for name in names], 'and')}."
+        return f"Extend {_first_few([f'`{name.qualified}`' for name in names])}."
     for example in examples:
         for symptom in _symptoms(example.steps, example.test.path, notes):
             if len(symptom) <= _LONGEST_SYMPTOM:
                 return f"Fix this: {symptom.rstrip('.')}."
-    return f"Fix what goes wrong in the case of {examples[0].title}."
+    return f"Make this work: {_first_few([example.title.rpartition(': ')[2] for example in examples])}."
 
 
-def first_few(names: Sequence[str], conjunction: str) -> str:
-    """The names as code, in a phrase."""
-    shown = [f"`{name}`" for name in dict.fromkeys(names)]
+def _first_few(items: Sequence[str]) -> str:
+    shown = list(dict.fromkeys(items))
     if len(shown) > _NAMES_SHOWN:
         shown[_NAMES_SHOWN:] = ["others"]
     if len(shown) == 1:
         return shown[0]
-    return f"{', '.join(shown[:-1])} {conjunction} {shown[-1]}"
+    return f"{', '.join(shown[:-1])} and {shown[-1]}"
 
 
 def _symptoms(steps: Sequence[ast.stmt], path: str, notes: Notes) -> Iterator[str]:
@@ -48,11 +48,12 @@ def _symptoms(steps: Sequence[ast.stmt], path: str, notes: Notes) -> Iterator[st
 
 
 def _has_call(step: ast.stmt) -> bool:
-    """`result == 3` tells nothing without the steps before it."""
+    """`len(result) == 3` tells nothing without the steps before it."""
     subject: ast.AST = step
     if isinstance(step, ast.Assert) and isinstance(step.test, ast.Compare):
         subject = step.test.left
-    return any(isinstance(part, ast.Call) for part in ast.walk(subject))
+    called = [called_name(part) for part in ast.walk(subject) if isinstance(part, ast.Call)]
+    return any(not hasattr(builtins, name) for name in called)
 
 
 def _symptom(step: ast.stmt, outcome: str, error: str) -> str:

@@ -165,14 +165,13 @@ class _Miner:
             return _Tried(task_id, Outcome(None, drops or []), is_written=True)
         if drops is not None and len(drops) > len(stretch) - self._chainer.stages:
             return _Tried(task_id, Outcome(None, drops), is_written=False)
-        outcome = self._chainer.task_of(stretch, task_id)
-        if outcome.drops:
-            self._journal.note(task_id, outcome.drops)
-        return _Tried(task_id, outcome, is_written=False)
+        return _Tried(task_id, self._chainer.task_of(stretch, task_id), is_written=False)
 
     def _record(self, tried: _Tried) -> None:
         task, drops = tried.outcome
         self._count(drops)
+        if drops and drops != self._journal.drops(tried.task_id):
+            self._journal.note(tried.task_id, drops)
         if task:
             write_task_folder(task, self._folder / task.id, store=f"{self._made.repository}-store")
         if task or tried.is_written:

@@ -10,7 +10,7 @@ from sandgym.tasks.mine.changes import Change, laid_over
 from sandgym.tasks.mine.dropping import DroppedError, Reason
 from sandgym.tasks.mine.examples import Example, example_of
 from sandgym.tasks.mine.fixes import Fix, Name
-from sandgym.tasks.mine.headlines import first_few, headline
+from sandgym.tasks.mine.headlines import headline
 from sandgym.tasks.mine.probing import Notes
 from sandgym.tasks.mine.prose import changelog_note, is_changelog, summary
 from sandgym.tasks.mine.suites import Definition, Function, Suite, is_test_function, words
@@ -94,7 +94,7 @@ class Statement:
         by_name = defaultdict(list)
         for test_id in sorted(ids):
             by_name[test_id.partition("[")[0]].append(test_id)
-        by_function = defaultdict(list)
+        by_function: dict[Definition, list[str]] = defaultdict(list)
         for name, cases in by_name.items():
             test = self._hidden.test(name)
             if test:
@@ -163,7 +163,7 @@ class Statement:
 
 
 def _classes(ids: Iterable[str]) -> list[tuple[str, str]]:
-    classes = set()
+    classes: set[tuple[str, str]] = set()
     for test_id in ids:
         path, *owners, _ = test_id.partition("[")[0].split("::")
         classes.update((path, owner) for owner in owners)
@@ -194,7 +194,8 @@ def _example_text(example: Example, withheld: Collection[str]) -> str:
     assert isinstance(example.test.node, Function)
     remarks = [summary(ast.get_docstring(example.test.node) or "", withheld, most_sentences=3)]
     if "self" in example.words and example.classes:
-        remarks.append(f"`self` is a {first_few([name for _, name in example.classes], 'or')}.")
+        classes = ", ".join(f"`{name}`" for _, name in example.classes)
+        remarks.append(f"`self` is {'each of' if len(example.classes) > 1 else 'a'} {classes}.")
     if example.fixtures:
         remarks.append(f"Fixtures: {', '.join(f'`{name}`' for name in example.fixtures)}.")
     if "[..., " in example.code or "    ...,\n" in example.code:
