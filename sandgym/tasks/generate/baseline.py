@@ -32,10 +32,15 @@ def repository_task(
     """The untouched repository, as a task with no prompt, and what its tests seem to lack, if anything."""
     tree = read_repository(source)
     task = tree_task(repository_name(source), tree, test_command, setup)
+    if image or config.image or setup:
+        return task.model_copy(update={"image": image or config.image}), ""
     try:
-        return project_settings(source, tree.files, config, image).apply(task), ""
-    except SetupError as error:  # A set-up command may bring what is lacking, or the tests may do without.
-        return task.model_copy(update={"image": image or config.image}), str(error)
+        settings = project_settings(source, tree.files, config)
+    except SetupError as error:  # The tests may do without what they seem to need.
+        return task, str(error)
+    if settings.image or settings.generated_files(tree.files):
+        return settings.apply(task), ""
+    return task, ""
 
 
 def tree_task(name: str, tree: FolderTree, test_command: str | None, setup: str | None) -> CodingTask:

@@ -7,7 +7,9 @@ from typing import Any, NamedTuple
 from sandgym.grading.runners.results import Overlay
 from sandgym.records import CodingTask
 from sandgym.records.coding import Stage
-from sandgym.tasks.mine.changes import Position, change_of
+from sandgym.sandboxes import Workspace
+from sandgym.tasks.leaks import find_leaks
+from sandgym.tasks.mine.changes import Position, change_of, laid_over
 from sandgym.tasks.mine.dropping import DroppedError, Reason
 from sandgym.tasks.mine.history import Commit, History
 from sandgym.tasks.mine.project import Project, Survey
@@ -61,7 +63,9 @@ class Chainer:
                     position = Position(self.history.files(commit.parents[0]))
                     start = self.project.task(position.start)
                 change = change_of(commit, position, self.history, self.max_lines)
-                steps.append(try_change(change, Runs(change, start, self.project.config, self.survey)))
+                step = try_change(change, Runs(change, start, self.project.config, self.survey))
+                self._check_no_leak(start, step)
+                steps.append(step)
             except DroppedError as error:
                 drops.append(Drop(commit.sha, error.reason.value, error.detail))
             except RecursionError:
@@ -70,6 +74,15 @@ class Chainer:
                 return Outcome(self._task(start, steps, task_id), drops)
         drops += [Drop(step.commit.sha, Reason.SHORT_CHAIN.value, "") for step in steps]
         return Outcome(None, drops)
+
+    def _check_no_leak(self, start: CodingTask, step: Step) -> None:
+        """An image may hold a later release of the project, as a dependency of something else."""
+        tests = laid_over({}, step.position.tests)
+        answers = {"solution": _contents(step.position.solution), "hidden_files": _contents(tests)}
+        with Workspace(start.model_copy(update=answers), self.project.config) as workspace:
+            leaks = find_leaks(workspace)
+        if leaks:
+            raise DroppedError(Reason.LEAKED, str(leaks[0]))
 
     def _task(self, start: CodingTask, steps: Sequence[Step], task_id: str) -> CodingTask:
         executables = set(start.executables)
