@@ -26,6 +26,8 @@ TaskSource: TypeAlias = _Source | Iterable[_Source]
 _Found = tuple[Task, str]
 
 MAX_TASKS = 5_000_000
+#: The one data file that is read beside task folders. It holds the tasks of a set that fit no folder.
+OTHER_TASKS = "other-tasks.jsonl"
 
 # A coding row may also have a `prompt` and an `answer`, so the looser question formats go last.
 _FORMATS = [OWN_FORMAT, *humaneval.FORMATS, *mbpp.FORMATS, *swe.FORMATS, *questions.FORMATS]
@@ -133,6 +135,8 @@ def _task_folders(folder: Path, seen: set[Path]) -> Iterator[_Found]:
     else:
         for child in filter(Path.is_dir, _entries(folder)):
             yield from _task_folders(child, seen)
+        if (folder / OTHER_TASKS).is_file():
+            yield from _read_file(folder / OTHER_TASKS)
 
 
 def _entries(folder: Path) -> list[Path]:
