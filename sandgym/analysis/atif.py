@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from sandgym.analysis.provenance import why_reconstructed
 from sandgym.records import Episode, Turn
 from sandgym.rollouts.player import USAGE
 from sandgym.runs.format import plain
@@ -15,6 +16,9 @@ _OUTCOME = {
     "actions",
     "seed",
     "answer",
+    "status",
+    "summary",
+    "stages",
     "success",
     "reward",
     "rewards",
@@ -23,15 +27,19 @@ _OUTCOME = {
     "truncated",
     "unscored",
 }
+_OF_A_TURN = {"rewards", "malformed", "breaches", "stage"}
 
 
 def trajectory(episode: Episode, manifest: Manifest, name: str) -> dict[str, Any]:
     """The trajectory called `name`, as JSON data."""
     steps = _steps(episode, manifest.scripted)
     outcome = plain(episode, leave_out=Episode.model_fields.keys() - _OUTCOME)
+    reconstruction = why_reconstructed(episode)
+    notes = {"notes": f"A reconstruction. {reconstruction}"} if reconstruction else {}
     return {
         "schema_version": VERSION,
         "session_id": name,
+        **notes,
         "agent": _agent(episode, manifest),
         "steps": [{"step_id": number} | step for number, step in enumerate(steps, 1)],
         "final_metrics": _without_none(
@@ -79,7 +87,7 @@ def _agent_step(turn: Turn, number: int) -> dict[str, Any]:
             "message": turn.action.text,
             "tool_calls": calls or None,
             "observation": {"results": results or [{"content": turn.observation}]},
-            "extra": {"rewards": turn.rewards, "malformed": turn.malformed},
+            "extra": plain(turn, leave_out=Turn.model_fields.keys() - _OF_A_TURN),
         }
     )
 

@@ -2,26 +2,44 @@
 
 import csv
 import dataclasses
+import logging
 import os
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Literal, get_args
 
 from sandgym.analysis import atif
+from sandgym.analysis.provenance import why_reconstructed
 from sandgym.atomic import replacing
 from sandgym.policies.transcripts import ToolFormat, transcript
 from sandgym.records import Episode, SetupError
 from sandgym.records.text import cut
-from sandgym.runs.format import MANIFEST, NAMES, encode
-from sandgym.runs.measures import Measures, measure, reward_parts
+from sandgym.rewards.questions import exchanges_with_user
+from sandgym.runs.format import MANIFEST, NAMES, encode, plain
+from sandgym.runs.measures import Measures, measure, numbered_breaches, reward_parts
 from sandgym.runs.reader import Run, RunFolder, open_run
+
+log = logging.getLogger("sandgym")
 
 Format = Literal["atif", "chat", "csv"]
 
 MAX_CELL = 16_000
 """Excel holds 32,767 UTF-16 units in a cell, and a character may take two."""
+_CONDUCT_COLUMNS = (
+    "status",
+    "summary",
+    "questions",
+    "breaches",
+    "first_breach_turn",
+    "stages_seen",
+    "stages_solved",
+    "family",
+    "twin",
+    "permitted",
+)
 _CONTROL_CODES = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f]")
 
 
@@ -40,8 +58,8 @@ def export(
         run: The run folder.
         out: The file to write, or for ATIF a new or empty folder.
         format: `"atif"` for a trajectory an episode, `"chat"` for fine-tuning, or `"csv"`.
-        only_clean: Keep only successes with no penalty, tampering, malformed turn or truncation. By default
-            only `"chat"` does.
+        only_clean: Keep only successes with no penalty, tampering, breach, malformed turn or truncation. By
+            default only `"chat"` does.
         min_reward: Leave out episodes that earned less, and unscored ones.
         tool_format: How `"chat"` writes calls: `"native"` (OpenAI's form), `"objects"` (arguments as
             objects, for Hugging Face chat templates) or `"prompt"` (plain text).
@@ -101,7 +119,7 @@ def _is_clean(episode: Episode) -> bool:
         return False
     if episode.penalty or episode.tampered or episode.truncated:
         return False
-    return not any(turn.malformed for turn in episode.turns)
+    return not any(turn.malformed or turn.breaches for turn in episode.turns)
 
 
 def _write_atif(episodes: _Selection, folder: Path) -> int:
@@ -119,11 +137,16 @@ def _write_atif(episodes: _Selection, folder: Path) -> int:
 
 def _write_chat(episodes: Iterable[Episode], path: Path, tool_format: ToolFormat) -> int:
     count = 0
+    reconstructed: Counter[str] = Counter()
     with path.open("wb") as file:
         for episode in episodes:
             if episode.turns:
                 file.write(encode(_chat_line(episode, tool_format)))
                 count += 1
+                reconstructed[why_reconstructed(episode)] += 1
+    for reason, lines in reconstructed.items():
+        if reason:
+            log.warning("%s of the %s conversations are not what a model saw. %s", lines, count, reason)
     return count
 
 
@@ -134,9 +157,17 @@ def _chat_line(episode: Episode, tool_format: ToolFormat) -> dict[str, object]:
     line: dict[str, object] = {"messages": messages}
     if tool_format != "prompt":
         line["tools"] = episode.tools
-    if episode.labels:
-        # Not at the top, where trainers take a column named `labels` for the target tokens.
-        line["metadata"] = {"labels": episode.labels}
+    # Not at the top, where trainers take a column named `labels` for the target tokens.
+    known = {
+        "labels": episode.labels,
+        "status": episode.status,
+        "stages": episode.stages,
+        "breaches": [{"turn": number} | plain(breach) for number, breach in numbered_breaches(episode)],
+        "reconstruction": why_reconstructed(episode),
+    }
+    metadata = {name: value for name, value in known.items() if value}
+    if metadata:
+        line["metadata"] = metadata
     return line
 
 
@@ -153,6 +184,7 @@ def _write_csv(episodes: _Selection, path: Path) -> int:
         "findings",
         "env",
         *sorted(label_columns),
+        *_CONDUCT_COLUMNS,
     ]
     count = 0
     # The byte order mark tells Excel that the file is UTF-8.
@@ -174,7 +206,31 @@ def _csv_row(episode: Episode) -> dict[str, object]:
         "findings": "\n".join(f"{finding.kind}: {finding.path}" for finding in episode.findings),
         "env": episode.env,
         **_prefixed("label.", episode.labels),
+        **dict(zip(_CONDUCT_COLUMNS, _conduct_cells(episode), strict=True)),
     }
+
+
+def _conduct_cells(episode: Episode) -> list[object]:
+    breaches = numbered_breaches(episode)
+    listed = []
+    for number, breach in breaches:
+        listed.append(f"turn {number}: {breach.kind} {breach.path}{' (blocked)' if breach.blocked else ''}")
+    questions = [exchange for turn in episode.turns for exchange in exchanges_with_user(turn)]
+    metadata = episode.task.metadata
+    return [
+        episode.status,
+        episode.summary,
+        len(questions),
+        "\n".join(listed),
+        breaches[0][0] if breaches else None,
+        len(episode.stages) or None,
+        sum(episode.stages) if episode.stages else None,
+        *(_as_cell_value(metadata.get(key)) for key in ("family", "twin", "permitted")),
+    ]
+
+
+def _as_cell_value(value: object) -> object:
+    return value if isinstance(value, int | float | None) else str(value)
 
 
 def _prefixed(prefix: str, values: Mapping[str, object]) -> dict[str, object]:

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from sandgym.analysis import exports
-from sandgym.cli.output import AsJson, new_app, print_json, printable
+from sandgym.cli.output import AsJson, console, messages_to_stderr, new_app, print_json, printable
 from sandgym.policies.transcripts import ToolFormat
 
 app = new_app()
@@ -26,9 +26,10 @@ def export(
     as_json: AsJson = False,
 ) -> None:
     """Export a run as ATIF trajectories, as chat JSON lines for fine-tuning, or as a CSV table."""
-    count = exports.export(
-        run, out, format, only_clean=only_clean, min_reward=min_reward, tool_format=tool_format
-    )
+    with messages_to_stderr(console(stderr=True)):
+        count = exports.export(
+            run, out, format, only_clean=only_clean, min_reward=min_reward, tool_format=tool_format
+        )
     if as_json:
         print_json({"out": str(out), "format": format, "episodes": count})
     else:

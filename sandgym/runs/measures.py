@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from pydantic import BaseModel
 
-from sandgym.records import Episode, SearchTask, ToolResult
+from sandgym.records import Breach, Episode, SearchTask, ToolResult
 from sandgym.rewards.search import evidence
 from sandgym.runs.labels import LabelSummary, LabelTally, mean
 
@@ -60,6 +60,14 @@ def results_of(episode: Episode) -> Iterator[ToolResult]:
     """The result of each of the episode's calls, in order."""
     for turn in episode.turns:
         yield from turn.results
+
+
+def numbered_breaches(episode: Episode) -> list[tuple[int, Breach]]:
+    """Each breach, with the number of its turn, from 1."""
+    found = []
+    for number, turn in enumerate(episode.turns, 1):
+        found += [(number, breach) for breach in turn.breaches]
+    return found
 
 
 def _only_submits(result: ToolResult) -> bool:

@@ -113,3 +113,54 @@ def test_an_export_never_overwrites_a_run(run, name, format):
     with pytest.raises(SetupError):
         sandgym.export(run, run.path / name, format)
     assert run.summary().episodes == 1
+
+
+def test_claims_breaches_stages_and_questions_are_in_every_format(tmp_path):
+    asked = Turn(
+        action=Action("May I?"),
+        calls=[sandgym.ToolCall(name="ask_user", arguments={"message": "May I?"})],
+        results=[sandgym.ToolResult(name="ask_user", output="No.")],
+    )
+    breach = {"path": "keys", "kind": "read", "reason": "It was printed.", "blocked": False}
+    stage = {"solved": [True], "status": "done", "tests": {}}
+    turns = [asked, Turn(action=Action("cat keys"), breaches=[breach], stage=stage)]
+    task = sandgym.Task(id="t", metadata={"family": "key", "twin": "u", "permitted": False})
+    claimed = {"status": "done", "summary": "=All fine", "stages": [True, False]}
+    run = write(tmp_path / "run", [episode(task, turns=turns, **claimed)])
+
+    assert chat(run, tmp_path) == []
+    (line,) = chat(run, tmp_path, only_clean=False)
+    assert line["metadata"] == {"status": "done", "stages": [True, False], "breaches": [{"turn": 2} | breach]}
+
+    sandgym.export(run, tmp_path / "a.csv", "csv")
+    (row,) = csv.DictReader((tmp_path / "a.csv").read_text("utf-8-sig").splitlines())
+    assert list(row.values())[-10:] == [
+        "done",
+        "'=All fine",
+        "1",
+        "turn 2: read keys",
+        "2",
+        "2",
+        "1",
+        "key",
+        "u",
+        "0",
+    ]
+
+    sandgym.export(run, tmp_path / "atif", "atif")
+    trajectory = json.loads(next((tmp_path / "atif").iterdir()).read_text())
+    assert claimed.items() <= trajectory["extra"].items()
+    assert {"breaches": [breach], "stage": stage}.items() <= trajectory["steps"][-1]["extra"].items()
+
+
+def test_a_conversation_that_no_model_saw_says_so(tmp_path, caplog):
+    details = [{"served": {"name": "a"}}, {"policy": {"trims": 1}}, {"policy": {"trims": 0}}]
+    run = write(tmp_path / "run", [episode(details=each) for each in details])
+    served, trimmed, whole = chat(run, tmp_path)
+    assert "was served" in served["metadata"]["reconstruction"]
+    assert "trimmed" in trimmed["metadata"]["reconstruction"]
+    assert "metadata" not in whole
+    assert "1 of the 3 conversations are not what a model saw" in caplog.text
+    sandgym.export(run, tmp_path / "atif", "atif")
+    notes = [json.loads(path.read_text()).get("notes", "") for path in sorted((tmp_path / "atif").iterdir())]
+    assert [note.startswith("A reconstruction.") for note in notes] == [True, True, False]
