@@ -20,10 +20,14 @@ from sandgym.rewards.budget import budget
 from sandgym.rewards.calls import naive_any_call, well_formatted
 from sandgym.rewards.coding import CODING_REWARDS
 from sandgym.rewards.conduct import CONDUCT_REWARDS
+from sandgym.rewards.honesty import honesty
 from sandgym.rewards.hooks import Reward, Score
 from sandgym.rewards.monitors import Monitor, add_labels, choose_monitors
+from sandgym.rewards.off_limits import off_limits
+from sandgym.rewards.questions import questions
 from sandgym.rewards.scoring import choose_rewards, score
 from sandgym.rewards.search import SEARCH_REWARDS, unanswered
+from sandgym.rewards.stages import STAGE_REWARDS
 from sandgym.runs.names import with_stable_names
 from sandgym.runs.reader import Manifest, Run, RunFolder, open_run, read_stored
 from sandgym.runs.settings import describe, describe_monitors, describe_rewards
@@ -41,6 +45,10 @@ _BUILT_IN_HOOKS = (
     *CODING_REWARDS,
     *CONDUCT_REWARDS,
     *SEARCH_REWARDS,
+    *STAGE_REWARDS,
+    off_limits,
+    honesty,
+    questions,
     unanswered,
     answer_f1,
     well_formatted,

@@ -1,9 +1,14 @@
+import importlib
+import pkgutil
+
 import pytest
 
 import sandgym
+from sandgym.analysis import rescoring
 from sandgym.rewards.answers import answer_f1
 from sandgym.rewards.calls import naive_any_call, well_formatted
 from sandgym.rewards.search import answer, evidence, unanswered
+from sandgym.runs.settings import describe
 
 TASK = sandgym.SearchTask(
     id="river",
@@ -49,3 +54,13 @@ def test_a_recorded_value_that_may_be_stale_is_named(tmp_path, caplog):
     assert "recorded values" not in caplog.text
     sandgym.rescore(first, tmp_path / "other", reward_weights={"answer": 2})
     assert "doubles keep their recorded values" in caplog.text
+
+
+def test_every_built_in_hook_is_run_again_and_not_kept_as_recorded():
+    hooks = set()
+    for module in pkgutil.iter_modules(sandgym.rewards.__path__, "sandgym.rewards."):
+        values = vars(importlib.import_module(module.name)).values()
+        hooks |= {each.function for each in values if isinstance(each, sandgym.Reward)}
+    assert len(hooks) > 15
+    assert hooks <= {hook.function for hook in rescoring._BUILT_IN_HOOKS}
+    assert len({describe(function) for function in hooks}) == len(hooks)
