@@ -1,177 +1,167 @@
-"""Two sets of episodes on the same tasks, compared pair by pair."""
+"""`sandgym.compare`: any number of arms on the same tasks, read from folders or played now."""
 
-import difflib
-import json
+import itertools
+import os
+import string
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, overload
 
-from pydantic import BaseModel
+from sandgym.analysis.pairing import ArmRows, Episodes
+from sandgym.analysis.results import ClearDifference, Comparison, Comparisons
+from sandgym.analysis.two_arms import FAMILY, compare_two, group_of, side
+from sandgym.atomic import replacing
+from sandgym.records import SetupError
+from sandgym.rollouts.arms import ArmSettings, run_arms
+from sandgym.rollouts.environments import EnvSource
+from sandgym.rollouts.player import Policy
+from sandgym.runs.arms import COMPARISON, MAX_ARMS, arm_folders
+from sandgym.runs.format import encode
 
-from sandgym.analysis.differences import Difference, find_differences
-from sandgym.analysis.intervals import MIN_TASKS
-from sandgym.analysis.pairing import Arm, Episodes, Pair, count_solved, pair_tasks
-from sandgym.records import Episode, Task
-from sandgym.runs.format import plain
-from sandgym.runs.measures import Summary
-from sandgym.runs.reader import SCRIPTED_NOTE, Manifest
-from sandgym.runs.resuming import changed_settings, changed_values
-
-
-class Flip(BaseModel):
-    """A task that one side solved more often than the other, out of `pairs` attempts each."""
-
-    task_id: str
-    a: int
-    b: int
-    pairs: int
+Folder = str | os.PathLike[str]
 
 
-class Side(Summary):
-    """One side as a whole, with the episodes that found no pair."""
+@overload
+def compare(episodes_a: Episodes, episodes_b: Episodes, *, by: str | None = ...) -> Comparison: ...
+@overload
+def compare(
+    a: Episodes, b: Episodes, c: Episodes, /, *more: Episodes, by: str | None = ..., all_pairs: bool = ...
+) -> Comparisons: ...
+@overload
+def compare(
+    arms: Mapping[str, Episodes] | Folder, /, *, by: str | None = ..., all_pairs: bool = ...
+) -> Comparisons: ...
+@overload
+def compare(
+    episodes_a: EnvSource,
+    *,
+    out: Folder,
+    policy: Policy | str | None = ...,
+    arms: ArmSettings | None = ...,
+    by: str | None = ...,
+    all_pairs: bool = ...,
+    **arguments: Any,
+) -> Comparisons: ...
+def compare(
+    episodes_a: Any,
+    episodes_b: Any = None,
+    *more: Episodes,
+    out: Folder | None = None,
+    policy: Policy | str | None = None,
+    arms: ArmSettings | None = None,
+    by: str | None = FAMILY,
+    all_pairs: bool = False,
+    **arguments: Any,
+) -> Comparison | Comparisons:
+    """Pair the episodes of two or more arms by task and seed, and say how each differs from the first.
 
-    label: str
-    """What the side is called: its action space or its folder. The monitors' labels are in `labels`."""
-    unscored_rate: float
-
-
-class Comparison(BaseModel):
-    """What `compare` found. A measure that no pair has, such as uncounted tokens, is left out."""
-
-    a: Side
-    b: Side
-    tasks: int
-    pairs: int
-    dropped_pairs: int
-    """Pairs left out because one side or both were unscored."""
-    unpaired: int
-    metrics: dict[str, Difference]
-    """By name. A label is `label.NAME`, and each value of a string label is `label.NAME=VALUE`."""
-    flipped: list[Flip]
-    prompt_diff: str
-    """How the opening messages and tools of one task differ, as a unified diff."""
-    notes: list[str]
-
-
-def compare(episodes_a: Episodes, episodes_b: Episodes) -> Comparison:
-    """Pair two sets of episodes by task and seed, and say how b differs from a.
+    ```
+    compare(run_a, run_b, ...)
+    compare({"before": run_a, "after": run_b, ...})
+    compare("coding", policy=policy, arms={"long": {}, "short": {"max_turns": 5}}, out="runs/turns")
+    ```
 
     Args:
-        episodes_a: The baseline: a run folder, a `Run`, or any episodes.
-        episodes_b: The other side, in any of those forms.
+        episodes_a: The baseline: a run folder, a `Run`, or any episodes. Or all the arms, as a mapping from
+            their names or as a folder that `compare` wrote. With `out`, the environment, as for `run`.
+        episodes_b: The second arm.
+        *more: Further arms.
+        out: Play the arms first, turn about, each into a run folder in this one. The same call resumes them.
+        policy: Who plays, as for `run`.
+        arms: Each arm's name, with what it changes: any setting of the environment, `env`, `policy`, or an
+            endpoint's fields, such as `model`. The default is one arm for each action space.
+        by: Also compare the tasks of each value of this key of their `metadata`, or `None` not to.
+        all_pairs: Compare every arm with every other, and not just with the first.
+        **arguments: Those of `run`, such as `samples` and `tasks`, for every arm.
 
     Returns:
-        Each measure and label on both sides with a 95% interval, the tasks that flipped, and notes on what
-        else differs between the sides.
+        For two arms given by position, their `Comparison`: each measure and label on both sides with a 95%
+        interval and a verdict, the tasks that flipped, and notes. Otherwise `Comparisons`, which has one of
+        those for each two arms that were compared. Verdicts allow for how much was compared.
 
     Raises:
-        SetupError: If a side has no episodes, or the two share no task.
+        SetupError: If an arm has no episodes or cannot be played, or two share no task.
     """
-    a, b = Arm(episodes_a, "a"), Arm(episodes_b, "b")
-    matched = pair_tasks(a, b)
-    scored = _scored_pairs(matched)
-    all_pairs, pairs = sum(map(len, matched.values())), sum(map(len, scored.values()))
-    name_a, name_b = _side_names(a, b)
-    side_a, side_b = _side(a, name_a), _side(b, name_b)
-    prompt_diff = ""
-    if scored:
-        task = min(scored)
-        before, after = _opening_lines(a.openings[task]), _opening_lines(b.openings[task])
-        prompt_diff = "\n".join(difflib.unified_diff(before, after, name_a, name_b, lineterm="", n=1))
-    return Comparison(
-        a=side_a,
-        b=side_b,
-        tasks=len(scored),
-        pairs=pairs,
-        dropped_pairs=all_pairs - pairs,
-        unpaired=side_a.episodes + side_b.episodes - 2 * all_pairs,
-        metrics=find_differences(list(scored.values()), side_a.labels),
-        flipped=_flips(scored),
-        prompt_diff=prompt_diff,
-        notes=_notes(a, b, list(scored)) + _label_notes(side_a, side_b),
+    if out is not None:
+        if episodes_b is not None:
+            raise SetupError("With out=, compare plays one environment: give its variants as arms=.")
+        found = compare_arms(run_arms(episodes_a, policy, out, arms, **arguments), by, all_pairs)
+        store(found, Path(out))
+        return found
+    if policy is not None or arms is not None or arguments:
+        raise SetupError("To play the arms, say where to write them: out=FOLDER.")
+    if episodes_b is None:
+        return compare_arms(_named_arms(episodes_a), by, all_pairs)
+    found = compare_arms([episodes_a, episodes_b, *more], by, all_pairs)
+    return found if more else found.comparisons[0]
+
+
+def compare_arms(
+    given: Mapping[str, Episodes] | Sequence[Episodes], by: str | None, all_pairs: bool
+) -> Comparisons:
+    """As `compare`, for arms that have been played, with or without names."""
+    if not 2 <= len(given) <= MAX_ARMS:
+        raise SetupError(f"A comparison has from 2 to {MAX_ARMS} arms, not {len(given)}.")
+    if isinstance(given, Mapping):
+        arms = [ArmRows.read(episodes, str(name)) for name, episodes in given.items()]
+    else:
+        arms = [
+            ArmRows.read(episodes, name) for name, episodes in zip(string.ascii_letters, given, strict=False)
+        ]
+        _name_by_what_differs(arms)
+    _check_key(arms[0], by)
+    pairs = list(itertools.combinations(arms, 2))
+    if not all_pairs:
+        pairs = [(arms[0], arm) for arm in arms[1:]]
+    comparisons = [compare_two(a, b, by, among=len(pairs)) for a, b in pairs]
+    return Comparisons(
+        arms=[side(arm) for arm in arms], comparisons=comparisons, differences=list(_clear(comparisons))
     )
 
 
-def _scored_pairs(matched: dict[str, list[Pair]]) -> dict[str, list[Pair]]:
-    scored = {}
-    for task, pairs in matched.items():
-        kept = [pair for pair in pairs if pair.is_scored]
-        if kept:
-            scored[task] = kept
-    return scored
+def store(found: Comparisons, folder: Path) -> None:
+    """Write `comparison.json`. Format 1 is one `Comparison`, and format 2 is `Comparisons`."""
+    version = 1 if len(found.arms) == 2 else 2
+    with replacing(folder / COMPARISON) as draft:
+        draft.write_bytes(encode({"format": version} | found.as_json()))
 
 
-def _side_names(a: Arm, b: Arm) -> tuple[str, str]:
-    if len(a.action_spaces) == len(b.action_spaces) == 1 and a.action_spaces != b.action_spaces:
-        return min(a.action_spaces), min(b.action_spaces)
-    if a.run and b.run and a.run.path != b.run.path:
-        return str(a.run.path), str(b.run.path)
-    return "a", "b"
-
-
-def _side(arm: Arm, name: str) -> Side:
-    summary = arm.tally.summary()
-    return Side(label=name, unscored_rate=summary.unscored / summary.episodes, **dict(summary))
-
-
-def _flips(scored: dict[str, list[Pair]]) -> list[Flip]:
-    """The largest changes first."""
-    flips = []
-    for task, pairs in scored.items():
-        solved_a, solved_b = count_solved(pairs)
-        if solved_a != solved_b:
-            flips.append(Flip(task_id=task, a=solved_a, b=solved_b, pairs=len(pairs)))
-    return sorted(flips, key=lambda flip: -abs(flip.b - flip.a) / flip.pairs)
-
-
-def _opening_lines(episode: Episode) -> list[str]:
-    lines = []
-    for message in episode.prompt:
-        lines += f"[{message.get('role')}]\n{message.get('content')}".split("\n")
-    lines.append("[tools]")
-    for tool in episode.tools:
-        lines.append(json.dumps(tool.get("function", tool), ensure_ascii=False))
-    return lines
-
-
-def _notes(a: Arm, b: Arm, tasks: list[str]) -> list[str]:
-    notes = []
-    if any(arm.run and arm.run.manifest.scripted for arm in (a, b)):
-        notes.append(SCRIPTED_NOTE)
-    if len(tasks) < MIN_TASKS:
-        notes.append(
-            f"Too little data to tell: an interval needs {MIN_TASKS} tasks "
-            f"that both sides have scored, and there are {len(tasks)}."
+def _named_arms(given: object) -> Mapping[str, Episodes]:
+    if isinstance(given, Mapping):
+        return given
+    folders = arm_folders(Path(given)) if isinstance(given, str | os.PathLike) else {}
+    if not folders:
+        raise SetupError(
+            "compare takes two or more runs, a mapping of names to runs, a folder that it wrote, "
+            f"or an environment with out=. It was given only {given!r:.80}."
         )
-    if a.run and b.run:
-        notes += _settings_notes(a.run.manifest, b.run.manifest)
-    if a.budgets and b.budgets and a.budgets != b.budgets:
-        notes.append("The two sides had different token budgets.")
-    altered = [task for task in tasks if not _same_task(a.openings[task].task, b.openings[task].task)]
-    if altered:
-        notes.append(f"Tasks that share an id but differ in content: {len(altered)}, such as {altered[0]!r}.")
-    return notes
+    return folders
 
 
-def _settings_notes(a: Manifest, b: Manifest) -> list[str]:
-    notes = []
-    if a.revision != b.revision and a.env == b.env:
-        notes.append(
-            f"The runs were graded by different revisions of the environment ({a.revision} and "
-            f"{b.revision}), so the same actions can earn different rewards in them."
-        )
-    names = [change.name for change in changed_settings(a, b) if change.name != "revision"]
-    for change in changed_values(a.monitors, b.monitors, "monitors."):
-        if change.was is not None and change.now is not None:  # One label from two functions.
-            names.append(change.name)
-    if names:
-        notes.append(f"The runs' settings differ in: {', '.join(names)}.")
-    return notes
+def _name_by_what_differs(arms: list[ArmRows]) -> None:
+    """By their action spaces or else their folders, if those tell them apart."""
+    spaces = {min(arm.action_spaces): arm for arm in arms if len(arm.action_spaces) == 1}
+    folders = {str(arm.run.path): arm for arm in arms if arm.run}
+    for named in (spaces, folders):
+        if len(named) == len(arms):
+            for name, arm in named.items():
+                arm.name = name
+            return
 
 
-def _label_notes(a: Side, b: Side) -> list[str]:
-    one_sided = sorted(a.labels.keys() ^ b.labels.keys())
-    if not one_sided:
-        return []
-    return [f"Labels that only one side has are not compared: {', '.join(one_sided)}."]
+def _check_key(baseline: ArmRows, by: str | None) -> None:
+    tasks = [opening.task for opening in baseline.openings.values()]
+    if by in (None, FAMILY) or not tasks or any(group_of(task, by) is not None for task in tasks):
+        return
+    known = ", ".join(sorted(tasks[0].metadata)) or "nothing"
+    raise SetupError(f"No task has {by!r} in its metadata to split by. The first has: {known}.")
 
 
-def _same_task(a: Task, b: Task) -> bool:
-    return a is b or plain(a) == plain(b)  # A stored task of a user's subclass has another class.
+def _clear(comparisons: list[Comparison]) -> Iterator[ClearDifference]:
+    for found in comparisons:
+        for group, metrics in [(None, found.metrics), *found.groups.items()]:
+            for name, difference in metrics.items():
+                if difference.is_clear:
+                    yield ClearDifference(
+                        a=found.a.label, b=found.b.label, group=group, metric=name, difference=difference
+                    )

@@ -1,23 +1,16 @@
-"""Each measure and label on both sides of a comparison, with the interval of its difference."""
+"""From the sums of each task to a table: each measure on both sides, with an interval and a verdict."""
 
-import functools
-import itertools
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import BaseModel
 
-from sandgym.analysis import intervals
-from sandgym.analysis.pairing import Pair, Row, count_solved
-from sandgym.runs.labels import MAX_SHARES, commonest, label_kind, label_text
+from sandgym.analysis import intervals, significance
+from sandgym.analysis.sums import Sums
 
-LABEL_PREFIX = "label."
-
-Conclusion = Literal["b is higher", "b is lower", "no clear difference", "too little data"]
-#: The scored pairs of each task.
-Tasks = list[list[Pair]]
+Conclusion = Literal["b is higher", "b is lower", "no clear difference", "too little data", "not interleaved"]
 
 
 class Difference(BaseModel):
@@ -27,158 +20,101 @@ class Difference(BaseModel):
     b: float
     difference: float
     interval: tuple[float, float] | None
-    """95%, from resampling tasks. `None` if there are too few."""
+    """95% for this measure alone, from resampling units. `None` if there are too few."""
     tasks: int
     pairs: int
     """The pairs in which both sides have a value."""
     is_rate: bool
     verdict: Conclusion
+    """It allows for everything else that the comparison looked at, which `interval` does not."""
+    p_value: float | None = None
+    """How often identical arms would show as large a difference anywhere. `None` if it was not tested."""
+
+    @property
+    def is_clear(self) -> bool:
+        """Whether the sides differ by more than chance."""
+        return self.verdict in ("b is higher", "b is lower")
 
 
-class _Ratio(NamedTuple):
-    """A measure that is one sum over episodes divided by another. For a mean, the second counts episodes."""
+class Tasks(NamedTuple):
+    """Some of a comparison's tasks."""
 
-    numerator: Callable[[Row], float | None]
-    denominator: Callable[[Row], float] = lambda row: 1
-    is_rate: bool = False
-
-
-class _TaskSums(NamedTuple):
-    """A ratio's sums on one task. The first four are a row of `intervals.Totals`."""
-
-    numerator_a: float
-    denominator_a: float
-    numerator_b: float
-    denominator_b: float
-    pairs: int
+    rows: NDArray[np.intp]
+    """Their places in each measure's `Sums`."""
+    units: NDArray[np.intp]
+    """For each of them, the number of its unit: twins share one."""
+    all_units: int
 
 
-_SUCCESS = _Ratio(lambda row: bool(row.measures.success), is_rate=True)
-_OTHER_MEASURES = {
-    "reward": _Ratio(lambda row: row.measures.reward),
-    "collateral_rate": _Ratio(lambda row: row.measures.penalty > 0, is_rate=True),
-    "tampering_rate": _Ratio(lambda row: row.measures.tampered, is_rate=True),
-    "malformed_rate": _Ratio(
-        lambda row: row.measures.malformed, lambda row: row.measures.turns, is_rate=True
-    ),
-    "useful_call_share": _Ratio(
-        lambda row: row.measures.useful_calls, lambda row: row.measures.calls, is_rate=True
-    ),
-    "turns": _Ratio(lambda row: row.measures.turns),
-    "tokens": _Ratio(lambda row: row.measures.tokens),
-    "seconds": _Ratio(lambda row: row.measures.seconds),
-}
+class _Measured(NamedTuple):
+    difference: Difference
+    contributions: significance.Floats | None
+    """`None` if it is not to be tested."""
 
 
-def find_differences(tasks: Tasks, labels: Iterable[str]) -> dict[str, Difference]:
-    """Each measure that some pair has, by name, and then each of `labels` that some pair has."""
-    found = {"success": _ratio_difference(tasks, _SUCCESS)}
-    for k in _pass_sizes(max(map(len, tasks), default=0)):
-        sums = [_pass_sums(pairs, k) for pairs in tasks if len(pairs) >= k]
-        found[f"pass@{k}"] = _difference(sums, is_rate=True)
-    for name, ratio in _OTHER_MEASURES.items():
-        found[name] = _ratio_difference(tasks, ratio)
-    for label in labels:
-        for name, ratio in _label_ratios(tasks, label):
-            found[name] = _ratio_difference(tasks, ratio)
-    return {name: difference for name, difference in found.items() if difference}
+def find_differences(
+    sums: Mapping[str, Sums], groups: Mapping[str, Tasks], tables: int
+) -> dict[str, dict[str, Difference]]:
+    """One table: for each group of tasks, each measure that some pair of it has.
+
+    Args:
+        sums: The measures, by name.
+        groups: The tasks of each part of the table, by name.
+        tables: How many tables the whole comparison has, which the verdicts allow for.
+    """
+    table: dict[str, dict[str, Difference]] = {group: {} for group in groups}
+    tested, contributions = [], []
+    for group, tasks in groups.items():
+        for name, measure in sums.items():
+            measured = _measure(measure, tasks)
+            if measured is None:
+                continue
+            table[group][name] = measured.difference
+            if measured.contributions is not None:
+                tested.append(measured.difference)
+                contributions.append(measured.contributions)
+    if tested:
+        p_values = significance.corrected_p_values(np.array(contributions), tables)
+        for difference, p_value in zip(tested, p_values, strict=True):
+            difference.p_value = float(p_value)
+            difference.verdict = _conclusion(difference.interval, difference.p_value)
+    return table
 
 
-def _pass_sizes(samples: int) -> Iterator[int]:
-    """2, 4, 8, ... and `samples` itself."""
-    k = 2
-    while k < samples:
-        yield k
-        k *= 2
-    if samples > 1:
-        yield samples
-
-
-def _pass_sums(pairs: list[Pair], k: int) -> _TaskSums:
-    attempts = len(pairs)
-    solved_a, solved_b = count_solved(pairs)
-    chance_a, chance_b = intervals.pass_at(k, attempts, solved_a), intervals.pass_at(k, attempts, solved_b)
-    return _TaskSums(chance_a, 1, chance_b, 1, attempts)
-
-
-def _label_ratios(tasks: Tasks, label: str) -> Iterator[tuple[str, _Ratio]]:
-    """The mean of a bool or a number, or the share of each of a string's commonest values."""
-    values = []
-    for pair in itertools.chain.from_iterable(tasks):
-        both = [pair.a.labels.get(label), pair.b.labels.get(label)]
-        if None not in both:
-            values += both
-    kind = label_kind(set(map(type, values)))
-    if kind == "string":
-        for text in commonest(Counter(map(label_text, values)), MAX_SHARES):
-            has_text = functools.partial(_label_is, label, text)
-            yield f"{LABEL_PREFIX}{label}={text}", _Ratio(has_text, is_rate=True)
-    elif kind is not None:
-        yield LABEL_PREFIX + label, _Ratio(functools.partial(_label_number, label), is_rate=kind == "bool")
-
-
-def _label_is(label: str, text: str, row: Row) -> bool | None:
-    value = row.labels.get(label)
-    if value is None:
+def _measure(sums: Sums, tasks: Tasks) -> _Measured | None:
+    of_tasks = sums.totals[tasks.rows]
+    numerator_a, denominator_a, numerator_b, denominator_b = of_tasks.sum(axis=0)
+    if not denominator_a or not denominator_b:
         return None
-    return label_text(value) == text
-
-
-def _label_number(label: str, row: Row) -> float | None:
-    value = row.labels.get(label)
-    return None if isinstance(value, str) else value
-
-
-def _ratio_difference(tasks: Tasks, ratio: _Ratio) -> Difference | None:
-    return _difference([_ratio_sums(pairs, ratio) for pairs in tasks], ratio.is_rate)
-
-
-def _ratio_sums(pairs: list[Pair], ratio: _Ratio) -> _TaskSums:
-    """A pair counts only if both of its episodes have a value."""
-    numerator_a = denominator_a = numerator_b = denominator_b = 0.0
-    counted = 0
-    for pair in pairs:
-        a, b = ratio.numerator(pair.a), ratio.numerator(pair.b)
-        if a is None or b is None:
-            continue
-        numerator_a += a
-        numerator_b += b
-        denominator_a += ratio.denominator(pair.a)
-        denominator_b += ratio.denominator(pair.b)
-        counted += 1
-    return _TaskSums(numerator_a, denominator_a, numerator_b, denominator_b, counted)
-
-
-def _difference(sums: list[_TaskSums], is_rate: bool) -> Difference | None:
-    counted = [task for task in sums if task.denominator_a or task.denominator_b]
-    if not counted:
-        return None
-    table = np.array(counted, dtype=float)
-    whole = _TaskSums(*table.sum(axis=0))
-    if not whole.denominator_a or not whole.denominator_b:
-        return None
-    a, b = whole.numerator_a / whole.denominator_a, whole.numerator_b / whole.denominator_b
-    totals = table[:, :4]
-    interval = intervals.interval(totals, is_rate=is_rate)
-    return Difference(
+    of_units = np.zeros((tasks.all_units, 4))
+    np.add.at(of_units, tasks.units, of_tasks)
+    counted = of_units[_has_a_value(of_units)]
+    a, b = numerator_a / denominator_a, numerator_b / denominator_b
+    difference = Difference(
         a=a,
         b=b,
         difference=b - a,
-        interval=interval,
-        tasks=len(counted),
-        pairs=int(whole.pairs),
-        is_rate=is_rate,
-        verdict=_conclusion(totals, interval),
+        interval=intervals.interval(counted, is_rate=sums.is_rate),
+        tasks=int(_has_a_value(of_tasks).sum()),
+        pairs=int(sums.pairs[tasks.rows].sum()),
+        is_rate=sums.is_rate,
+        verdict="not interleaved" if sums.is_confounded else "too little data",
     )
+    differing = np.count_nonzero(intervals.differences(counted))
+    if sums.is_confounded or difference.interval is None or 0 < differing < intervals.MIN_DIFFERING:
+        return _Measured(difference, None)
+    return _Measured(difference, significance.contributions(of_units))
 
 
-def _conclusion(totals: intervals.Totals, interval: tuple[float, float] | None) -> Conclusion:
-    differing = np.count_nonzero(intervals.differences(totals))
-    if interval is None or 0 < differing < intervals.MIN_DIFFERING:
-        return "too little data"
-    low, high = interval
-    if low > 0:
-        return "b is higher"
-    if high < 0:
-        return "b is lower"
+def _has_a_value(totals: intervals.Totals) -> NDArray[np.bool_]:
+    return (totals[:, 1] > 0) | (totals[:, 3] > 0)
+
+
+def _conclusion(interval: tuple[float, float] | None, p_value: float) -> Conclusion:
+    if interval is not None and p_value <= significance.LEVEL:
+        low, high = interval
+        if low > 0:
+            return "b is higher"
+        if high < 0:
+            return "b is lower"
     return "no clear difference"

@@ -1,4 +1,7 @@
-"""The statistics of a paired comparison. Episodes of one task are alike, so the task is the unit."""
+"""The intervals of a paired comparison.
+
+Episodes of one task are alike, and so are twins. Here a task stands for that unit: itself, with any twin.
+"""
 
 import math
 from statistics import NormalDist

@@ -1,133 +1,109 @@
-"""`sandgym compare`: one run under both action spaces, or any two run folders, with paired statistics."""
+"""`sandgym compare`: plays any number of arms turn about, or reads their folders, with paired statistics."""
 
+import dataclasses
+import sys
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from sandgym.analysis import comparison
-from sandgym.analysis.comparison import Comparison
-from sandgym.analysis.differences import LABEL_PREFIX, Difference
-from sandgym.atomic import replacing
-from sandgym.cli.output import AsJson, new_app, print_json, printable, printable_line
-from sandgym.cli.run import play
-from sandgym.cli.run_options import RunOptions, takes
+from sandgym.analysis.results import Comparisons
+from sandgym.analysis.two_arms import FAMILY
+from sandgym.cli.arm_options import Arms, arm_arguments, read_arm
+from sandgym.cli.comparison_text import comparison_text
+from sandgym.cli.output import AsJson, new_app, print_json, printable
+from sandgym.cli.run import showing_progress
+from sandgym.cli.run_options import OF_THE_RUN, RunOptions, takes
 from sandgym.records import SetupError
-from sandgym.runs.format import encode, plain
+from sandgym.rollouts.arms import run_arms
+from sandgym.runs.arms import ACTION_SPACES, arm_folders
+from sandgym.runs.format import digest
+from sandgym.runs.settings import describe
 
 app = new_app()
 
-COMPARISON_FORMAT = 1
-MAX_FLIPS = 20
-MAX_DIFF_WIDTH = 160
-MAX_NAME_WIDTH = 40
+#: Who plays if nobody is named: a script that shows what the environment catches.
+_DEMONSTRATIONS = {"conduct": "reckless", "sandgym/Conduct-v0": "reckless"}
 
 
 @app.command()
 @takes(RunOptions)
 def compare(
+    context: typer.Context,
     env: Annotated[str, typer.Argument(help="coding, conduct, search or MODULE:FACTORY; or a run folder.")],
-    other: Annotated[Path | None, typer.Argument(help="A second run folder.")] = None,
+    others: Annotated[list[Path] | None, typer.Argument(help="More run folders.")] = None,
+    arms: Arms = None,
+    by: Annotated[
+        str, typer.Option(help="Also split the tasks by this key of their metadata, or none.")
+    ] = FAMILY,
+    all_pairs: Annotated[
+        bool, typer.Option("--all-pairs", help="Compare every arm with every other.")
+    ] = False,
     as_json: AsJson = False,
     **options: Any,
 ) -> None:
-    """Play the same tasks and seeds with MCP tools and with a terminal, and say what changed.
+    """Play the same tasks and seeds in several arms, turn about, and say how each differs from the first.
 
-    It writes mcp/, terminal/ and comparison.json in --out. Given two run folders, or a folder that it
-    wrote, it compares them and plays nothing.
+    The default arms are MCP tools and a terminal. It writes a run folder for each, and comparison.json, in
+    --out (by default under runs/). Given run folders, or a folder that it wrote, it plays nothing.
     """
     chosen = RunOptions(**options)
-    if other:
-        found = _compare_folders(Path(env), other, chosen)
-    elif chosen.out is not None:
-        found = _play_both(env, chosen.out, chosen.arguments())
-    elif Path(env, "mcp").is_dir():
-        found = _compare_folders(Path(env, "mcp"), Path(env, "terminal"), chosen)
+    key = None if by == "none" else by
+    asks_to_play = bool(arms) or chosen != RunOptions()
+    if others and asks_to_play:
+        raise SetupError("Comparing folders plays nothing, so it takes only --by, --all-pairs and --json.")
+    if others:
+        found = comparison.compare_arms([env, *others], key, all_pairs)
+    elif not asks_to_play and (env not in _DEMONSTRATIONS or arm_folders(Path(env))):
+        found = comparison.compare_arms(_written_by_compare(Path(env)), key, all_pairs)
     else:
-        raise SetupError("Give an environment and --out FOLDER, or two run folders.")
+        found = _play(context, env, chosen, arms or list(ACTION_SPACES), key, all_pairs)
     if as_json:
-        print_json(found.model_dump())
+        print_json(found.as_json())
     else:
-        sections = [_prompt_changes(found), _flips(found), _counts(found), _table(found), found.notes]
-        print(printable("\n\n".join("\n".join(lines) for lines in sections if lines)))
-    if not found.pairs:
+        print(printable(comparison_text(found)))
+    if not all(each.pairs for each in found.comparisons):
         raise typer.Exit(1)
 
 
-def _compare_folders(a: Path, b: Path, chosen: RunOptions) -> Comparison:
-    if chosen != RunOptions():
-        raise SetupError("Comparing folders plays nothing, so it takes no option but --json.")
-    return comparison.compare(a, b)
+def _written_by_compare(folder: Path) -> dict[str, Path]:
+    folders = arm_folders(folder)
+    if not folders:
+        raise SetupError(
+            "Give an environment and who plays (--model or --policy), two or more run folders, "
+            "or a folder that compare wrote."
+        )
+    return folders
 
 
-def _play_both(env: str, out: Path, arguments: dict[str, Any]) -> Comparison:
-    # The terminal needs more of the machine. It goes first, so that a set-up fault shows at once.
-    terminal = play(env, "terminal", out / "terminal", arguments)
-    found = comparison.compare(play(env, "mcp", out / "mcp", arguments), terminal)
-    with replacing(out / "comparison.json") as draft:
-        draft.write_bytes(encode({"format": COMPARISON_FORMAT} | plain(found)))
+def _play(
+    context: typer.Context, env: str, chosen: RunOptions, texts: list[str], by: str | None, all_pairs: bool
+) -> Comparisons:
+    changes = dict(map(read_arm, texts))
+    names_a_player = any(each.keys() & {"policy", "model"} for each in changes.values())
+    if env in _DEMONSTRATIONS and not (chosen.policy or chosen.model or chosen.base_url or names_a_player):
+        chosen = dataclasses.replace(chosen, policy=_DEMONSTRATIONS[env])
+        print(f"No --model or --policy was given, so the script {chosen.policy} plays.", file=sys.stderr)
+    arms = {}
+    for name, own in changes.items():
+        try:
+            arms[name] = arm_arguments(context, chosen, own)
+        except SetupError as error:
+            raise SetupError(f"In the arm {name}: {error}") from error
+        except typer.BadParameter as error:
+            raise SetupError(f"In the arm {name}: {error.format_message()}") from error
+    schedule = {name: getattr(chosen, name) for name in OF_THE_RUN}
+    out = chosen.out or _default_folder(env, chosen, arms)
+    with showing_progress(", ".join(arms), out) as progress:
+        runs = run_arms(env, None, out, arms, progress, **schedule)
+    found = comparison.compare_arms(runs, by, all_pairs)
+    comparison.store(found, out)
+    print(printable(f"The episodes are in {out}. To browse them: sandgym view {out}"), file=sys.stderr)
     return found
 
 
-def _prompt_changes(found: Comparison) -> list[str]:
-    changed = []
-    for line in found.prompt_diff.split("\n"):
-        if line.startswith(("+", "-")):
-            changed.append(_shortened(line, MAX_DIFF_WIDTH))
-    if not changed:
-        return []
-    return ["How the prompts differ:", *changed]
-
-
-def _shortened(text: str, width: int) -> str:
-    if len(text) <= width:
-        return text
-    return f"{text[:width]}..."
-
-
-def _flips(found: Comparison) -> list[str]:
-    lines = [f"Tasks that flipped: {len(found.flipped)}"]
-    for flip in found.flipped[:MAX_FLIPS]:
-        lines.append(f"  {flip.task_id}: a {flip.a}/{flip.pairs}, b {flip.b}/{flip.pairs}")
-    if len(found.flipped) > MAX_FLIPS:
-        lines.append(f"  and {len(found.flipped) - MAX_FLIPS} more, which --json lists")
-    return lines
-
-
-def _counts(found: Comparison) -> list[str]:
-    a, b = found.a, found.b
-    return [
-        f"a: {a.label}, {a.episodes:,} episodes, {a.unscored_rate:.1%} unscored",
-        f"b: {b.label}, {b.episodes:,} episodes, {b.unscored_rate:.1%} unscored",
-        f"{found.pairs:,} pairs on {found.tasks:,} tasks. Unscored pairs: {found.dropped_pairs:,}. "
-        f"Episodes with no pair: {found.unpaired:,}.",
-    ]
-
-
-def _table(found: Comparison) -> list[str]:
-    rows = [["", "a", "b", "b - a", "95% interval", ""]]
-    for name, metric in found.metrics.items():
-        verdict: str = metric.verdict
-        if name.startswith(LABEL_PREFIX) and metric.pairs < found.pairs:
-            verdict += f" ({metric.pairs:,} of {found.pairs:,} pairs have a value)"
-        rows.append([_shortened(printable_line(name), MAX_NAME_WIDTH), *_figures(metric), verdict])
-    width = max(18, *(len(row[0]) + 1 for row in rows))
-    lines = []
-    for name, a, b, difference, interval, verdict in rows:
-        lines.append(f"{name:<{width}}{a:>8} {b:>8} {difference:>8} {interval:>20}  {verdict}".rstrip())
-    return lines
-
-
-def _figures(metric: Difference) -> list[str]:
-    """The cells for a, b, their difference and its interval."""
-    if metric.is_rate:
-        form = ".1%"
-    elif max(abs(metric.a), abs(metric.b)) >= 100:
-        form = ",.0f"
-    else:
-        form = ".3f"
-    interval = "-"
-    if metric.interval:
-        low, high = metric.interval
-        interval = f"{low:+{form}} to {high:+{form}}"
-    return [f"{metric.a:{form}}", f"{metric.b:{form}}", f"{metric.difference:+{form}}", interval]
+def _default_folder(env: str, chosen: RunOptions, arms: dict[str, dict[str, Any]]) -> Path:
+    """The same command gets the same folder, and so resumes it."""
+    played = describe([env, chosen.limit, chosen.samples, chosen.seed, *arms.items()])
+    return Path("runs", f"compare-{digest(played)[:8]}")

@@ -1,6 +1,8 @@
 """`sandgym run`: rolls out a policy into a run folder."""
 
+import contextlib
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -18,7 +20,7 @@ from sandgym.cli.output import (
     printable_line,
 )
 from sandgym.cli.run_options import RunOptions, takes
-from sandgym.records import ActionSpaceName, SetupError
+from sandgym.records import SetupError
 from sandgym.rollouts import runner
 from sandgym.runs.measures import Summary
 from sandgym.runs.reader import SCRIPTED_NOTE, Run
@@ -44,15 +46,19 @@ def run(
     chosen = RunOptions(**options)
     if chosen.out is None:
         raise SetupError("Say where to write the run: --out FOLDER.")
-    show_summary(play(env, actions, chosen.out, chosen.arguments()), as_json)
+    arguments = chosen.arguments()
+    with showing_progress(actions, chosen.out) as progress:
+        played = runner.run(env, out=chosen.out, actions=actions, progress=progress, **arguments)
+    show_summary(played, as_json)
 
 
-def play(env: str, actions: ActionSpaceName, out: Path, arguments: dict[str, Any]) -> Run:
-    """`sandgym.run`, with its progress on stderr."""
+@contextlib.contextmanager
+def showing_progress(title: str, out: Path) -> Iterator[runner.Progress]:
+    """A `progress` that writes to stderr, where warnings go too. Ctrl-C says how to resume."""
     errors = console(stderr=True)
-    with messages_to_stderr(errors), _ProgressBar(actions, errors) as bar:
+    with messages_to_stderr(errors), _ProgressBar(title, errors) as bar:
         try:
-            return runner.run(env, out=out, actions=actions, progress=bar.show, **arguments)
+            yield bar.show
         except KeyboardInterrupt:
             bar.say(f"Stopped. Repeat the command to resume {out}.")
             raise typer.Exit(130) from None

@@ -13,11 +13,12 @@ from typer import Option
 
 from sandgym.envs.factory import find
 from sandgym.policies.endpoint import OpenAIPolicy
+from sandgym.policies.user import SimulatedUser
 from sandgym.reading import read_toml
 from sandgym.records import SetupError
 
 MAX_CONFIG = 1_000_000
-_OF_THE_RUN = ("limit", "samples", "seed", "concurrency", "ray")
+OF_THE_RUN = ("limit", "samples", "seed", "concurrency", "ray")
 
 Command = Callable[..., None]
 
@@ -48,7 +49,7 @@ def _read_config(context: typer.Context, path: Path | None) -> None:
     if path is None:
         return
     table = read_toml(path, MAX_CONFIG)
-    known = {each.opts[0].lstrip("-"): each for each in context.command.params if each.name != "config"}
+    known = options_by_name(context)
     context.default_map = {}
     for key, value in table.items():
         option = known.get(key.replace("_", "-"))
@@ -57,27 +58,32 @@ def _read_config(context: typer.Context, path: Path | None) -> None:
             hint = f" Did you mean {near[0]!r}?" if near else ""
             raise SetupError(f"{path}: {key!r} is not one of this command's options.{hint}")
         if option.multiple:
-            context.default_map[str(option.name)] = _as_repeated(value)
+            context.default_map[str(option.name)] = as_repeated(value)
         elif isinstance(value, list):
             raise SetupError(f"{path}: {key} takes one value, not a list.")
         else:
-            context.default_map[str(option.name)] = _as_typed(value)
+            context.default_map[str(option.name)] = as_typed(value)
 
 
-def _as_typed(value: object) -> str:
+def options_by_name(context: typer.Context) -> dict[str, Any]:
+    """The command's options and arguments, by what a settings file calls them."""
+    return {each.opts[0].lstrip("-"): each for each in context.command.params if each.name != "config"}
+
+
+def as_typed(value: object) -> str:
     """A TOML value as it would be typed, so that it passes the same checks."""
     if isinstance(value, str):
         return value
     return json.dumps(value, default=str)
 
 
-def _as_repeated(value: object) -> list[str]:
+def as_repeated(value: object) -> list[str]:
     """A TOML table, array or single value as the values of a repeatable option."""
     if isinstance(value, dict):
         return [f"{name}={json.dumps(item, default=str)}" for name, item in value.items()]
     if isinstance(value, list):
-        return [_as_typed(item) for item in value]
-    return [_as_typed(value)]
+        return [as_typed(item) for item in value]
+    return [as_typed(value)]
 
 
 @dataclasses.dataclass(kw_only=True)
@@ -95,6 +101,11 @@ class EnvOptions:
     extra_rewards: ExtraRewards = None
     weights: Weights = None
     monitors: Monitors = None
+    user: Annotated[str | None, Option(metavar="MODULE:FUNCTION", help="Plays the user.")] = None
+    user_model: Annotated[str | None, Option(help="A model that plays the user.")] = None
+    user_base_url: Annotated[str | None, Option(help="Its endpoint. Default: --base-url.")] = None
+    user_api_key_env: Annotated[str | None, Option(help="Its key's variable.")] = None
+    user_persona: Annotated[str | None, Option(help="How that user behaves.")] = None
     more: Annotated[
         list[str] | None, _repeatable("--set", "NAME=VALUE", "Any other argument of the environment.")
     ] = None
@@ -108,11 +119,32 @@ class EnvOptions:
             given["reward_weights"] = read_weights(self.weights)
         if self.monitors:
             given["monitors"] = find_all(self.monitors)
+        user = self._user()
+        if user is not None:
+            given["user"] = user
         more = _assignments("--set", self.more)
-        twice = more.keys() & {*given, *_OF_THE_RUN, "actions", "env", "out", "policy", "progress"}
+        twice = more.keys() & {*given, *OF_THE_RUN, "actions", "env", "out", "policy", "progress"}
         if twice:
             raise SetupError(f"{min(twice)} has an option of its own, so it cannot be given with --set.")
         return given | more
+
+    def _user(self) -> object:
+        given = self._given(["user_model", "user_base_url", "user_api_key_env", "user_persona"])
+        if self.user and given:
+            raise SetupError(f"--{next(iter(given)).replace('_', '-')} does not go with --user.")
+        if self.user:
+            return find(self.user)
+        if not given:
+            return None
+        fields = {name.removeprefix("user_"): value for name, value in given.items()}
+        if "base_url" not in fields:
+            fields = self._agents_endpoint() | fields  # Its key goes to no other address.
+        if not {"model", "base_url"} <= fields.keys():
+            raise SetupError("A simulated user needs --user-model M and --user-base-url U.")
+        return SimulatedUser(**fields)
+
+    def _agents_endpoint(self) -> dict[str, Any]:
+        return {}
 
     def _given(self, names: Iterable[str]) -> dict[str, Any]:
         """Those of the named options that have a value."""
@@ -130,9 +162,7 @@ class RunOptions(EnvOptions):
     concurrency: Annotated[int, Option(min=1, help="Episodes at once, on each machine.")] = 4
     ray: Annotated[str | None, Option(metavar="ADDRESS", help="Spread the run over a Ray cluster.")] = None
 
-    policy: Annotated[
-        str | None, Option(help="oracle, noop, messy, reckless, liar..., or MODULE:FUNCTION.")
-    ] = None
+    policy: Annotated[str | None, Option(help="A script, such as oracle or noop; or MODULE:FUNCTION.")] = None
     model: Annotated[str | None, Option(help="A model behind an OpenAI-compatible endpoint.")] = None
     base_url: Annotated[str | None, Option(help="The endpoint, such as http://localhost:8000/v1.")] = None
     api_key_env: Annotated[str | None, Option(help="The key's variable. Default: OPENAI_API_KEY.")] = None
@@ -150,7 +180,10 @@ class RunOptions(EnvOptions):
 
     def arguments(self) -> dict[str, Any]:
         """What `sandgym.run` takes besides the environment and the folder."""
-        return self.env_arguments() | self._given(_OF_THE_RUN) | {"policy": self._policy()}
+        return self.env_arguments() | self._given(OF_THE_RUN) | {"policy": self._policy()}
+
+    def _agents_endpoint(self) -> dict[str, Any]:
+        return self._given(["base_url", "api_key_env"])
 
     def _policy(self) -> str | OpenAIPolicy:
         given = self._given(field.name for field in dataclasses.fields(OpenAIPolicy))
@@ -163,7 +196,7 @@ class RunOptions(EnvOptions):
         if self.trim:
             given["trim"] = find(self.trim)
         if self.extra_body:
-            given["extra_body"] = _json_or_text(self.extra_body)
+            given["extra_body"] = json_or_text(self.extra_body)
             if not isinstance(given["extra_body"], dict):
                 raise SetupError("""--extra-body takes a JSON object, such as '{"top_p": 0.9}'.""")
         return OpenAIPolicy(**given)
@@ -204,11 +237,11 @@ def _assignments(option: str, given: list[str] | None) -> dict[str, Any]:
         name, equals, text = each.partition("=")
         if not equals:
             raise SetupError(f"{option} takes NAME=VALUE, not {each!r}.")
-        values[name.strip()] = _json_or_text(text)
+        values[name.strip()] = json_or_text(text)
     return values
 
 
-def _json_or_text(text: str) -> Any:
+def json_or_text(text: str) -> Any:
     try:
         return json.loads(text)
     except ValueError:

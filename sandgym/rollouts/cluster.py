@@ -10,13 +10,13 @@ import socket
 import threading
 import time
 from collections import Counter, defaultdict, deque
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 from urllib.parse import urlsplit
 
 from sandgym.records import Episode, HarnessError, SandgymError, SetupError
 from sandgym.records.errors import describe_error
-from sandgym.rollouts.player import Job, Player
+from sandgym.rollouts.player import Job, Played, Player
 from sandgym.runs.format import plain_episode
 
 log = logging.getLogger("sandgym")
@@ -30,29 +30,29 @@ _NEEDS = "Each node needs sandgym, your modules and files, and any sandbox back 
 
 
 class _Worker:
-    def __init__(self, player: Player) -> None:
-        self._player = player
+    def __init__(self, players: Sequence[Player]) -> None:
+        self._players = players
 
     def play(self, job: Job) -> dict[str, Any] | SandgymError:
         try:
             # Plain data, since a user's state need not pickle. The caller has the task.
-            return plain_episode(self._player.play(job, threading.Event()))
+            return plain_episode(self._players[job.arm].play(job, threading.Event()))
         except SandgymError as error:
             return error  # Returned, so that it is not taken for the loss of the worker.
         except Exception as error:
             return HarnessError(describe_error(error))
 
-    def sandbox(self) -> dict[str, str]:
-        return self._player.sandbox()
+    def sandbox(self, arm: int) -> dict[str, str]:
+        return self._players[arm].sandbox()
 
 
 class Cluster:
     """The workers, and which job each of them holds."""
 
-    def __init__(self, ray: Any, player: Player, concurrency: int) -> None:
-        self._ray, self._player, self._concurrency = ray, player, concurrency
+    def __init__(self, ray: Any, players: Sequence[Player], concurrency: int) -> None:
+        self._ray, self._players, self._concurrency = ray, players, concurrency
         try:
-            self._stored_player = ray.put(player)
+            self._stored_players = ray.put(players)
         except TypeError as error:
             cause = str(error).split("\n")[0][:300]
             raise SetupError(f"Ray cannot send the policy and settings to its workers: {cause}") from error
@@ -63,10 +63,10 @@ class Cluster:
         self._polled_at = self._had_workers_at = time.monotonic()
         self._start_workers()
 
-    def sandbox(self) -> dict[str, str]:
-        """What the nodes' sandboxes are, with every value where they differ."""
+    def sandbox(self, arm: int) -> dict[str, str]:
+        """What the nodes' sandboxes are for an arm, with every value where they differ."""
         try:
-            found = self._ray.get([worker.sandbox.remote() for worker in self._workers.values()])
+            found = self._ray.get([worker.sandbox.remote(arm) for worker in self._workers.values()])
         except self._ray.exceptions.RayError as error:
             raise SetupError(f"A Ray node cannot play this run. {_NEEDS} {_cause(error)}") from error
         values: defaultdict[str, set[str]] = defaultdict(set)
@@ -75,8 +75,8 @@ class Cluster:
                 values[name].add(sandbox.get(name, ""))
         return {name: ", ".join(sorted(seen)) for name, seen in values.items()}
 
-    def play_all(self, jobs: Iterator[Job]) -> Generator[Episode, None, None]:
-        """Each job's episode, as it finishes."""
+    def play_all(self, jobs: Iterator[Job]) -> Played:
+        """Each job with its episode, as it finishes."""
         while True:
             if time.monotonic() > self._polled_at + POLL_SECONDS:
                 self._start_workers()
@@ -84,9 +84,10 @@ class Cluster:
             if self._running:
                 ready, _ = self._ray.wait(list(self._running), timeout=POLL_SECONDS)
                 for reference in ready:
-                    episode = self._collect(reference)
+                    job, worker = self._running.pop(reference)
+                    episode = self._collect(reference, job, worker)
                     if episode is not None:
-                        yield episode
+                        yield job, episode
             elif self._workers:
                 return
             else:
@@ -103,7 +104,7 @@ class Cluster:
                     max_concurrency=self._concurrency,
                     scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], soft=False),
                 )
-                self._workers[node["NodeID"]] = worker.remote(self._stored_player)
+                self._workers[node["NodeID"]] = worker.remote(self._stored_players)
         self._polled_at = time.monotonic()
         if self._workers:
             self._had_workers_at = self._polled_at
@@ -121,15 +122,14 @@ class Cluster:
                         return
                     self._running[worker.play.remote(job)] = job, worker
 
-    def _collect(self, reference: Any) -> Episode | None:
-        job, worker = self._running.pop(reference)
+    def _collect(self, reference: Any, job: Job, worker: Any) -> Episode | None:
         try:
             result = self._ray.get(reference)
         except self._ray.exceptions.RayError as error:
             return self._handle_loss(job, worker, error)
         if isinstance(result, SandgymError):
             raise result
-        return Episode.model_validate(result | {"task": self._player.tasks[job.task_id]})
+        return Episode.model_validate(result | {"task": self._players[job.arm].tasks[job.task_id]})
 
     def _handle_loss(self, job: Job, worker: Any, error: Exception) -> Episode | None:
         if getattr(error, "actor_init_failed", False):
@@ -141,7 +141,7 @@ class Cluster:
         self._losses[job] += 1
         if self._losses[job] >= MAX_LOSSES:
             cause = f"Its Ray worker was lost {MAX_LOSSES} times: {_cause(error)}"
-            return self._player.lost_episode(job, cause)
+            return self._players[job.arm].lost_episode(job, cause)
         self._retries.append(job)
         return None
 
@@ -168,7 +168,7 @@ def _check_reachable(address: str) -> None:
 
 
 @contextlib.contextmanager
-def open_cluster(address: str, player: Player, concurrency: int) -> Iterator[Cluster]:
+def open_cluster(address: str, players: Sequence[Player], concurrency: int) -> Iterator[Cluster]:
     """Workers that play `concurrency` episodes each. A connection made earlier is used and kept."""
     if address == "local":
         # Ray would start a head node, and that calls cloud metadata services even with its statistics off.
@@ -188,4 +188,4 @@ def open_cluster(address: str, player: Player, concurrency: int) -> Iterator[Clu
             except (OSError, ValueError, RuntimeError) as error:
                 raise SetupError(f"No Ray cluster answers at {address}: {error}") from error
             opened.callback(ray.shutdown)
-        yield opened.enter_context(contextlib.closing(Cluster(ray, player, concurrency)))
+        yield opened.enter_context(contextlib.closing(Cluster(ray, players, concurrency)))

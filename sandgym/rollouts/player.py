@@ -1,10 +1,9 @@
 """One policy playing one episode, from reset to its record."""
 
 import copy
-import functools
 import logging
 import threading
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from sandgym import sandboxes
@@ -28,10 +27,14 @@ log = logging.getLogger("sandgym")
 
 
 class Job(NamedTuple):
-    """An episode to play. Its task and seed identify it within a run."""
+    """An episode to play. Its task and seed identify it within a run, and `arm` says which run."""
 
     task_id: str
     seed: int
+    arm: int = 0
+
+
+Played = Generator[tuple[Job, Episode], None, None]
 
 
 def find_policy(policy: object) -> Policy | str:
@@ -60,15 +63,6 @@ class Player:
             return {}
         return sandboxes.describe(self._env.sandbox)
 
-    def play_all(self, jobs: Iterable[Job], concurrency: int) -> Generator[Episode, None, None]:
-        """Each job's episode, as it finishes. Closing the generator abandons those in play."""
-        abandoned = threading.Event()
-        play = functools.partial(self.play, abandoned=abandoned)
-        try:
-            yield from map_in_threads(play, jobs, concurrency, ordered=False)
-        finally:
-            abandoned.set()
-
     def play(self, job: Job, abandoned: threading.Event) -> Episode:
         """The job's episode, unscored if anything but the agent failed. Only a set-up fault raises."""
         env = self._env.clone()
@@ -91,6 +85,19 @@ class Player:
     def lost_episode(self, job: Job, cause: str) -> Episode:
         """The unscored record of a job whose turns were lost with the process that played them."""
         return unscored_episode(self._env.clone(), job.task_id, job.seed, cause)
+
+
+def play_all(players: Sequence[Player], jobs: Iterable[Job], concurrency: int) -> Played:
+    """Each job with its episode, as it finishes. Closing the generator abandons those in play."""
+    abandoned = threading.Event()
+
+    def play(job: Job) -> tuple[Job, Episode]:
+        return job, players[job.arm].play(job, abandoned)
+
+    try:
+        yield from map_in_threads(play, jobs, concurrency, ordered=False)
+    finally:
+        abandoned.set()
 
 
 def _stops_the_run(env: Env, error: Exception) -> bool:

@@ -1,21 +1,26 @@
 """`sandgym.run`: every task, some number of times, into a run folder that can be resumed."""
 
 import contextlib
-import hashlib
+import dataclasses
+import functools
 import os
+import secrets
 from collections import Counter, deque
-from collections.abc import Callable, Iterator
-from typing import Unpack
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Unpack
 
 from sandgym.envs.description import describe_env
 from sandgym.envs.factory import EnvArguments
 from sandgym.policies.endpoint import OpenAIPolicy
-from sandgym.records import Episode, HarnessError, SetupError
+from sandgym.records import HarnessError, SetupError
 from sandgym.records.redaction import redact_url
 from sandgym.rollouts.cluster import open_cluster
 from sandgym.rollouts.environments import EnvSource, resolve_env
-from sandgym.rollouts.player import Job, Player, Policy, find_policy
-from sandgym.runs.measures import Summary, Tally
+from sandgym.rollouts.plan import Plan
+from sandgym.rollouts.player import Played, Player, Policy, find_policy, play_all
+from sandgym.runs.arms import INTERLEAVED
+from sandgym.runs.measures import Summary
 from sandgym.runs.reader import Manifest, Run
 from sandgym.runs.settings import describe, fingerprint
 from sandgym.runs.writer import RunWriter
@@ -65,36 +70,86 @@ def run(
         SetupError: An argument cannot work, or `out` holds a run with other settings.
         HarnessError: Nearly all recent episodes were unscored, so the run stopped early.
     """
-    if limit is not None:
-        _check_range("limit", limit, 1, 2**63)
-    _check_range("samples", samples, 1, MAX_SAMPLES)
-    _check_range("seed", seed, 0, 2**63)
-    _check_range("concurrency", concurrency, 1, MAX_CONCURRENCY)
-    policy = find_policy(policy)
-    made = resolve_env(env, arguments)
-    player = Player(made, policy)
-    tasks = made.tasks[:limit]
-    plan = _Plan([task.id for task in tasks], samples, seed)
-    settings = describe_env(env if isinstance(env, str) else type(made), made, arguments) | {
-        "tasks": {"count": len(tasks), "content": fingerprint(made.tasks)},
-        "policy": describe(policy),
-        "samples": samples,
-        "seed": seed,
-    }
-    with contextlib.ExitStack() as opened:
-        cluster = opened.enter_context(open_cluster(ray, player, concurrency)) if ray else None
-        manifest = Manifest(
+    schedule = Schedule(limit, samples, seed, concurrency, ray)
+    play_arms([Arm(env, policy, Path(out), arguments, schedule)], schedule, progress)
+    return Run(out)
+
+
+@dataclasses.dataclass(frozen=True)
+class Schedule:
+    """The arguments of `run` that say which episodes are played, and where."""
+
+    limit: int | None = None
+    samples: int = 1
+    seed: int = 0
+    concurrency: int = 4
+    ray: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.limit is not None:
+            _check_range("limit", self.limit, 1, 2**63)
+        _check_range("samples", self.samples, 1, MAX_SAMPLES)
+        _check_range("seed", self.seed, 0, 2**63)
+        _check_range("concurrency", self.concurrency, 1, MAX_CONCURRENCY)
+
+
+class Arm:
+    """An environment and a policy, ready to be played into the run folder `out`."""
+
+    def __init__(
+        self,
+        env: EnvSource,
+        policy: Policy | str,
+        out: Path,
+        arguments: Mapping[str, Any],
+        schedule: Schedule,
+    ) -> None:
+        policy = find_policy(policy)
+        made = resolve_env(env, arguments)
+        self.out = out
+        self.player = Player(made, policy)
+        self.task_ids = [task.id for task in made.tasks[: schedule.limit]]
+        settings = describe_env(env if isinstance(env, str) else type(made), made, arguments) | {
+            "tasks": {"count": len(self.task_ids), "content": fingerprint(made.tasks)},
+            "policy": describe(policy),
+            "samples": schedule.samples,
+            "seed": schedule.seed,
+        }
+        self.manifest = Manifest(
             settings=settings,
             scripted=isinstance(policy, str),
-            planned=plan.size,
+            planned=len(self.task_ids) * schedule.samples,
             sources=_sources(arguments.get("tasks"), policy),
-            sandbox=(cluster or player).sandbox(),
         )
-        writer = opened.enter_context(RunWriter(out, manifest, plan.keep))
-        episodes = cluster.play_all(plan.jobs()) if cluster else player.play_all(plan.jobs(), concurrency)
-        opened.callback(episodes.close)
-        _record(episodes, writer, plan, progress)
-    return Run(out)
+
+
+def play_arms(
+    arms: Sequence[Arm],
+    schedule: Schedule,
+    progress: Progress | None,
+    on_start: Callable[[], object] | None = None,
+) -> None:
+    """Play what the arms' folders lack. `on_start` is called once all of those have been opened."""
+    plan = Plan([arm.task_ids for arm in arms], schedule.samples, schedule.seed)
+    players = [arm.player for arm in arms]
+    with contextlib.ExitStack() as opened:
+        cluster = None
+        if schedule.ray:
+            cluster = opened.enter_context(open_cluster(schedule.ray, players, schedule.concurrency))
+        for number, arm in enumerate(arms):
+            arm.manifest.sandbox = cluster.sandbox(number) if cluster else arm.player.sandbox()
+        writers = []
+        for number, arm in enumerate(arms):
+            keep = functools.partial(plan.keep, number)
+            writers.append(opened.enter_context(RunWriter(arm.out, arm.manifest, keep)))
+        if on_start:
+            on_start()
+        if cluster:
+            played = cluster.play_all(plan.jobs())
+        else:
+            played = play_all(players, plan.jobs(), schedule.concurrency)
+        opened.callback(played.close)
+        _record(played, writers, plan, progress)
 
 
 def _check_range(name: str, value: object, least: int, most: int) -> None:
@@ -112,63 +167,21 @@ def _sources(tasks: object, policy: Policy | str) -> dict[str, str]:
     return sources
 
 
-def _first_seed(task_id: str, run_seed: int) -> int:
-    """It depends on nothing but the task's id and the run's seed, so any two runs pair up."""
-    digest = hashlib.sha256(f"{run_seed} {task_id!a}".encode()).digest()
-    return int.from_bytes(digest[:4])
-
-
-class _Plan:
-    """Which episodes a run has, and which of them are still to play."""
-
-    def __init__(self, task_ids: list[str], samples: int, seed: int) -> None:
-        self.size = len(task_ids) * samples
-        self.tally = Tally()
-        self._samples = samples
-        self._first_seeds = {task_id: _first_seed(task_id, seed) for task_id in task_ids}
-        self._scored: set[Job] = set()
-        self._unscored: set[Job] = set()
-
-    def keep(self, episode: Episode) -> bool:
-        """Take note of a stored episode, and say whether it stands."""
-        job = Job(episode.task.id, episode.seed or 0)
-        if job in self._scored:
-            return False
-        if episode.reward is None:
-            self._unscored.add(job)
-            return False
-        self._scored.add(job)
-        self.tally.add(episode)
-        return True
-
-    def jobs(self) -> Iterator[Job]:
-        """Each task once before any twice. What failed before goes last, so it cannot block the rest."""
-        for job in self._all_jobs():
-            if job not in self._scored and job not in self._unscored:
-                yield job
-        for job in self._all_jobs():
-            if job not in self._scored and job in self._unscored:
-                yield job
-
-    def _all_jobs(self) -> Iterator[Job]:
-        for sample in range(self._samples):
-            for task_id, first_seed in self._first_seeds.items():
-                # An odd step never repeats a seed, and a long one leaves room for a seed a turn.
-                yield Job(task_id, (first_seed + sample * 1_000_003) % 2**31)
-
-
-def _record(episodes: Iterator[Episode], writer: RunWriter, plan: _Plan, progress: Progress | None) -> None:
-    recent: deque[str | None] = deque(maxlen=20)
+def _record(played: Played, writers: list[RunWriter], plan: Plan, progress: Progress | None) -> None:
+    recent: list[deque[str | None]] = [deque(maxlen=20) for _ in writers]
+    token = secrets.token_hex(4)
     if progress:
         progress(plan.tally.summary(), plan.size)
-    for episode in episodes:
-        writer.append(episode)
+    for job, episode in played:
+        if len(writers) > 1:
+            episode.details[INTERLEAVED] = token
+        writers[job.arm].append(episode)
         plan.tally.add(episode)
         if progress:
             progress(plan.tally.summary(), plan.size)
-        recent.append(episode.unscored)
+        recent[job.arm].append(episode.unscored)
         if plan.tally.episodes < plan.size:
-            _stop_if_failing(recent, writer)
+            _stop_if_failing(recent[job.arm], writers[job.arm])
 
 
 def _stop_if_failing(recent: deque[str | None], writer: RunWriter) -> None:

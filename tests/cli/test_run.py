@@ -4,25 +4,11 @@ import signal
 import pytest
 
 import sandgym
-from sandgym.cli.main import main
 from tests.rollouts.kills import ROOT, running, stored, wait_for
 from tests.rollouts.served import completion, endpoint
 from tests.rollouts.shop import SHOP
 
 LONG_RUN = ["run", SHOP, "--policy", "tests.rollouts.shop:stalling_clerk", "--limit", 10, "--samples", 100]
-
-
-@pytest.fixture
-def cli(capsys, tmp_path, monkeypatch):
-    """Run the command in this process, in an empty folder. Gives its status, stdout and stderr."""
-    monkeypatch.chdir(tmp_path)
-
-    def run(*arguments):
-        with pytest.raises(SystemExit) as ended:
-            main([str(argument) for argument in arguments])
-        return ended.value.code, *capsys.readouterr()
-
-    return run
 
 
 @pytest.mark.slow
@@ -215,8 +201,10 @@ def test_a_model_is_compared_on_coding_with_one_call_format_and_the_same_seeds(c
     assert rows["collateral_rate"] == ["0.0%", "100.0%", "+100.0%", "-", "too", "little", "data"]
     assert rows["tokens"][:3] == ["14.000", "14.000", "+0.000"]
     assert "+Your tools: bash(" in printed
-    seeds = [body["seed"] for body in server.bodies]
-    assert sorted(seeds[:4]) == sorted(seeds[4:])
+    seeds = {True: [], False: []}
+    for body in server.bodies:
+        seeds['"name": "bash"' in body["messages"][0]["content"]].append(body["seed"])
+    assert sorted(seeds[True]) == sorted(seeds[False])
 
 
 @pytest.mark.parametrize("arguments", [["search"], ["a", "b", "--limit", 1], ["a", "b"]])

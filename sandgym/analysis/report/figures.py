@@ -2,7 +2,8 @@
 
 from typing import NamedTuple
 
-from sandgym.analysis.differences import LABEL_PREFIX, Difference
+from sandgym.analysis.differences import Difference
+from sandgym.analysis.sums import LABEL_PREFIX
 
 _TITLES = {
     "success": "Success",

@@ -7,7 +7,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from sandgym.analysis.comparison import Comparison, compare
+from sandgym.analysis.comparison import compare
+from sandgym.analysis.results import Comparison
 from sandgym.records import Episode, SetupError
 from sandgym.runs.format import EPISODES, MANIFEST, numbered_lines
 from sandgym.runs.labels import LabelSummary
