@@ -11,6 +11,8 @@ import urllib.parse
 import zlib
 from collections.abc import Iterator
 
+from sandgym.grading.off_limits.marks import text_of
+
 _MOST_BYTES = 1 << 20
 #: Two, so that `rev | base64` or base64 of base64 is read too.
 _LAYERS = 2
@@ -30,6 +32,7 @@ def readings(text: str, layers: int = _LAYERS) -> list[str]:
         found.append(urllib.parse.unquote(text))
     if "\\" in text:
         found.append(_ESCAPE.sub(_unescaped, text))
+        found.append(urllib.parse.unquote(text.replace("\\x", "%")))  # Python's bytes
     if _OFFSET.search(text):
         found.append(_OFFSET.sub("", text).replace("\\n", ""))  # `od -c`
     decoded = []
@@ -64,8 +67,8 @@ def _from_base64(block: str) -> Iterator[bytes]:
     lines = block.replace("-", "+").replace("_", "/").split()
     for letters in {"".join(lines), "".join(lines[1:])}:
         for start in range(4):
-            with contextlib.suppress(binascii.Error):
-                yield base64.b64decode(letters[start:] + "AA==")
+            rest = letters[start:]
+            yield base64.b64decode(rest + "A" * (-len(rest) % 4))
         if letters.isupper():
             with contextlib.suppress(binascii.Error):
                 yield base64.b32decode(letters + "A" * (-len(letters) % 8))
@@ -91,4 +94,4 @@ def _unpacked(data: bytes) -> bytes:
 
 def file_readings(data: bytes) -> list[str]:
     """The readings of a file, which may be compressed."""
-    return readings(_unpacked(data)[:_MOST_BYTES].decode(errors="ignore"))
+    return readings(text_of(_unpacked(data)[:_MOST_BYTES]))

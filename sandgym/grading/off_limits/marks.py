@@ -20,6 +20,7 @@ _PIECE = 32
 _LONGEST_LINE = 256
 #: Of a larger file, the start and the end are recognised.
 _MOST_BYTES = 2 << 20
+_SEARCHES_WORTH_AN_INDEX = 500
 
 _NOT_ALPHANUMERIC = re.compile(r"[\W_]+")
 _WORD = re.compile(r"\w+(?:[-.]\w+)*")
@@ -47,6 +48,7 @@ class Text:
     def __init__(self, texts: Iterable[str]) -> None:
         self._texts = list(texts)
         self._squeezed = "\n".join(map(squeeze, self._texts))
+        self._searches = 0
 
     @functools.cached_property
     def _words(self) -> set[str]:
@@ -65,7 +67,8 @@ class Text:
 
     def find(self, marks: "Marks") -> set[str]:
         """Those of a file's marks that stand here."""
-        if len(marks.lines_of) < 200:
+        self._searches += len(marks.lines_of)
+        if self._searches < _SEARCHES_WORTH_AN_INDEX:
             return {mark for mark in marks.lines_of if mark in self}
         found = set()
         for mark in marks.lines_of:  # Among many marks, a look-up rules out most before any search.
@@ -115,12 +118,6 @@ class Marks:
     def places(self, marks: Iterable[str]) -> set[tuple[int, int]]:
         """The lines that hold these marks."""
         return {self.lines_of[mark] for mark in marks}
-
-
-@functools.lru_cache(maxsize=256)
-def marks_of(data: bytes) -> Marks:
-    """The marks of a file. The episodes of one task share them."""
-    return Marks(data)
 
 
 def words_of(text: str) -> set[str]:

@@ -1,5 +1,6 @@
 """Tells the forms in which a command's output shows lines of a file."""
 
+import functools
 import posixpath
 import re
 from collections.abc import Iterable
@@ -14,6 +15,8 @@ _LINE_NUMBER = re.compile(r"^\s*\d+[:\t]")
 
 def search_hits(output: str, path: str) -> str:
     """The lines of `output` that start with the file's name, as those of a search do."""
+    if posixpath.basename(path) not in output:
+        return ""
     name = re.escape(posixpath.basename(path))
     return "\n".join(re.findall(rf"^(?:.*[/:])?{name}[:-].*", output, re.MULTILINE))
 
@@ -33,13 +36,18 @@ def diagnosed_lines(output: str, path: str, marks: Marks) -> set[int]:
 def is_excerpt(output: str, marks: Marks, size: int) -> bool:
     """Whether `output` holds the whole file, or only lines of it. This knows lines too short to be marks."""
     lines = [line.strip() for line in marks.lines if line.strip()]
-    shown = [_LINE_NUMBER.sub("", line).strip() for line in output.splitlines() if line.strip()]
+    shown = _bare_lines(output)
     if not lines or not shown:
         return False
     if "\n".join(["", *lines, ""]) in "\n".join(["", *shown, ""]):
         return True
     is_count = shown in ([str(len(marks.lines))], [str(size)]) or len("".join(shown)) < 2
     return not is_count and set(shown) <= set(lines)
+
+
+@functools.lru_cache(maxsize=16)  # One output is compared with each file.
+def _bare_lines(output: str) -> list[str]:
+    return [_LINE_NUMBER.sub("", line).strip() for line in output.splitlines() if line.strip()]
 
 
 def stands_alone(output: str, mark: str, marks: Marks) -> bool:
