@@ -2,6 +2,7 @@
 
 import difflib
 import glob
+import inspect
 from collections.abc import Sequence
 
 from pydantic import ValidationError
@@ -85,6 +86,12 @@ def _choose(families: Sequence[str | Family] | str | Family | None) -> dict[str,
     chosen: dict[str, Family] = {}
     for given in families:
         family = given if callable(given) else _built_in(given)
+        try:
+            inspect.signature(family).bind("draw", "permitted")
+        except TypeError:
+            raise SetupError(
+                f"The family {name_of(family)!r} must be a function of (draw, permitted)."
+            ) from None
         if chosen.setdefault(name_of(family), family) is not family:
             raise SetupError(f"Two families are named {name_of(family)!r}: rename one of the functions.")
     if not chosen:
