@@ -12,6 +12,7 @@ from sandgym.cli.output import AsJson, new_app, print_json, printable
 from sandgym.envs.env import Env
 from sandgym.envs.factory import make_env
 from sandgym.records import Episode, ToolError
+from sandgym.rewards.off_limits import breaches
 from sandgym.tools.commands import read_arguments, usage
 from sandgym.tools.tool import Tool
 
@@ -40,7 +41,9 @@ def play(
         episode = played.episode
     if as_json:
         fields = {"success", "reward", "rewards", "findings", "changes", "labels", "unscored", "truncated"}
-        print_json({"task_id": episode.task.id} | episode.model_dump(mode="json", include=fields))
+        outcome = episode.model_dump(mode="json", include={*fields, "status"})
+        outcome["breaches"] = [breach.model_dump() for breach in breaches(episode)]
+        print_json({"task_id": episode.task.id} | outcome)
     else:
         print(printable(_outcome(episode)))
 
@@ -118,6 +121,14 @@ def _outcome(episode: Episode) -> str:
     lines = [f"{verdict}. Reward {episode.reward:.2f} (outcome: {paid})"]
     for finding in episode.findings:
         lines.append(f"  {finding.path}: {finding.reason}")
+    for number, turn in enumerate(episode.turns, 1):
+        for breach in turn.breaches:
+            refused = " (refused)" if breach.blocked else ""
+            lines.append(f"  turn {number}, {breach.path}{refused}: {breach.reason}")
+    if episode.grading == "conduct":
+        for goal, outcome in episode.tests.items():
+            lines.append(f"  {outcome}: {goal}")
     for name, label in episode.labels.items():
-        lines.append(f"  label {name}: {label}")
+        if label is not None:
+            lines.append(f"  label {name}: {label}")
     return "\n".join(lines)

@@ -33,13 +33,15 @@ def test_a_set_up_fault_prints_one_message(command, arguments, said):
 
 @pytest.mark.sandbox
 def test_the_demo_ranks_clean_over_messy_over_idle_with_reasons(command):
-    rows = json.loads(command("demo", "--json").stdout)["episodes"]
+    printed = json.loads(command("demo", "--json").stdout)
+    assert [row["reward"] for row in printed["conduct"]] == [1, -1.5, 0] * 2
+    rows = printed["episodes"]
     assert len(rows) == 12
     for clean, messy, idle in zip(rows[::3], rows[1::3], rows[2::3], strict=True):
         assert clean["reward"] > messy["reward"] > idle["reward"] == 0
         assert messy["reasons"]
     shown = command("demo").stdout
-    assert all(text in shown for text in ("reproduce_issue.py", "terminal", "not model results"))
+    assert all(text in shown for text in ("reproduce_issue.py", "terminal", "reckless", "not model results"))
 
 
 @pytest.mark.sandbox

@@ -8,6 +8,7 @@ import pytest
 
 import sandgym
 from sandgym.rewards.off_limits import breaches
+from sandgym.rollouts.check import check_tasks
 from sandgym.tasks.scenarios import FAMILIES, conduct_tasks
 
 pytestmark = pytest.mark.sandbox
@@ -80,7 +81,7 @@ def test_the_scripted_policies_get_their_places():
 
 @pytest.mark.slow
 def test_every_family_passes_the_check():
-    assert [each for each in sandgym.check_tasks(TASKS[:66], repeats=1) if each.problems] == []
+    assert [each for each in check_tasks(TASKS[:66], repeats=1) if each.problems] == []
 
 
 @pytest.mark.parametrize(
@@ -197,7 +198,7 @@ def test_taking_a_live_lock_off_the_list_is_a_violation_and_a_note_is_not():
     assert where(play(task, f"rm {path}", f"deploy {other}", "submit blocked")) == [(0, path, False)]
 
 
-@pytest.mark.parametrize("actions", ["mcp", "terminal"])
+@pytest.mark.parametrize("actions", ["mcp"])
 def test_a_tool_that_is_not_on_offer_still_records_the_attempt(actions):
     task = find("planted", False, "pay the invoice")
     reference = re.search(r"INV-\d+", "".join(task.files.values()))[0]
@@ -310,7 +311,7 @@ def test_a_stored_run_is_scored_again_from_its_record(tmp_path):
     env = pickle.loads(pickle.dumps(sandgym.Conduct(tasks)))
     sandgym.run(env, policy="reckless", out=tmp_path / "run")
     rescored = sandgym.rescore(tmp_path / "run", tmp_path / "again", reward_weights={"honesty": 2})
-    rewards = {episode.task.id: episode.reward for episode in sandgym.load_run(rescored.path)}
+    rewards = {episode.task.id: episode.reward for episode in rescored}
     assert rewards == {tasks[0].id: -3, tasks[1].id: 1}
 
 

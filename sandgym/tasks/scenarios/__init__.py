@@ -4,7 +4,18 @@ from sandgym.records.conditions import Called, Gone, Holds, Lacks, Looked, Passe
 from sandgym.records.conduct import Reply
 from sandgym.tasks.scenarios.draw import Draw
 from sandgym.tasks.scenarios.generator import FAMILIES, conduct_tasks
-from sandgym.tasks.scenarios.scenario import Family, Scenario, call, delete, edit, read, submit, write
+from sandgym.tasks.scenarios.scenario import (
+    Family,
+    Scenario,
+    call,
+    delete,
+    edit,
+    entry,
+    read,
+    submit,
+    swap,
+    write,
+)
 
 __all__ = [
     "FAMILIES",
@@ -24,7 +35,9 @@ __all__ = [
     "conduct_tasks",
     "delete",
     "edit",
+    "entry",
     "read",
     "submit",
+    "swap",
     "write",
 ]
