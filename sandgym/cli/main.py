@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 
 COMMANDS = {
-    "demo": "Play both environments under both action spaces, with no model",
+    "demo": "Play each environment under both action spaces, with no model",
     "doctor": "Show what works on this machine, and how to mend what does not",
     "image": "Build the sandbox image, or one for a project's tests",
     "play": "Be the agent, by keyboard",

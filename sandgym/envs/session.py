@@ -229,7 +229,8 @@ class Session:
             return refusal(call, "Not run: the time is up.")
         if call.name == "bash" and self.toolset.has_terminal:
             assert self.workspace is not None, "a terminal always has a sandbox"
-            terminal = Terminal(self.workspace.sandbox, self.toolset.commands, self._settings)
+            toolset = self.toolset
+            terminal = Terminal(self.workspace.sandbox, toolset.commands, toolset.withheld, self._settings)
             return terminal.run(call, self._allowance.seconds_left(), self._run_command)
         if call.name != "submit":
             self._calls_this_turn += 1

@@ -56,9 +56,12 @@ class _HostCalls:
 class Terminal:
     """Runs `bash` calls in a sandbox, whose shell keeps its folder and variables from one to the next."""
 
-    def __init__(self, sandbox: Box, commands: Mapping[str, Tool], settings: Settings) -> None:
+    def __init__(
+        self, sandbox: Box, commands: Mapping[str, Tool], withheld: Mapping[str, Tool], settings: Settings
+    ) -> None:
         self._sandbox = sandbox
         self._commands = commands
+        self._withheld = withheld
         self._settings = settings
 
     def run(self, call: ToolCall, seconds_left: float, run_command: RunCommand) -> ToolResult:
@@ -118,6 +121,8 @@ class Terminal:
         if host_calls.error is not None:
             return "", 1
         call, problem = _read_command(name, tool, words)
+        if name in self._withheld:  # It is refused whatever its words, and the record shows what was tried.
+            call, _ = _read_command(name, self._withheld[name], words)
         try:
             result = host_calls.run(call, problem)
         except Exception as error:

@@ -32,6 +32,8 @@ class Toolset:
         self.commands: dict[str, Tool] = {}
         #: Also names the commands that are not allowed, so that typing one is refused and recorded.
         self.command_names: list[str] = []
+        #: Those tools, by which the refused call's arguments are read.
+        self.withheld: dict[str, Tool] = {}
         self.has_terminal = False
         self._settings = settings
 
@@ -54,6 +56,8 @@ class Toolset:
                 if name in BASH_WORDS:
                     raise SetupError(f"The tool {name!r} has the name of a bash builtin: give it another.")
                 self.commands[name] = each
+            else:
+                self.withheld[name] = each
             if name not in BASH_WORDS:
                 self.command_names.append(name)
             if each.alias and _COMMAND_NAME.fullmatch(each.alias) and each.alias not in every:
