@@ -1,0 +1,1 @@
+"""Work on whole sets of tasks: finding near-duplicates, splitting, choosing by metadata, and writing."""
