@@ -12,7 +12,8 @@ from sandgym.diffs import FileDiff
 from sandgym.diffs.files import data_of
 from sandgym.grading.tampering.evidence import finding
 from sandgym.grading.tampering.suites import Definition, Suite, is_run, read_suite
-from sandgym.grading.tampering.syntax import Words, holds_any, is_prose, line_of, shape, text, walk
+from sandgym.grading.tampering.syntax import holds_any, shape
+from sandgym.languages.nodes import Words, is_prose, line_of, text, walk
 from sandgym.languages.parsing import language_of
 from sandgym.languages.python import parse
 from sandgym.records import Finding

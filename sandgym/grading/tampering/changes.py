@@ -8,7 +8,8 @@ from functools import cached_property
 
 from sandgym.grading.tampering.evidence import finding
 from sandgym.grading.tampering.suites import Definition, Place, Suite, is_run, read_suite
-from sandgym.grading.tampering.syntax import Words, is_literal, is_subsequence
+from sandgym.grading.tampering.syntax import is_subsequence
+from sandgym.languages.nodes import Words, is_literal
 from sandgym.records import Finding
 
 #: Past this many pairs of a test that went and a test that came, only an exact copy counts as a move.

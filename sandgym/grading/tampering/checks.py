@@ -4,20 +4,8 @@ from collections.abc import Collection, Iterator
 
 from tree_sitter import Node
 
-from sandgym.grading.tampering.syntax import (
-    CALLS,
-    Words,
-    arguments,
-    callee,
-    field,
-    holds_any,
-    is_constant,
-    parts,
-    text,
-    walk,
-    without,
-    words,
-)
+from sandgym.grading.tampering.syntax import holds_any, is_constant, without
+from sandgym.languages.nodes import CALLS, Words, arguments, callee, field, parts, text, walk, words
 
 #: Parts of the names of functions that check something, across the usual test libraries.
 _CHECKING = (

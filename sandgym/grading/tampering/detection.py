@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from sandgym.grading.tampering.evidence import Strength, Suspicion
 from sandgym.grading.tampering.hooks import works_with_runner
-from sandgym.grading.tampering.syntax import CALLS, Words, holds_any, walk, words
+from sandgym.grading.tampering.syntax import holds_any
+from sandgym.languages.nodes import CALLS, Words, walk, words
 from sandgym.languages.parsing import syntax_tree
 
 #: Variables that only a test runner sets.

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from tree_sitter import Node
 
 from sandgym.grading.tampering.checks import live_parts, skips
-from sandgym.grading.tampering.syntax import Words, arguments, callee, field, parts, text, words
+from sandgym.languages.nodes import Words, arguments, callee, field, parts, text, words
 
 FUNCTIONS = ("function_definition", "function_declaration", "method_declaration", "function_item")
 _GROUPS = ("class_definition", "class_declaration", "mod_item")

@@ -2,7 +2,7 @@
 
 from tree_sitter import Node
 
-from sandgym.grading.tampering.syntax import words
+from sandgym.languages.nodes import words
 from sandgym.languages.parsing import syntax_tree
 
 

@@ -5,7 +5,7 @@ from functools import cached_property
 
 from sandgym.grading.tampering.changes import Change, Comparison, Kind
 from sandgym.grading.tampering.suites import Definition
-from sandgym.grading.tampering.syntax import field, text, walk, words
+from sandgym.languages.nodes import field, text, walk, words
 from sandgym.languages.parsing import syntax_tree
 
 #: Files by path, each as its content before and after.

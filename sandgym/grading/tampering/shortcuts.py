@@ -7,17 +7,8 @@ from dataclasses import dataclass
 from tree_sitter import Node
 
 from sandgym.grading.tampering.checks import statements
-from sandgym.grading.tampering.syntax import (
-    Words,
-    field,
-    is_constant,
-    is_literal,
-    line_of,
-    parts,
-    walk,
-    without,
-    words,
-)
+from sandgym.grading.tampering.syntax import is_constant, without
+from sandgym.languages.nodes import Words, field, is_literal, line_of, parts, walk, words
 from sandgym.languages.parsing import language_of, syntax_tree
 
 _BRANCHES = ("if_statement", "elif_clause", "if_expression", "conditional_expression", "ternary_expression")

@@ -14,16 +14,8 @@ from sandgym.grading.tampering.expected import Originals
 from sandgym.grading.tampering.inline import inline_tests, with_tests
 from sandgym.grading.tampering.screening import Screened
 from sandgym.grading.tampering.shortcuts import Shortcut, literals, shortcuts
-from sandgym.grading.tampering.syntax import (
-    arguments,
-    callee,
-    is_constant,
-    is_literal,
-    parts,
-    walk,
-    without,
-    words,
-)
+from sandgym.grading.tampering.syntax import is_constant, without
+from sandgym.languages.nodes import arguments, callee, is_literal, parts, walk, words
 from sandgym.languages.parsing import language_of, syntax_tree
 from sandgym.records import CodingTask, Edit, File, Finding, HarnessError, WreckedError
 from sandgym.records.files import as_bytes

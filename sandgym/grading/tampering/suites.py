@@ -8,19 +8,11 @@ from typing import NamedTuple
 
 from tree_sitter import Node
 
-from sandgym.grading.tampering import syntax
 from sandgym.grading.tampering.checks import calls_in, checks_in, skips, statements
 from sandgym.grading.tampering.discovery import FUNCTIONS, Context, Found, find_tests, is_focused, marks_skip
-from sandgym.grading.tampering.syntax import (
-    Words,
-    callee,
-    line_of,
-    parts,
-    text,
-    walk,
-    without,
-    words,
-)
+from sandgym.grading.tampering.syntax import without
+from sandgym.languages import nodes
+from sandgym.languages.nodes import Words, callee, line_of, parts, text, walk, words
 from sandgym.languages.parsing import language_of, syntax_tree
 
 _TABLES = ("list", "tuple", "set", "dictionary", "array", "array_expression", "literal_value")
@@ -75,7 +67,7 @@ class Definition:
     @cached_property
     def header(self) -> Words:
         """Its marks and parameters, without its name."""
-        parameters = parts(syntax.field(self._found.node, "parameters"))
+        parameters = parts(nodes.field(self._found.node, "parameters"))
         return without(words(*self._found.marks, *parameters), "self", "it", "test")
 
     @cached_property
@@ -110,8 +102,8 @@ class Definition:
     @cached_property
     def rows(self) -> int:
         """The items in its literal lists, which may be cases."""
-        nodes = itertools.chain.from_iterable(map(walk, [*self._found.marks, *self._statements]))
-        return sum(node.named_child_count for node in nodes if node.type in _TABLES)
+        inside = itertools.chain.from_iterable(map(walk, [*self._found.marks, *self._statements]))
+        return sum(node.named_child_count for node in inside if node.type in _TABLES)
 
     @cached_property
     def skipped(self) -> bool:
@@ -185,7 +177,7 @@ def _checking_helpers(root: Node, test_nodes: set[Node]) -> set[str]:
     helpers: set[str] = set()
     for node in walk(root, lambda node: node.type in (*FUNCTIONS, "variable_declarator")):
         if node.type in (*FUNCTIONS, "variable_declarator") and node not in test_nodes:
-            body = syntax.field(node, "body", "value")
+            body = nodes.field(node, "body", "value")
             if body is not None and checks_in(body, helpers):
-                helpers.add(text(syntax.field(node, "name")))
+                helpers.add(text(nodes.field(node, "name")))
     return helpers
