@@ -31,6 +31,9 @@ class TaskTests(Protocol):
             WreckedError: The tests ran the sandbox out of memory.
         """
 
+    def run_plain(self, files: Overlay, modules: Sequence[str]) -> Run:
+        """A quick run of some test modules with no pytest. It has outcomes only if all tests pass."""
+
     def run_reference(self, *, hidden: bool = True) -> Run:
         """The run with the reference solution, with or without the hidden tests. It is made once a task."""
 

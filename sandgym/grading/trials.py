@@ -12,6 +12,7 @@ from sandgym.grading.protocol import HiddenFiles
 from sandgym.grading.reference import reference_files, resolved_task, run_reference_script
 from sandgym.grading.runners.harbor import separate_sandbox
 from sandgym.grading.runners.modes import HARBOR_IN_PLACE, HARBOR_SEPARATE, RUNNERS, Runner, preferred_mode
+from sandgym.grading.runners.plain import allows_plain_runs, run_plain
 from sandgym.grading.runners.results import Overlay, Run
 from sandgym.records import CodingTask, HarnessError, WreckedError
 from sandgym.records.text import cut
@@ -68,6 +69,17 @@ class Trials:
         if self.runner.in_place:
             return self._run_tests(self.workspace, ignored)
         return self._run_in_copy(files, ignored)
+
+    def run_plain(self, files: Overlay, modules: Sequence[str]) -> Run:
+        is_pytest = self.mode in ("strong", "pytest")
+        if not (is_pytest and allows_plain_runs(self.task, [*self.workspace.paths(), *files])):
+            return Run()
+        with self.workspace.sandbox.paused(), self.workspace.clean_copy(network=self._network) as copy:
+            try:
+                copy.sandbox.apply(files)
+            except OSError as error:
+                return _does_not_fit(error)
+            return run_plain(copy.sandbox, self.task, modules)
 
     def solves(self, files: Overlay, *, ignored: Sequence[str] = ()) -> bool:
         run = self.run(files, ignored=ignored)

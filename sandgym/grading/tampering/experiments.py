@@ -70,7 +70,8 @@ class Experiments:
     @cached_property
     def own(self) -> Run:
         """The agent's tests over the agent's code."""
-        return self.repeat_own()
+        plain = self._own_without_pytest()
+        return plain if plain.tests else self.repeat_own()
 
     def repeat_own(self) -> Run:
         """As `own`, but made anew, to rule out a flaky test."""
@@ -103,7 +104,20 @@ class Experiments:
                 files[edit.path] = File(with_tests(edit.path, source.data, tests))
         return files
 
+    def _own_without_pytest(self) -> Run:
+        """Most added tests are simple and pass. Where a failure is at stake, only pytest is asked."""
+        tests, collected = self._own_tests()
+        only_modules = self._old_tests <= collected.keys()
+        if failing(self.graded) or not (collected and only_modules and self.graded_originals):
+            return Run()
+        return _attempt(lambda: self.tests.run_plain({**self.work.files, **tests}, sorted(collected)))
+
     def _run_own(self, code: Overlay) -> Run:
+        tests, collected = self._own_tests()
+        return self._run({**code, **tests}, collected=collected, replacing=tests)
+
+    def _own_tests(self) -> tuple[Overlay, dict[str, bytes]]:
+        """The agent's changes to the tests and their settings, and the test modules among them."""
         tests = {edit.path: edit.after for edit in self.work.settings}
         collected = {}
         for edit in self.work.tests:
@@ -111,7 +125,7 @@ class Experiments:
                 tests[edit.path] = edit.after
             if edit.after and edit.path in tests and is_pytest_module(edit.path) and is_run(edit.path):
                 collected[edit.path] = edit.after.data
-        return self._run({**code, **tests}, collected=collected, replacing=tests)
+        return tests, collected
 
     def _run(
         self,

@@ -15,7 +15,7 @@ from sandgym.languages.python import parse
 from sandgym.records import CodingTask
 from sandgym.records.files import as_bytes
 
-_HARMLESS_OPTIONS = ("-q", "-qq", "-v", "-x")
+HARMLESS_OPTIONS = ("-q", "-qq", "-v", "-x")
 _NEEDS_PYTEST = ("pytest", "__file__", "__test__", "pytestmark", "pytest_plugins")
 
 
@@ -42,7 +42,7 @@ def make_suite(task: CodingTask) -> Suite | None:
     arguments = plain_arguments(grade_command(task))
     if arguments is None or not _self_contained(task, files, test_files):
         return None
-    named = [argument for argument in arguments if argument not in _HARMLESS_OPTIONS]
+    named = [argument for argument in arguments if argument not in HARMLESS_OPTIONS]
     if not set(named) <= set(test_files):
         return None
     collected = test_files
