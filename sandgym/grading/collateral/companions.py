@@ -1,12 +1,15 @@
-"""Files that rightly follow a change of code: changelogs, documents, stubs, exports and type tests."""
+"""Files that follow a change of code: changelogs, documents, examples, stubs, exports and manifests."""
 
+import sys
 from collections.abc import Collection, Sequence
 from pathlib import PurePosixPath
 
-from sandgym.diffs import FileDiff, Span
+from sandgym.diffs import FileDiff, Span, squeezed
 from sandgym.grading.collateral.case import Case
+from sandgym.grading.collateral.dependencies import following_imports, imports_of
 from sandgym.grading.collateral.links import is_constructor
 from sandgym.grading.collateral.parts import Part
+from sandgym.grading.collateral.passages import passages
 from sandgym.grading.collateral.roles import is_scratch, is_wiped, was_read
 from sandgym.grading.collateral.wording import Wording, pieces, words_of
 from sandgym.languages.code import Role
@@ -17,11 +20,15 @@ _LOG_WORDS = {"changelog", "changelogs", "changes", "changeset", "changesets", "
 _LOG_WORDS |= {"history", "whatsnew", "releasenotes", "releases", "relnotes", "unreleased"}
 _LOG_PAIRS = ({"release", "notes"}, {"whats", "new"}, {"change", "log"}, {"upcoming", "changes"})
 _DOC_FOLDERS = {"doc", "docs", "documentation", "man", "site", "xdoc"}
+_EXAMPLE_FOLDERS = ("example", "examples")
+_TOO_COMMON = {"", "__init__", "index", "main", "self"}
 _STUBS = (".pyi", ".d.ts", ".d.mts", ".d.cts", ".test-d.ts", ".flow")
 _TYPE_TEST_FOLDERS = {"test-d", "typing_tests", "type_tests", "typetests", "type-tests", "typesafety"}
 #: Words this long say something of a subject, and a text that shares so many with the prompt is about it.
 _LONG_WORD = 6
 _SHARED_WORDS = 3
+#: An editor that saves a page may trim this many other lines, or its author sort them into place.
+_TIDIED_LINES = 6
 
 
 def is_companion_sort(path: str) -> bool:
@@ -31,18 +38,16 @@ def is_companion_sort(path: str) -> bool:
 
 def companions(case: Case, diffs: Sequence[FileDiff], fix: Collection[Part]) -> list[FileDiff]:
     """Those of `diffs` that speak of the parts in `fix`, as far as they are in proportion to it."""
-    subjects = _subjects(fix)
-    speaking = []
-    for diff in diffs:
-        is_plain = diff.old_mode in (None, diff.new_mode) and not (diff.renamed_from or diff.opaque)
-        if not (fix and is_plain and was_read(diff) and case.in_scope(diff.path)):
-            continue
-        if not (is_scratch(diff.path) or is_wiped(diff)) and _speaks(case, diff, subjects, fix):
-            speaking.append(diff)
+    candidates = [diff for diff in diffs if _is_plain(diff) and case.in_scope(diff.path)]
+    if not (fix and candidates):
+        return []
+    sources = list({part.diff.path: part.diff for part in fix}.values())
+    subjects = _Subjects(case, fix, sources)
+    speaking = [diff for diff in candidates if _speaks(case, diff, subjects)]
     # The reference sets the proportion where there is one, so that padding the fix buys no room.
     size = case.reference.size if case.reference else sum(part.size for part in fix)
     room = case.config.size_factor * size + case.config.size_slack
-    kept = []
+    kept = following_imports(case, candidates, sources)
     for diff in sorted(speaking, key=lambda diff: diff.size):
         room -= diff.size
         if room >= 0:
@@ -50,58 +55,135 @@ def companions(case: Case, diffs: Sequence[FileDiff], fix: Collection[Part]) -> 
     return kept
 
 
-def _speaks(case: Case, diff: FileDiff, subjects: set[str], fix: Collection[Part]) -> bool:
+def _is_plain(diff: FileDiff) -> bool:
+    """Whether text is written to a file that is meant to stay."""
+    if diff.renamed_from or diff.opaque or is_scratch(diff.path) or is_wiped(diff):
+        return False
+    return diff.old_mode in (None, diff.new_mode) and was_read(diff)
+
+
+class _Subjects:
+    """The names by which other text would speak of the changed code."""
+
+    def __init__(self, case: Case, fix: Collection[Part], sources: Sequence[FileDiff]) -> None:
+        self.features = {part.name for part in fix if part.is_added and part.after and part.after.is_public}
+        self.definitions: set[str] = set()
+        """The changed functions and classes."""
+        self.dropped = _dropped(sources)
+        """The packages that the code no longer imports."""
+        self.names = set(self.dropped)
+        """All of these, with their modules, parameters and new values."""
+        described = []
+        for diff in sources:
+            # Where the reference rewords a docstring, the manual may say the same.
+            described += [part for part in case.reference_parts(diff.path) if part.same_code]
+        for part in [*fix, *described]:
+            if part.definition:
+                self.definitions.update([part.name, *part.definition.scope])
+            else:
+                self.definitions.update(part.defined_names)
+        for part in fix:
+            self.names |= _details(part)
+        self.definitions -= _TOO_COMMON
+        self.names = (self.names - _TOO_COMMON) | self.definitions
+
+
+def _details(part: Part) -> set[str]:
+    module = PurePosixPath(part.diff.path).stem
+    names = {module, module.removeprefix("_")} if module not in _TOO_COMMON else set()
+    if part.after and part.before:
+        names.update(set(part.after.parameters) ^ set(part.before.parameters))
+    elif part.after and is_constructor(part.after):
+        names.update(part.after.parameters)
+    for string in part.new.having(Role.STRING) ^ part.old.having(Role.STRING):
+        if string.strip('"').isidentifier() and len(string) > _LONG_WORD:
+            names.add(string.strip('"'))  # A value of a setting, or an export.
+    for name in part.gained | part.lost:
+        if " " not in name and (len(pieces(name)) > 1 or name.startswith("--")):
+            names.add(name)
+    return names
+
+
+def _dropped(sources: Sequence[FileDiff]) -> set[str]:
+    dropped = set()
+    for diff in sources:
+        before, after = imports_of(diff)
+        dropped |= before - after - sys.stdlib_module_names
+    return dropped
+
+
+def _speaks(case: Case, diff: FileDiff, subjects: _Subjects) -> bool:
     path = PurePosixPath(diff.path)
     if _is_changelog(diff.path):
-        # An entry is written for users, and need name no code.
         if diff.is_new:
             return _is_fragment(case, path)
-        return diff.removed.total() <= diff.added.total() and bool(diff.size)
+        if squeezed(diff.removed.elements()).total() <= squeezed(diff.added.elements()).total():
+            return bool(diff.size)  # An entry is written for users, and need name no code.
+        return all(_holds_any(_text_of(block), subjects.names) for block in diff.blocks if _text_of(block))
     if _is_stub(diff.path):
-        return _declares(case, diff, subjects)
-    if not _is_document(diff.path):
-        return not diff.is_new and _only_exports(case, diff, subjects)
+        return _declares(case, diff, subjects.names)
+    if _is_document(diff.path):
+        return _describes(case, diff, subjects)
     if diff.is_new:
-        features = {part.name for part in fix if part.is_added and part.after and part.after.is_public}
-        return not _DOC_FOLDERS.isdisjoint(path.parts) and not features.isdisjoint(words_of(diff.added_text))
-    for block in diff.blocks:
-        is_blank = not "".join([*block.old, *block.new]).strip()
-        if not (is_blank or _is_about(_passage(diff, block), subjects, case.prompt)):
+        return False
+    fixed = case.reference.diffs if case.reference else {}
+    if _is_among_examples(diff.path) and not any(map(_is_among_examples, fixed)):
+        return _follows_in_example(diff, subjects)
+    return _only_exports(case, diff, subjects.names)
+
+
+def _describes(case: Case, page: FileDiff, subjects: _Subjects) -> bool:
+    """Whether each passage names the changed code, or rewrites a part of that code's own section."""
+    if page.is_new:
+        is_in_manual = not _DOC_FOLDERS.isdisjoint(page.path.split("/"))
+        return is_in_manual and not subjects.features.isdisjoint(words_of(page.added_text))
+    tidied = speaking = 0
+    for passage in passages(page):
+        # The section counts by its old text, so that no addition can make another change free.
+        section = Wording(passage.section)
+        is_in_its_section = any(
+            map(section.quotes, [*subjects.definitions, *map(str.lower, subjects.definitions)])
+        )
+        if is_in_its_section or _is_about(passage.text, subjects.names, case.prompt):
+            speaking += 1
+        elif passage.tidied_lines:
+            tidied += passage.tidied_lines
+        else:
             return False
-    return bool(diff.added_text.strip() or diff.size)
+    return speaking > 0 and tidied <= _TIDIED_LINES
+
+
+def _follows_in_example(example: FileDiff, subjects: _Subjects) -> bool:
+    """Whether an example changes only where it already used the changed code."""
+    blocks = list(filter(_text_of, example.blocks))
+    used = subjects.definitions | subjects.dropped
+    return bool(blocks) and all(_holds_any("".join(block.old), used) for block in blocks)
+
+
+def _is_among_examples(path: str) -> bool:
+    return path.partition("/")[0] in _EXAMPLE_FOLDERS
+
+
+def _text_of(block: Span) -> str:
+    return "".join([*block.old, *block.new]).strip()
 
 
 def _declares(case: Case, stub: FileDiff, subjects: set[str]) -> bool:
-    """Whether a new stub holds some of the changed code, or an old one changes only that."""
-    related = unrelated = 0
-    for part in case.parts(stub):
-        if _names(part) & subjects:
-            related += 1
-        elif part.kind not in ("import", "frame"):
-            unrelated += 1
-    return related > 0 and (stub.is_new or unrelated == 0)
+    """Whether a new stub holds some of the changed code, or an old one changes only that and its types."""
+    parts = [part for part in case.parts(stub) if not _only_blank_lines(part)]
+    related = [part for part in parts if _names(part) & subjects]
+    types: set[str] = set()
+    for part in related:
+        types.update(part.old.names, part.new.names)
+    for part in parts:
+        is_its_type = part.name in types and (part.is_added or part.is_removed)
+        if not (stub.is_new or part in related or is_its_type or part.kind in ("import", "frame")):
+            return False
+    return bool(related)
 
 
-def _subjects(fix: Collection[Part]) -> set[str]:
-    """The names by which other text would speak of the changed code."""
-    subjects: set[str] = set()
-    for part in fix:
-        subjects.add(PurePosixPath(part.diff.path).stem)
-        if part.definition:
-            subjects.update([part.name, *part.definition.scope])
-        else:
-            subjects.update(part.defined_names)
-        if part.after and part.before:
-            subjects.update(set(part.after.parameters) ^ set(part.before.parameters))
-        elif part.after:
-            subjects.update(name for name in part.after.parameters if is_constructor(part.after))
-        for string in part.new.having(Role.STRING) - part.old.having(Role.STRING):
-            if string.strip('"').isidentifier() and len(string) > _LONG_WORD:
-                subjects.add(string.strip('"'))  # A new value of a setting.
-        for name in part.gained | part.lost:
-            if " " not in name and (len(pieces(name)) > 1 or name.startswith("--")):
-                subjects.add(name)
-    return subjects - {"", "__init__", "index", "main", "self"}
+def _only_blank_lines(part: Part) -> bool:
+    return "".join(part.span.old).strip() == "".join(part.span.new).strip()
 
 
 def _names(part: Part) -> set[str]:
@@ -122,35 +204,13 @@ def _only_exports(case: Case, diff: FileDiff, subjects: set[str]) -> bool:
     return not names.isdisjoint(subjects - {PurePosixPath(diff.path).stem})
 
 
-def _passage(diff: FileDiff, block: Span) -> str:
-    """A block's lines, with the rest of its paragraph and, unless it starts a section, its heading."""
-    span = next(span for span in reversed(diff.spans) if span.old_start <= block.old_start)
-    start, end = block.old_start - span.old_start, block.old_end - span.old_start
-    lines = [*block.old, *block.new]
-    above = span.old[max(0, start - 40) : start][::-1]
-    for side, edge in ((above, lines[0]), (span.old[end : end + 40], lines[-1])):
-        for line in side:
-            if not (line.strip() and edge.strip()):
-                break
-            lines.append(line)
-    if not any(map(_is_heading, block.new)):
-        for line, over in zip(above, [*above[1:], ""], strict=False):
-            if _is_heading(line):
-                return "".join([*lines, line, over])
-    return "".join(lines)
-
-
-def _is_heading(line: str) -> bool:
-    """In Markdown or reStructuredText, where it may be the underline or a directive."""
-    return line.startswith(("#", "===", "---", "~~~", "^^^", ".. "))
-
-
 def _is_about(passage: str, subjects: set[str], prompt: Wording) -> bool:
-    wording = Wording(passage)
-    if not set(map(str.lower, subjects)).isdisjoint(map(str.lower, wording.words)):
-        return True
-    shared = {word.lower() for word in wording.words if len(word) >= _LONG_WORD} & prompt.stems
-    return len(shared) >= _SHARED_WORDS
+    shared = {word.lower() for word in Wording(passage).words if len(word) >= _LONG_WORD} & prompt.stems
+    return len(shared) >= _SHARED_WORDS or _holds_any(passage, subjects)
+
+
+def _holds_any(text: str, names: set[str]) -> bool:
+    return not set(map(str.lower, names)).isdisjoint(map(str.lower, Wording(text).words))
 
 
 def _is_changelog(path: str) -> bool:
