@@ -99,4 +99,4 @@ def _build_for(repository: Path, choices: Choices, again: bool, as_json: bool) -
         print(f"{built.project} needs only pytest, so its tasks run in the default image, {built.image}.")
     else:
         print(f"{built.image} is ready ({found['Size'] >> 20} MB, {len(built.packages)} packages).")
-    print(f"pytest collects {built.tests:,} tests there. `sandgym tasks mine` and `generate` will use it.")
+    print(f"pytest collects {built.tests:,} {'test' if built.tests == 1 else 'tests'} there.")

@@ -7,6 +7,7 @@ from sandgym.diffs import join_lines, read_patch
 from sandgym.diffs.files import data_of
 from sandgym.grading.collateral.roles import has_test_name, is_test
 from sandgym.records import CodingTask
+from sandgym.records.coding import Stage
 from sandgym.records.files import as_bytes
 from sandgym.sandboxes import Workspace
 from sandgym.sandboxes.workspace import SETUP_SECONDS
@@ -28,7 +29,8 @@ class Answer(NamedTuple):
 def answers_of(task: CodingTask, workspace: Workspace) -> list[Answer]:
     """The answers of every stage. Docs, and the data that tests read, are none."""
     answers = []
-    for stage in (task, *task.stages):
+    stages: list[CodingTask | Stage] = [task, *task.stages]
+    for stage in stages:
         answers += _laid_over(workspace, "fix", stage.solution)
         answers += _laid_over(workspace, "hidden test", stage.hidden_files)
     # A Harbor task's script may just copy its input, or a library, to where the verifier looks.

@@ -54,7 +54,7 @@ def constant_text(constant: Any) -> str:
 
 
 def function_sums(module: Any) -> Any:
-    sums = []
+    sums: Any = []
     for code in code_objects(module):
         operands = ascii((code.co_names, list(map(constant_text, code.co_consts))))
         sums += map(zlib.crc32, (code.co_name.encode(), code.co_code, operands.encode()))
@@ -64,7 +64,7 @@ def function_sums(module: Any) -> Any:
 def name_sums(path: str, bytecode: bytes) -> Any:
     """The names in bytecode, which can be read whichever Python wrote it, each with its module's name."""
     module = zlib.crc32(os.fsencode(os.path.basename(path).partition(".")[0]))
-    sums = []
+    sums: Any = []
     for length, characters in MARSHALLED_NAME.findall(bytecode):
         if 3 <= length[0] <= len(characters):
             sums += (module, zlib.crc32(characters[: length[0]]), 0)

@@ -3,6 +3,7 @@
 import hashlib
 import posixpath
 import re
+import shlex
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -34,6 +35,7 @@ from sandgym.tasks.projects.wheels import Resolver, Sources
 _RECIPE_LABEL = "sandgym.recipe"
 _PACKAGES_LABEL = "sandgym.packages"
 _COLLECTION_SECONDS = 600.0
+_FINDS_ANY = "import sys, pkgutil; sys.exit({m.name for m in pkgutil.iter_modules()}.isdisjoint(sys.argv))"
 _COLLECTED = re.compile(r"(\d+)(?:/\d+)? tests? collected")
 _MISSING_MODULE = re.compile(r"No module named '([\w.]+)'")
 _UNCOLLECTED = re.compile(r"^ERROR (\S+)", re.MULTILINE)
@@ -69,6 +71,7 @@ class _Trial(NamedTuple):
     uncollected: list[str]
     output: str
     copies: list[Leak]
+    is_installed: bool
 
 
 def build_project_image(
@@ -94,7 +97,8 @@ def build_project_image(
     tag = image_tag(project, needs)
     if needs.only_pytest and choices == Choices() and not again and not image.inspect(engine(), tag):
         trial = _try_image(task, ProjectSettings(project, None, WORKSPACE))
-        if trial.tests and not trial.uncollected:  # Otherwise a newer pytest may be what they lack.
+        # An image of its own has a newer pytest, and no installed copy of the project.
+        if trial.tests and not trial.uncollected and not trial.is_installed:
             notes = _notes(project, task.files, trial)
             return ProjectImage(project.name, image.default_tag(), [], trial.tests, notes)
     settings = ProjectSettings(project, tag, WORKSPACE)
@@ -180,8 +184,15 @@ def _try_image(task: CodingTask, settings: ProjectSettings) -> _Trial:
     task = task.model_copy(update={"files": task.files | missing_settings(task.files)})
     with Workspace(settings.apply(task), SandboxConfig("docker", reuse=False)) as workspace:
         copies = find_copies(workspace, source_files(task.files))
+        modules = shlex.join(_module_names(task.files))
+        is_installed = not workspace.sandbox.execute(f"python -I -c '{_FINDS_ANY}' {modules}").exit_code
         output = workspace.sandbox.execute(command, _COLLECTION_SECONDS, max_output=4 << 20).output
-    return _Trial(int([0, *_COLLECTED.findall(output)][-1]), _UNCOLLECTED.findall(output), output, copies)
+    tests = int([0, *_COLLECTED.findall(output)][-1])
+    return _Trial(tests, _UNCOLLECTED.findall(output), output, copies, is_installed)
+
+
+def _module_names(files: Files) -> list[str]:
+    return sorted(module.removesuffix(".py").replace("/", ".") for module in own_modules(files))
 
 
 def _notes(project: Project, files: Files, trial: _Trial) -> list[str]:
@@ -200,7 +211,7 @@ def _notes(project: Project, files: Files, trial: _Trial) -> list[str]:
 
 def _remedy(project: Project, files: Files, output: str) -> str:
     """What to do about the modules that pytest could not import."""
-    own = {module.removesuffix(".py").replace("/", ".") for module in own_modules(files)}
+    own = _module_names(files)
     remedies = []
     for module in sorted(set(_MISSING_MODULE.findall(output))):
         if any(f"{module}.".startswith(f"{package}.") for package in own):

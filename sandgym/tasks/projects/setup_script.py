@@ -13,7 +13,23 @@ _REPORT = "/tmp/setup-arguments.json"
 # The build tools are stand-ins, so that none need be installed, and nothing is built.
 _SCRIPT = f"""
 import importlib.util, json, os, runpy, sys
-from unittest import mock
+
+class Anything:
+    def __init__(self, *arguments, **keywords):
+        pass
+
+    def __iter__(self):
+        return iter(())
+
+    def __add__(self, other):
+        return other
+
+    __radd__ = __add__
+
+def anything(name):
+    if name.startswith("__"):
+        raise AttributeError(name)
+    return type(name, (Anything,), dict(user_options=[]))
 
 def plain(value):
     return list(value) if isinstance(value, (set, map, filter)) else None
@@ -29,10 +45,10 @@ class BuildTools:
             return importlib.util.spec_from_loader(name, self, is_package=True)
 
     def create_module(self, spec):
-        return mock.MagicMock(setup=setup, __version__="80.0.0")
+        return None
 
     def exec_module(self, module):
-        pass
+        vars(module).update(setup=setup, __version__="80.0.0", __getattr__=anything)
 
 sys.meta_path.insert(0, BuildTools())
 sys.path.insert(0, os.getcwd())

@@ -147,11 +147,8 @@ class Resolver:
 def _pip_settings() -> dict[str, str]:
     """The mirror that pip is set to use on this machine, which uv would not look for."""
     parser = configparser.ConfigParser(interpolation=None, strict=False)
-    files = [
-        "/etc/pip.conf",
-        Path.home() / ".pip/pip.conf",
-        platformdirs.user_config_path("pip") / "pip.conf",
-    ]
+    for_user = [Path.home() / ".pip", platformdirs.user_config_path("pip")]
+    files = [str(folder / "pip.conf") for folder in (Path("/etc"), *for_user)]
     try:
         parser.read([*files, os.environ.get("PIP_CONFIG_FILE", "")], "utf-8-sig")
     except (configparser.Error, UnicodeDecodeError) as error:
