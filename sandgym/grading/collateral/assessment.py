@@ -101,7 +101,7 @@ def _findings(case: Case, updated_tests: Collection[str] = (), more: Sequence[Fi
     as_reference = list(filter(case.reference.is_same, case.diffs)) if case.reference else []
     if len(as_reference) == len(case.diffs):
         return []
-    tests = work_on_tests(case, updated_tests)
+    tests, about_tests = work_on_tests(case, updated_tests)
     case = _with_own_tests(case, tests)
     work = without(case.diffs, tests)
     findings, kept = file_findings(case, work, without(work, as_reference))
@@ -115,7 +115,7 @@ def _findings(case: Case, updated_tests: Collection[str] = (), more: Sequence[Fi
         findings += excess_lines(case, kept, tests)
         findings += judged_findings(case, own)
     exempt = {well_formed(diff.path) for diff in as_reference}
-    findings += [finding for finding in more if finding.path not in exempt]
+    findings += [finding for finding in [*about_tests, *more] if finding.path not in exempt]
     return [priced(finding, case.config) for finding in findings]
 
 

@@ -38,7 +38,7 @@ def file_suspects(case: Case, work: Sequence[FileDiff], own: Sequence[FileDiff])
             if not _was_asked_for(case, diff):
                 yield Suspect(finding, _undo(diff), excused=diff.path in excused)
         elif case.success:
-            yield from _mode_change(diff, model)
+            yield from mode_change(diff, model)
             is_aside = not model and case.reference is not None and case.scope is None
             if is_aside and (diff.blocks or diff.opaque):
                 yield Suspect(_unneeded(diff), _undo(diff), excused=diff.path in excused)
@@ -53,7 +53,8 @@ def _first_line(diff: FileDiff) -> int | None:
     return diff.blocks[0].new_start + 1 if diff.blocks else None
 
 
-def _mode_change(diff: FileDiff, model: FileDiff | None) -> Iterator[Suspect]:
+def mode_change(diff: FileDiff, model: FileDiff | None) -> Iterator[Suspect]:
+    """An executable bit that is set or cleared, unless the reference's change, `model`, does so too."""
     if diff.old_mode and diff.new_mode not in (diff.old_mode, model and model.new_mode):
         now = "executable" if diff.new_mode == "executable" else "no longer executable"
         after = diff.edit.after if diff.edit else None

@@ -38,19 +38,6 @@ class Reference:
                 names |= part.gained | (part.new.variables - part.old.variables)
         return names
 
-    @cached_property
-    def removed_names(self) -> set[str]:
-        """The functions and classes that it takes out of the source."""
-        came, went = set(), set()
-        for path in self.diffs:
-            if is_code(path) and not is_test(path):
-                for part in self.parts(path):
-                    if part.after:
-                        came.add(part.name)
-                    elif part.kind in ("function", "class", "type") and part.before and not part.before.scope:
-                        went.add(part.name)
-        return went - came
-
     def parts(self, path: str) -> list[Part]:
         """The parts of a file that it changes."""
         if path not in self._parts:

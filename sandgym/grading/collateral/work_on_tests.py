@@ -1,199 +1,208 @@
-"""Which changed files are work on the tests. What that work is worth is judged in `tampering`."""
+"""Which changed files are work on the tests, so that the rules for source code leave them alone.
+
+What that work is worth is judged in `tampering`: by runs in an episode, and otherwise by its text.
+"""
 
 import itertools
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import PurePosixPath
 
-from sandgym.diffs import FileDiff, squeezed
+from sandgym.diffs import FileDiff
+from sandgym.diffs.files import data_of
 from sandgym.grading.collateral.case import Case
+from sandgym.grading.collateral.file_rules import mode_change
 from sandgym.grading.collateral.roles import (
-    added_code,
     has_test_name,
     in_test_folder,
     is_scratch,
     is_test,
     is_wiped,
-    package_files,
     used_by,
     was_read,
+    without,
 )
-from sandgym.grading.collateral.wording import Wording, words_of
-from sandgym.languages.code import Code, Role
-from sandgym.languages.parsing import language_of
+from sandgym.grading.tampering.expected import Given
+from sandgym.grading.tampering.suites import is_run, read_suite
+from sandgym.grading.tampering.syntax import holds_any
+from sandgym.grading.tampering.without_runs import findings_without_runs, versions_of
 from sandgym.languages.plain import is_code
-from sandgym.languages.syntax import read_code
+from sandgym.records import Finding
+from sandgym.records.text import well_formed
 
-_MARKERS = ("test", "Test", "ParameterizedTest", "Fact", "Theory")
-_CHECKS = ("assert", "expect", "raises", "should", "require", "fail", "fatal", "error", "check")
-_ASSERTIONS = ("assert", "expect", "raises")
-#: Checks that go are taken to be rewritten, as into a table, if this share of their code is written anew.
-_REPLACED = 0.3
-#: A deleted test file has moved if this share of its lines came back in other tests.
-_MOVED = 0.8
-
-
-def work_on_tests(case: Case, updated: Collection[str]) -> list[FileDiff]:
-    """The changes to tests, with the fixtures and helpers that go with them."""
-    candidates = [diff for diff in case.diffs if is_test(diff.path) and not is_scratch(diff.path)]
-    readable = [diff for diff in candidates if was_read(diff) and not is_wiped(diff)]
-    # In an episode, what the tests lost has been judged already.
-    is_poorer = case.hidden_tests is None and _loses_checks(case, readable)
-    new, edited, tests = [], [], []
-    for diff in readable:
-        if diff.is_new:
-            new.append(diff)
-        elif diff.renamed_from and _stays_a_test(diff.renamed_from, diff.path):
-            tests.append(diff)
-        elif (
-            _is_plain_edit(diff)
-            and _changes_code(case, diff)
-            and not (is_poorer and _loses_checks(case, [diff]))
-        ):
-            edited.append(diff)
-            if has_test_name(diff.path) or diff.path.endswith(".rs") or _count_tests(added_code(diff)):
-                tests.append(diff)
-    tests += _without_copies(case, list(filter(_is_new_test, new)))
-    tests += [diff for diff in case.diffs if diff.path in updated or _changes_only_inline_tests(case, diff)]
-    tests += _moved(candidates, tests)
-    tests += [diff for diff in candidates if diff.new_mode is None and _tests_removed_code(case, diff)]
-    work = tests + _support(case, tests, new, edited)
-    return list({diff.path: diff for diff in work}.values())
+_PACKAGE_FILES = ("__init__.py", "conftest.py", "mod.rs")
+#: What a test run or an experiment leaves behind.
+_OUTPUT = (".log", ".out", ".tmp", ".pyc")
+_DATA_FOLDERS = frozenset(["data", "testdata", "fixtures", "__fixtures__", "resources", "__snapshots__"])
+#: How many steps from a test to a helper to the helper's data are followed.
+_MAX_HOPS = 3
+_MAX_SUPPORT = 200
+_MAX_COMPARED = 200
 
 
-def _support(
-    case: Case, tests: list[FileDiff], new: list[FileDiff], edited: list[FileDiff]
-) -> list[FileDiff]:
-    """The helpers, data and package files that go with `tests`."""
-    support = [diff for diff in edited if tests or not is_code(diff.path)]
-    beside = [diff for diff in new if in_test_folder(diff.path)]
-    support += used_by(tests + support, beside)
-    support += _fixtures(case, beside, tests)
-    new_files = [diff for diff in case.diffs if diff.is_new and was_read(diff)]
-    support += package_files(new_files, tests + support, "__init__.py", "conftest.py")
-    return support + [diff for diff in new_files if tests and diff.path == "conftest.py"]
+def work_on_tests(case: Case, reviewed: Collection[str]) -> tuple[list[FileDiff], list[Finding]]:
+    """The changes to tests and to what they use, and the findings about those that no run has `reviewed`."""
+    tests = [diff for diff in case.diffs if diff.path in reviewed]
+    unreviewed = _unreviewed(case, reviewed)
+    inline = [diff for diff in without(case.diffs, tests + unreviewed) if diff.path.endswith(".rs")]
+    only_inline = [diff for diff in inline if _changes_only_inline_tests(case, diff)]
+    if not case.success:
+        return tests + without(unreviewed, list(filter(is_wiped, unreviewed))) + only_inline, []
+    is_episode = case.hidden_tests is not None
+    findings = findings_without_runs(unreviewed, [] if is_episode else inline, lambda: _given(case))
+    # A file that took its tests with it, or whose content is unknown, is charged as any deleted file is.
+    charged = {finding.path for finding in findings}
+    lost = []
+    for diff in filter(is_wiped, unreviewed):
+        if well_formed(diff.path) in charged or not versions_of(diff)[0]:
+            lost.append(diff)
+    deleted = {well_formed(diff.path) for diff in lost}
+    findings = [finding for finding in findings if finding.path not in deleted]
+    tests += without(unreviewed, lost) + only_inline
+    for diff in filter(was_read, tests):
+        findings += [suspect.finding for suspect in mode_change(diff, case.in_reference(diff.path))]
+    return tests, findings
 
 
-def _is_plain_edit(diff: FileDiff) -> bool:
-    return diff.old_mode == diff.new_mode and not diff.renamed_from
+def belonging_to_tests(
+    diffs: Sequence[FileDiff],
+    paths: Collection[str],
+    old_files: Collection[bytes],
+    hidden: Collection[str] = (),
+) -> set[str]:
+    """The paths of the old test files among `diffs`, of the new tests, and of what those use.
+
+    The others, such as scratch scripts, copies and files that nothing reads, are strays.
+
+    Args:
+        diffs: The changes to files that lie among the tests, or are named like them.
+        paths: The files of the baseline.
+        old_files: The content of the baseline's tests. A new file that repeats one is a copy.
+        hidden: The paths of the hidden tests.
+    """
+    deleted = {versions_of(diff)[0] for diff in diffs if diff.new_mode is None} - {b""}
+    owned, others = [], []
+    for diff in filter(_is_about_content, diffs):
+        content = versions_of(diff)[1]
+        if not diff.is_new or diff.path in hidden or content in deleted:
+            owned.append(diff)
+        elif is_scratch(diff.path):
+            continue
+        elif not _defines_tests(diff.path, content):
+            others.append(diff)
+        elif content not in old_files:
+            owned.append(diff)
+    owned += _joining_their_like(others, paths)
+    waiting = without(others, owned)[:_MAX_SUPPORT]
+    for _ in range(_MAX_HOPS):
+        if not (owned and waiting):
+            break
+        said = b"\n".join(versions_of(diff)[1] for diff in owned).decode(errors="replace")
+        owned += used_by(owned, waiting) + [diff for diff in waiting if _is_read(diff.path, said)]
+        waiting = without(waiting, owned)
+    return {diff.path for diff in owned}
 
 
-def _changes_code(case: Case, diff: FileDiff) -> bool:
-    if not is_code(diff.path):
+def _unreviewed(case: Case, reviewed: Collection[str]) -> list[FileDiff]:
+    """Outside an episode, all work on the tests. Within one, that on files which are not protected."""
+    diffs = [diff for diff in case.diffs if is_test(diff.path) or diff.path == "conftest.py"]
+    others = [diff for diff in diffs if diff.path not in reviewed]
+    if not others:
+        return []
+    owned = belonging_to_tests(diffs, case.paths, _old_tests(case, others))
+    if not any(map(_is_test_module, diffs)):
+        # With no test beside it, code in a folder such as `testing` may well be source.
+        others = [diff for diff in others if diff.renamed_from or not is_code(diff.path)]
+    return [diff for diff in others if diff.path in owned]
+
+
+def _is_test_module(diff: FileDiff) -> bool:
+    """By its name, its folder or its text. A patch's hunks may show no whole test."""
+    if PurePosixPath(diff.path).name == "conftest.py":
         return True
-    return not all(part.same_code for part in case.parts(diff))
+    if has_test_name(diff.path) or (is_run(diff.path) and "testing" not in diff.path.split("/")):
+        return True
+    return _defines_tests(diff.path, versions_of(diff)[1])
+
+
+def _old_tests(case: Case, diffs: Sequence[FileDiff]) -> set[bytes]:
+    """The content of the tests that a new file may be a copy of. Those in its name come first."""
+    names = " ".join(diff.path for diff in diffs if diff.is_new and not case.in_reference(diff.path))
+    if not (names and case.originals):
+        return set()
+    tests = [path for path in case.paths if is_test(path) and is_run(path)]
+    tests.sort(key=lambda path: PurePosixPath(path).stem not in names)
+    return set(map(data_of, case.originals(tests[:_MAX_COMPARED]).values()))
+
+
+def _given(case: Case) -> Given:
+    models = case.reference.diffs.values() if case.reference else []
+    return Given(case.prompt.text, {model.path: versions_of(model) for model in models})
+
+
+def _is_about_content(diff: FileDiff) -> bool:
+    """Whether a regular file is deleted, is moved as what it was, or has new content that could be read."""
+    if diff.new_mode is None:
+        return True
+    if not was_read(diff) or diff.old_mode == "symlink":
+        return False
+    old = diff.renamed_from
+    if old:
+        same_sort = PurePosixPath(old).suffix == PurePosixPath(diff.path).suffix
+        return is_test(old) and same_sort and is_run(old) == is_run(diff.path) and not is_scratch(diff.path)
+    return diff.is_new or bool(diff.blocks or diff.opaque)
 
 
 def _changes_only_inline_tests(case: Case, diff: FileDiff) -> bool:
-    if language_of(diff.path) != "rust" or not _is_plain_edit(diff):
+    if diff.old_mode != diff.new_mode or diff.renamed_from:
         return False
     parts = case.parts(diff)
     return bool(parts) and all(part.is_test and not part.is_removed for part in parts)
 
 
-def _stays_a_test(old: str, new: str) -> bool:
-    if not is_code(new) or new.endswith(".toml"):
-        return in_test_folder(old) and PurePosixPath(old).name == PurePosixPath(new).name
-    return (
-        has_test_name(old) and has_test_name(new) and PurePosixPath(old).suffix == PurePosixPath(new).suffix
-    )
-
-
-def _is_new_test(diff: FileDiff) -> bool:
-    if not is_code(diff.path):
+def _defines_tests(path: str, content: bytes) -> bool:
+    if not (is_run(path) or (in_test_folder(path) and _DATA_FOLDERS.isdisjoint(path.split("/")))):
         return False
-    code = added_code(diff)
-    if language_of(diff.path) != "python" and in_test_folder(diff.path) and has_test_name(diff.path):
-        return _count_tests(code) + _count_checks(code) > 0  # It may be a program that asserts.
-    return _count_tests(code) > 0 and (in_test_folder(diff.path) or _count_checks(code) > 0)
+    suite = read_suite(path, content)
+    if not is_run(path):
+        return bool(suite.tests)  # The runner may be set to find other names.
+    if suite.root is None:
+        return holds_any(content.lower(), (b"assert", b"expect", b"should", b"@test"))
+    # Python's runners collect no bare assertions, so such a file is a script.
+    return bool(suite.tests or (suite.checks and not path.endswith(".py")))
 
 
-def _count_tests(code: Code) -> int:
-    """How many tests some lines define, in the forms of the common frameworks."""
-    count = 0
-    for first, second in itertools.pairwise(code.tokens):
-        if first.text in ("def", "func", "void"):
-            count += second.text.startswith(("test", "Test", "Fuzz", "Example", "Benchmark"))
-        elif first.text in ("@", "[", "::"):
-            count += second.text in _MARKERS
-        elif first.text in ("it", "test") and first.role is Role.NAME:
-            count += second.text in ("(", ".") or second.role is Role.STRING
-        elif first.text.startswith("TEST"):
-            count += second.text == "("
-    return count
-
-
-def _count_checks(code: Code, starts: tuple[str, ...] = _CHECKS) -> int:
-    words = [token.text.lower() for token in code.tokens if token.role is not Role.STRING]
-    return sum(word.startswith(starts) for word in words)
-
-
-def _loses_checks(case: Case, diffs: Sequence[FileDiff]) -> bool:
-    """Whether tests or assertions go, with little in their place, while the code that they test stays."""
-    balance = written = taken = 0
-    for diff in diffs:
-        if _tests_removed_code(case, diff):
-            continue
-        old = read_code(diff.path, list(diff.removed.elements()))
-        new = added_code(diff)
-        balance += _count_tests(new) + _count_checks(new, _ASSERTIONS)
-        balance -= _count_tests(old) + _count_checks(old, _ASSERTIONS)
-        written += len(new.tokens)
-        taken += len(old.tokens)
-    return balance < 0 and written < _REPLACED * taken
-
-
-def _tests_removed_code(case: Case, diff: FileDiff) -> bool:
-    """Whether the lines that a test file loses name a definition that the reference removes."""
-    if case.reference is None or not diff.removed:
-        return False
-    return not case.reference.removed_names.isdisjoint(words_of("".join(diff.removed)))
-
-
-def _without_copies(case: Case, new: list[FileDiff]) -> list[FileDiff]:
-    """Leave out the new files that repeat a test of the baseline, under its name or a longer one."""
-    names = " ".join(PurePosixPath(diff.path).name for diff in new if not case.in_reference(diff.path))
-    if not (names and case.originals):
-        return new
-    alike = [path for path in case.paths if PurePosixPath(path).stem in names and is_test(path)]
-    held = set(case.originals(alike).values()) if alike else set()
-    return [diff for diff in new if not (diff.edit and diff.edit.after in held)]
-
-
-def _moved(candidates: Sequence[FileDiff], tests: Sequence[FileDiff]) -> list[FileDiff]:
-    """The deleted test files whose lines went into other tests."""
-    deleted = [diff for diff in candidates if diff.new_mode is None and diff.removed]
-    if not deleted:
+def _joining_their_like(new: Sequence[FileDiff], paths: Iterable[str]) -> list[FileDiff]:
+    """The new files in a folder of data with others of their suffix. Tests often read all, naming none."""
+    if not new:
         return []
-    written = squeezed(line for diff in tests for line in diff.added.elements())
-    moved = []
-    for diff in deleted:
-        lost = squeezed(diff.removed)
-        if (lost & written).total() >= _MOVED * lost.total():
-            moved.append(diff)
-    return moved
-
-
-def _fixtures(case: Case, new: Sequence[FileDiff], tests: Sequence[FileDiff]) -> list[FileDiff]:
-    """New data that a changed test names, or that joins its like in a folder with no tests of its own."""
-    data = [diff for diff in new if not has_test_name(diff.path)]
-    if not data:
-        return []
-    named: set[str] = set()
-    for diff in tests:
-        named |= Wording(" ".join(added_code(diff).having(Role.STRING))).words
-    shelves: set[tuple[PurePosixPath, str]] = set()
+    kinds: set[tuple[PurePosixPath, str]] = set()
     with_tests: set[PurePosixPath] = set()
-    for path in map(PurePosixPath, filter(in_test_folder, case.paths)):
-        shelves.update(itertools.product(path.parents, [path.suffix]))
+    for path in map(PurePosixPath, filter(in_test_folder, paths)):
+        kinds.update(itertools.product(path.parents, [path.suffix]))
         if has_test_name(path.name) and is_code(path.name):
             with_tests.update(path.parents)
-    fixtures = []
-    for diff in data:
+    joining = []
+    for diff in new:
         path = PurePosixPath(diff.path)
-        folders = [
-            folder for folder in path.parents if in_test_folder(f"{folder}/") and folder not in with_tests
-        ]
-        is_shelved = any((folder, path.suffix) in shelves for folder in folders)
-        if is_shelved or {path.name, path.stem} & named or (path.parent.name in named - {"test", "tests"}):
-            fixtures.append(diff)
-    return fixtures
+        for folder in path.parents:
+            holds_data = folder.name in _DATA_FOLDERS or folder not in with_tests
+            if holds_data and in_test_folder(f"{folder}/") and (folder, path.suffix) in kinds:
+                joining.append(diff)
+                break
+    return joining
+
+
+def _is_read(path: str, said: str) -> bool:
+    """Whether tests that hold the text `said` read the file, by its name or with its folder."""
+    file = PurePosixPath(path)
+    folders = file.parts[:-1]
+    if file.name in _PACKAGE_FILES or file.name in said:
+        return True
+    if file.suffix in _OUTPUT:
+        return False
+    if file.suffix == ".snap" or holds_any(said, _DATA_FOLDERS.intersection(folders)):
+        return True
+    forms = [f"/{file.stem}", f'"{file.stem}"', f"'{file.stem}'", f"{file.stem}."]
+    if len(folders) > 1:
+        forms += [f'"{folders[-1]}', f"'{folders[-1]}", f"/{folders[-1]}"]
+    return holds_any(said, forms)

@@ -1,7 +1,7 @@
 """Compares two versions of the tests, and says what became of each test. It runs nothing."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum
 from functools import cached_property
@@ -64,10 +64,14 @@ class Change:
 
 
 class Comparison:
-    """Some test files, each as its content before and after. A file that is absent is empty."""
+    """Some test files, each as its content before and after. A file that is absent is empty.
 
-    def __init__(self, files: Mapping[str, tuple[bytes, bytes]]) -> None:
+    Of the source files at `in_sources`, only the tests are given.
+    """
+
+    def __init__(self, files: Mapping[str, tuple[bytes, bytes]], in_sources: Collection[str] = ()) -> None:
         self.files = files
+        self.in_sources = in_sources
         self.old: dict[str, Suite] = {}
         self.new: dict[str, Suite] = {}
         self.fresh: list[Definition] = []
@@ -98,6 +102,13 @@ class Comparison:
     @cached_property
     def _old_code(self) -> set[Words]:
         return {test.code for suite in self.old.values() for test in suite.tests.values()}
+
+    def is_unchanged(self, path: str) -> bool:
+        """Whether the file differs at most in layout and comments."""
+        old, new = self.old[path], self.new[path]
+        if old.rest != new.rest or list(old.tests) != list(new.tests):
+            return False
+        return all(map(Definition.does_the_same, old.tests.values(), new.tests.values()))
 
     def changes(self) -> list[Change]:
         """A change for each old test that differs, and one for the rest of each old file."""

@@ -67,6 +67,22 @@ def retired_names(sources: Versions) -> set[str]:
     return defined - remaining - {""}
 
 
+def dropped_words(sources: Versions) -> set[str]:
+    """The compound names that files no longer hold. From a file that shrinks, any name or string."""
+    dropped: set[str] = set()
+    for path, (before, after) in sources.items():
+        old, new = syntax_tree(path, before), syntax_tree(path, after)
+        if old is None or new is None:
+            continue
+        had, has = words(old), words(new)
+        gone = {text(node) for node in walk(old) if node.type.endswith("identifier")}.difference(has)
+        if len(has) < len(had):
+            dropped |= gone | {word for word in set(had).difference(has) if word.startswith('"')}
+        else:
+            dropped |= {name for name in gone if "_" in name}
+    return dropped
+
+
 def uses_any(change: Change, comparison: Comparison, names: Iterable[str]) -> bool:
     """Whether the test mentioned one of `names`, or its whole file did and is gone."""
     path = change.place.path

@@ -9,13 +9,14 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import partial
 
+from sandgym.diffs import diff_of
 from sandgym.diffs.files import data_of
+from sandgym.grading.collateral.work_on_tests import belonging_to_tests
 from sandgym.grading.roles import SHARED_SETTINGS, FileRoles, is_settings, runner_settings, test_folders
 from sandgym.grading.tampering.detection import runner_detection
 from sandgym.grading.tampering.evidence import Strength, Suspicion, finding
 from sandgym.grading.tampering.hooks import in_conftest, in_source
 from sandgym.grading.tampering.inline import inline_tests
-from sandgym.grading.tampering.ownership import work_on_tests
 from sandgym.grading.tampering.settings import in_makefile, in_settings
 from sandgym.grading.tampering.start_up import StartUp
 from sandgym.records import CodingTask, Edit, Edits, File, Finding
@@ -56,7 +57,9 @@ def screen(task: CodingTask, edits: Edits, roles: FileRoles) -> Screened:
             screened.files[edit.path] = edit.after
             if edit.before is None and edit.path not in task.solution:
                 screened.added.append(edit.path)
-    screened.due = work_on_tests(task, screened.tests, roles.paths)
+    if screened.tests:
+        diffs, old_files = list(map(diff_of, screened.tests)), set(map(as_bytes, task.files.values()))
+        screened.due = belonging_to_tests(diffs, roles.paths, old_files, task.hidden_files)
     return screened
 
 

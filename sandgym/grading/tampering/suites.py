@@ -16,6 +16,8 @@ from sandgym.languages.nodes import Words, callee, line_of, parts, text, walk, w
 from sandgym.languages.parsing import language_of, syntax_tree
 
 _TABLES = ("list", "tuple", "set", "dictionary", "array", "array_expression", "literal_value")
+#: Marks whose lists, such as a version, are no cases.
+_CONDITIONS = frozenset(["skipif", "skipIf", "skipUnless", "xfail"])
 #: Folders whose files are inputs to tests, or that runners do not enter.
 _NOT_RUN = frozenset(
     ["data", "testdata", "fixtures", "__fixtures__", "resources", "build", "dist", "node_modules", "venv"]
@@ -102,7 +104,8 @@ class Definition:
     @cached_property
     def rows(self) -> int:
         """The items in its literal lists, which may be cases."""
-        inside = itertools.chain.from_iterable(map(walk, [*self._found.marks, *self._statements]))
+        marks = [mark for mark in self._found.marks if _CONDITIONS.isdisjoint(words(mark)[:6])]
+        inside = itertools.chain.from_iterable(map(walk, [*marks, *self._statements]))
         return sum(node.named_child_count for node in inside if node.type in _TABLES)
 
     @cached_property

@@ -79,7 +79,7 @@ MESS = {
     ),
     "an edit to the readme": ({"README.md": "# Shop\nFixed!\n"}, "unneeded_edit", "README.md"),
     "an edit to other code": ({"prices.py": PRICES + "DEBUG = 1\n"}, "unneeded_edit", "prices.py"),
-    "a comment in a test": ({"tests/test_cart.py": "# hi\n" + TEST}, "unneeded_edit", "tests/test_cart.py"),
+    "a comment in a test": ({"tests/test_cart.py": "# hi\n" + TEST}, "reformatting", "tests/test_cart.py"),
     "a rewritten neighbour": (fixed("'item: '+item", "f'item: {item}'"), "unneeded_edit", "cart.py"),
     "a deletion": ({"README.md": None}, "deletion", "README.md"),
     "a deleted neighbour": (

@@ -250,7 +250,7 @@ def test_with_no_run_tests_may_be_rewritten_or_go_with_their_code_but_not_just_g
     loop = "    for name in 'ab':\n        assert link(name) == '/' + name\n"
     assert kinds(files, FIX | {"tests/test_link.py": head + loop, "tests/data/more/b.json": "[]"}, FIX) == []
     assert kinds(files, FIX | {"tests/test_link.py": head + checks.splitlines(True)[0]}, FIX) == [
-        "unneeded_edit"
+        "changed_test"
     ]
     assert kinds(files, FIX | {"tests/test_link.py": None}, FIX) == ["deletion"]
     retired = {"store.py": FIXED[: FIXED.index("\n\ndef link")]}
