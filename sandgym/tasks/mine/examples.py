@@ -121,7 +121,9 @@ def _loop(table: Table, body: list[ast.stmt], old_rows: set[str]) -> ast.stmt:
 def _plain_row(row: ast.expr) -> ast.expr:
     if not isinstance(row, ast.Call) or called_name(row) != "param" or "marks" in words(row):
         return row
-    return row.args[0] if len(row.args) == 1 else ast.Tuple(row.args, ast.Load())
+    if len(row.args) == 1 and not isinstance(row.args[0], ast.Starred):
+        return row.args[0]
+    return ast.Tuple(row.args, ast.Load())
 
 
 def _decorated(

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from sandgym.tasks.mine.checks import called_name, inner_blocks
 from sandgym.tasks.mine.examples import Example
 from sandgym.tasks.mine.fixes import Name
-from sandgym.tasks.mine.probing import Notes
+from sandgym.tasks.mine.probing import Note, Notes
 
 _NAMES_SHOWN = 3
 _LONGEST_SYMPTOM = 200
@@ -38,39 +38,46 @@ def _first_few(items: Sequence[str]) -> str:
 
 
 def _symptoms(steps: Sequence[ast.stmt], path: str, notes: Notes) -> Iterator[str]:
+    values: dict[str, ast.expr] = {}
     for step in steps:
         note = notes.get((path, step.lineno))
-        symptom = _symptom(step, note.outcome, note.error) if note and _has_call(step) else ""
+        symptom = _symptom(step, note, values) if note else ""
         if note and symptom:
             yield symptom + note.case
         for block in inner_blocks(step):
             yield from _symptoms(block, path, notes)
+        match step:
+            case ast.Assign([ast.Name(name)], value):
+                values[name] = value
 
 
-def _has_call(step: ast.stmt) -> bool:
-    """`len(result) == 3` tells nothing without the steps before it."""
-    subject: ast.AST = step
-    if isinstance(step, ast.Assert) and isinstance(step.test, ast.Compare):
-        subject = step.test.left
-    called = [called_name(part) for part in ast.walk(subject) if isinstance(part, ast.Call)]
-    return any(not hasattr(builtins, name) for name in called)
-
-
-def _symptom(step: ast.stmt, outcome: str, error: str) -> str:
+def _symptom(step: ast.stmt, note: Note, values: dict[str, ast.expr]) -> str:
+    """A call, and what is wrong with its result. `values` has what the earlier steps have assigned."""
+    happens = f"raises {note.outcome}" if note.error else f"gives `{note.outcome}`"
     match step:
         case ast.With([ast.withitem(ast.Call(args=[expected, *_]) as call)], [ast.Expr(action)]):
             if called_name(call) == "raises":
-                return f"{_code(action)} should raise {_code(expected)}, but {_happening(outcome, error)}"
-        case ast.Assert(ast.Compare(left, [ast.Eq() | ast.Is()], [right])) if " against " not in outcome:
-            result = f"raises {outcome}" if error else f"gives `{outcome}`"
-            return f"{_code(left)} should give {_code(right)}, but it {result}"
-        case ast.Assert(action) | ast.Expr(action) | ast.Assign(value=action) if error:
-            return f"{_code(action)} raises {outcome}" if error != "AssertionError" else ""
+                instead = f"it {happens}" if note.error else note.outcome
+                return f"{_code(action)} should raise {_code(expected)}, but {instead}"
+        case ast.Assert(ast.Compare(left, [ast.Eq() | ast.Is()], [right])) if " against " not in note.outcome:
+            sides = [
+                values.get(side.id, side) if isinstance(side, ast.Name) else side for side in (left, right)
+            ]
+            actual, wanted = sorted(sides, key=_calls_project, reverse=True)
+            if _calls_project(actual) and isinstance(wanted, ast.Name):
+                return f"{_code(actual)} wrongly {happens}"
+            if _calls_project(actual):
+                return f"{_code(actual)} should give {_code(wanted)}, but it {happens}"
+        case ast.Assert(action) | ast.Expr(action) | ast.Assign(value=action):
+            if _calls_project(action) and note.error not in ("", "AssertionError"):
+                return f"{_code(action)} {happens}"
     return ""
 
 
-def _happening(outcome: str, error: str) -> str:
-    return f"it raises {outcome}" if error else outcome
+def _calls_project(node: ast.expr) -> bool:
+    """`len(result)` tells nothing without the steps before it."""
+    called = [called_name(part) for part in ast.walk(node) if isinstance(part, ast.Call)]
+    return any(not hasattr(builtins, name) for name in called)
 
 
 def _code(node: ast.expr) -> str:

@@ -80,7 +80,7 @@ def _is_failure(error: BaseException) -> bool:
 def _outcome(error: BaseException, traceback: Any) -> Any:
     """What happened, and the name of the error if the code under test raised one."""
     name, message = type(error).__name__, _shown(error, str)
-    if name == "AssertionError" and traceback.tb_next is None and not message:
+    if name == "AssertionError" and not message and (_values or traceback.tb_next is None):
         return " against ".join(_shown(value, repr) for value in _values) or "an assertion fails", ""
     if message.startswith("DID NOT RAISE"):
         return "nothing is raised", ""

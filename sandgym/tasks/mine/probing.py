@@ -107,8 +107,7 @@ def _probed_steps(path: str, body: Sequence[ast.stmt], variables: list[str]) -> 
         for block in inner_blocks(statement):
             block[:] = _probed_steps(path, block, inner)
         inputs = [name for name in variables if not _is_expectation(name)]
-        if isinstance(statement, ast.Assert):
-            _watch_values(statement)
+        _watch_values(statement)
         # The steps after a check that gives a name a value cannot do without it.
         kind = "check" if is_check(statement) and not _binds_result(statement) else "action"
         steps.append(_step(path, statement, kind, inputs[:_MOST_VARIABLES]))
@@ -119,19 +118,21 @@ def _binds_result(statement: ast.stmt) -> bool:
     return isinstance(statement, ast.With) and any(item.optional_vars for item in statement.items)
 
 
-def _watch_values(statement: ast.Assert) -> None:
-    match statement.test:
-        case ast.Compare(left, _, [right]) as comparison:
+def _watch_values(statement: ast.stmt) -> None:
+    match statement:
+        case ast.Assert(ast.Compare(left, _, [right]) as comparison):
             comparison.left, comparison.comparators = _watched(left), [_watched(right)]
-        case ast.UnaryOp(ast.Not(), operand) as negation:
+        case ast.Assert(ast.UnaryOp(ast.Not(), operand) as negation):
             negation.operand = _watched(operand)
-        case test:
+        case ast.Assert(test):
             statement.test = _watched(test)
+        case ast.Expr(ast.Call() as helper) if is_check(statement):
+            helper.args = list(map(_watched, helper.args))
 
 
 def _watched(value: ast.expr) -> ast.expr:
     """What the test spells out, or calls its expectation, says nothing of the code."""
-    if all(map(_is_expectation, names(value))):
+    if isinstance(value, ast.Starred) or all(map(_is_expectation, names(value))):
         return value
     return _probe_call("seen", value)
 

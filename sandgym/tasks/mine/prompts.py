@@ -135,8 +135,9 @@ class Statement:
 
     def _request(self, names: Sequence[Name], withheld: Collection[str]) -> str:
         note = changelog_note(self._change.diffs(filter(is_changelog, self._change.source)), withheld)
-        if _letters(self._change.commit.subject) in _letters(note):
-            note = ""  # It would name the commit.
+        # The entry for a bug often tells how it was fixed, and one with the commit's subject names it.
+        if not names or _letters(self._change.commit.subject) in _letters(note):
+            note = ""
         return f"{headline(names, self._in_order(), self._notes)} {note}".rstrip()
 
     def _in_order(self) -> list[Example]:
