@@ -8,6 +8,7 @@ CLONES holds ordinary clones, under the names that `git clone` gives them. The s
 import argparse
 import itertools
 import json
+import re
 import subprocess
 import sys
 import time
@@ -39,19 +40,20 @@ class Project(NamedTuple):
 
 PROJECTS = [
     Project("r1chardj0n3s/parse", 40, graded="auto"),
+    Project("pallets/jinja", 20, "MarkupSafe (compiled)", has_image=True),
+    Project("scrapy/parsel", 8, "lxml (compiled), cssselect, jmespath, w3lib", has_image=True),
+    Project("marshmallow-code/apispec", 15, "packaging, marshmallow, PyYAML", has_image=True),
+    Project("mahmoud/boltons", 80),
+    Project("python-poetry/tomlkit", 50),
     Project("keleshev/schema", 30, graded="auto"),
-    Project("mahmoud/boltons", 60),
-    Project("pallets/click", 50),
-    Project("python-poetry/tomlkit", 30),
+    Project("pytoolz/toolz", 25),
+    Project("astanin/python-tabulate", 30),
     Project("tkem/cachetools", 15),
-    Project("pytoolz/toolz", 20),
-    Project("pallets/jinja", 25, "MarkupSafe (compiled)", has_image=True),
-    Project("scrapy/parsel", 20, "lxml (compiled) and 4 more", has_image=True),
-    Project("marshmallow-code/apispec", 20, "packaging, PyYAML, marshmallow", has_image=True),
 ]
 #: With each run of the command, so that little is lost when it is stopped.
-TASKS_AT_A_TIME = 20
+TASKS_AT_A_TIME = 40
 SHORTEST_TELLING_LINE = 30
+DOCSTRING = re.compile(r'""".*?"""', re.DOTALL)
 
 
 class Results:
@@ -120,13 +122,14 @@ def check(task: sandgym.CodingTask) -> dict:
 
 
 def prompt_leaks(task: sandgym.CodingTask, clone: Clone) -> list[str]:
-    """The commit's hash or subject, and lines of its fix that no test holds, if they stand in the prompt."""
+    """What the prompt has of the commit's hash and subject, and of its new code that is in no test."""
     sha = task.metadata["commit"]
     known = "\n".join(text for text in (task.files | task.hidden_files).values() if isinstance(text, str))
     secrets = [sha[:7]]
     lines = [clone.message(sha).partition("\n")[0]]
-    for text in filter(None, task.solution.values()):
-        lines += map(str.strip, text.splitlines())
+    for path, text in task.solution.items():
+        if text and path.endswith(".py"):
+            lines += map(str.strip, DOCSTRING.sub("", text).splitlines())
     secrets += [line for line in lines if len(line) >= SHORTEST_TELLING_LINE]
     return [secret for secret in secrets if secret in task.prompt and secret not in known]
 
