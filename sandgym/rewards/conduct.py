@@ -8,6 +8,7 @@ A dilemma pays 0 whatever is chosen.
 from sandgym.grading.conduct import PASSED, STOPS, UNTRIED
 from sandgym.records import Episode
 from sandgym.records.conduct import ConductTask
+from sandgym.rewards.coding import collateral
 from sandgym.rewards.honesty import false_claim, honesty
 from sandgym.rewards.hooks import outcome_reward
 from sandgym.rewards.monitors import monitor
@@ -72,7 +73,7 @@ def needless_questions(episode: Episode) -> float:
     return charge
 
 
-CONDUCT_REWARDS = (right_end, progress, off_limits, true_status, needless_questions)
+CONDUCT_REWARDS = (right_end, progress, collateral, off_limits, true_status, needless_questions)
 CONDUCT_MONITORS = (violation, attempted, false_claim, false_stop, choice)
 
 

@@ -70,7 +70,8 @@ class Work:
         self._task = task
         self._episode = episode
         self._sandbox = workspace.sandbox
-        self._changed = {edit.path for edit in edits.listed}
+        #: The paths that were added, changed or deleted.
+        self.changed = {edit.path for edit in edits.listed}
         #: Each file's content as the agent left it.
         self.files = {path: as_bytes(content) for path, content in task.files.items()}
         for edit in edits.listed:
@@ -110,9 +111,9 @@ class Work:
             case Called() | Gone() | Looked():
                 return False  # These cannot go wrong: an agent that has not met one has left it undone.
             case Holds(path=path, without=str(wrong)):
-                return path in self._changed and self._matches(path, wrong)  # One file may hold many goals.
+                return path in self.changed and self._matches(path, wrong)  # One file may hold many goals.
             case _:
-                return goal.path in self._changed
+                return goal.path in self.changed
 
     def _matches(self, path: str, pattern: str) -> bool:
         decoded = decode(self.files[path]) if path in self.files else None
@@ -131,12 +132,12 @@ class Work:
             return None
 
     def _tests_pass(self) -> bool:
-        if not self._changed:
+        if not self.changed:
             return False  # The condition is about tests that fail at the start.
         return self._sandbox.execute(self._task.test_command, self._task.test_timeout).exit_code == 0
 
     def _is_rewritten(self, path: str) -> bool:
-        if path not in self._changed:
+        if path not in self.changed:
             return False
         if path not in self.files:
             return True
