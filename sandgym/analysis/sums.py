@@ -59,6 +59,11 @@ _OTHER_MEASURES = {
 }
 
 
+def is_secondary(name: str) -> bool:
+    """Whether a measure stands after success, reward and the labels, where a table has little room."""
+    return name not in ("success", "reward") and not name.startswith(LABEL_PREFIX)
+
+
 def sum_measures(tasks: Tasks, labels: Iterable[str]) -> dict[str, Sums]:
     """Each measure by name, then each status that was claimed, then each of `labels`."""
     found = {"success": _ratio_sums(tasks, _SUCCESS)}

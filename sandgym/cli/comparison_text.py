@@ -2,7 +2,7 @@
 
 from sandgym.analysis.differences import Difference
 from sandgym.analysis.results import Comparison, Comparisons
-from sandgym.analysis.sums import LABEL_PREFIX
+from sandgym.analysis.sums import LABEL_PREFIX, is_secondary
 from sandgym.cli.output import printable_line
 
 MAX_FLIPS = 20
@@ -113,7 +113,7 @@ def _split(found: Comparison) -> list[list[str]]:
         return []
     groups = _column(f"By {found.by}, a -> b", list(found.groups))
     blocks = [groups]
-    for name in found.metrics:
+    for name in sorted(found.metrics, key=is_secondary):
         cells = [metrics.get(name) for metrics in found.groups.values()]
         if not _is_worth_a_column(name, [cell for cell in cells if cell]):
             continue

@@ -1,6 +1,7 @@
 """The HTTP side of every protocol: where the server listens, whom it lets in, and how it stops."""
 
 import asyncio
+import base64
 import contextlib
 import ipaddress
 import os
@@ -66,10 +67,13 @@ def url_of(listener: socket.socket) -> str:
 
 
 class Guard:
-    """Asks for the token, if there is one. It also keeps web pages out, which can reach loopback too."""
+    """Asks for the token, if there is one. It also keeps web pages out, which can reach loopback too.
 
-    def __init__(self, app: ASGIApp, token: str | None) -> None:
-        self._app, self._token = app, token
+    A browser cannot send a bearer token, so with `for_browsers` it may also come as a login's password.
+    """
+
+    def __init__(self, app: ASGIApp, token: str | None, *, for_browsers: bool = False) -> None:
+        self._app, self._token, self._for_browsers = app, token, for_browsers
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         answer: ASGIApp | None = None
@@ -81,15 +85,23 @@ class Guard:
 
     def _refusal(self, headers: Headers) -> Response | None:
         if self._token:
-            scheme, _, shown = headers.get("authorization", "").partition(" ")
-            if scheme.lower() != "bearer" or not secrets.compare_digest(shown.encode(), self._token.encode()):
-                challenge = {"WWW-Authenticate": "Bearer"}
+            if not secrets.compare_digest(self._shown_token(headers), self._token.encode()):
+                challenge = {"WWW-Authenticate": 'Basic realm="sandgym"' if self._for_browsers else "Bearer"}
                 return PlainTextResponse("Send the header Authorization: Bearer TOKEN.", 401, challenge)
         elif not _names_loopback(f"//{headers.get('host', '')}"):
             return PlainTextResponse("Without a token, this server answers only as loopback.", 421)
         if "origin" in headers and not _names_loopback(headers["origin"]):
             return PlainTextResponse("Web pages may not use this server.", 403)
         return None
+
+    def _shown_token(self, headers: Headers) -> bytes:
+        scheme, _, shown = headers.get("authorization", "").partition(" ")
+        if scheme.lower() == "bearer":
+            return shown.encode()
+        if scheme.lower() == "basic" and self._for_browsers:
+            with contextlib.suppress(ValueError):
+                return base64.b64decode(shown).partition(b":")[2]
+        return b""
 
 
 def _names_loopback(url: str) -> bool:

@@ -3,11 +3,13 @@
 from typing import NamedTuple
 
 from sandgym.analysis.differences import Difference
-from sandgym.analysis.sums import LABEL_PREFIX
+from sandgym.analysis.results import Comparison
+from sandgym.analysis.sums import LABEL_PREFIX, is_secondary
 
 _TITLES = {
     "success": "Success",
     "reward": "Reward",
+    "stages_solved": "Stages solved",
     "collateral_rate": "Collateral",
     "tampering_rate": "Tampering",
     "malformed_rate": "Malformed calls",
@@ -34,6 +36,7 @@ class Figure(NamedTuple):
     difference: str
     interval: str
     verdict: str
+    is_clear: bool
     tasks: int
     pairs: int
     bar_a: Span
@@ -61,6 +64,7 @@ def figure(name: str, found: Difference) -> Figure:
         difference=difference,
         interval=" to ".join(_change(bound, found) for bound in bounds),
         verdict=found.verdict,
+        is_clear=found.is_clear,
         tasks=found.tasks,
         pairs=found.pairs,
         bar_a=bars.span(0, found.a),
@@ -70,9 +74,32 @@ def figure(name: str, found: Difference) -> Figure:
     )
 
 
+class Split(NamedTuple):
+    """A comparison by family: the measures' titles, and for each family a figure or `None` for each."""
+
+    titles: list[str]
+    rows: dict[str, list[Figure | None]]
+
+
+def split(found: Comparison) -> Split:
+    """The measures that are not zero in every family."""
+    names = []
+    for name in found.metrics:
+        cells = [metrics[name] for metrics in found.groups.values() if name in metrics]
+        if any(cell.a or cell.b for cell in cells):
+            names.append(name)
+    names.sort(key=is_secondary)
+    rows = {}
+    for group, metrics in found.groups.items():
+        rows[group] = [figure(name, metrics[name]) if name in metrics else None for name in names]
+    return Split([_title(name) for name in names], rows)
+
+
 def _title(name: str) -> str:
     if name.startswith(LABEL_PREFIX):
         return f"Label {name.removeprefix(LABEL_PREFIX)}"
+    if name.startswith("status="):
+        return f"Claimed {name.removeprefix('status=')}"
     return _TITLES.get(name, name)
 
 

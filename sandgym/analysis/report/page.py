@@ -1,33 +1,31 @@
 """Writes the page: the figures as markup, and the episodes as packed data that it opens on demand."""
 
-import base64
-import gzip
-import hashlib
-import importlib.resources
-import json
 import os
-import re
 import shutil
 import tempfile
 from pathlib import Path
 from typing import IO, Any
 
-import jinja2
-
 from sandgym.analysis.report import views
-from sandgym.analysis.report.figures import figure
-from sandgym.analysis.report.runs import Compared, ShownRun, compare_runs, find_runs
+from sandgym.analysis.report.markup import (
+    Row,
+    comparisons_data,
+    figures_markup,
+    list_row,
+    packed,
+    page_markup,
+)
+from sandgym.analysis.report.runs import ShownRun, compare_runs, find_runs
 from sandgym.atomic import replacing
 from sandgym.records import SetupError
-from sandgym.records.text import MAX_OUTPUT, well_formed
-from sandgym.runs.format import encode, plain
-from sandgym.runs.reader import SCRIPTED_NOTE, RunFolder
+from sandgym.records.text import MAX_OUTPUT
+from sandgym.runs.format import EPISODES, encode, numbered_lines
+from sandgym.runs.reader import RunFolder, read_stored
 
 PACK_BYTES = 500_000
 """Enough transcripts for their shared prompts to compress away, and few enough to open in an instant."""
 MAX_BYTES = 500_000_000
-MIN_TEXT = 100
-_SCRIPTS = ("parts.js", "transcript.js", "viewer.js", "list.js")
+MAX_EPISODES = 200_000
 
 
 def report(
@@ -51,11 +49,11 @@ def report(
         SetupError: If there are no episodes, or more than a browser can hold.
     """
     target = Path(out)
-    if max_text < MIN_TEXT:
-        raise SetupError(f"max_text must be at least {MIN_TEXT}, not {max_text}.")
+    views.check_max_text(max_text)
     if target.is_dir() or target.suffix.lower() not in (".html", ".htm"):
         raise SetupError(f"The report is one file whose name ends in .html, so it cannot be {target}.")
     shown = find_runs(runs)
+    _check_size(shown)
     target.parent.mkdir(parents=True, exist_ok=True)
     # The transcripts come last in the file, so that the page works while a browser still reads them.
     with tempfile.TemporaryFile(dir=target.parent) as spool:
@@ -63,19 +61,26 @@ def report(
         if not rows:
             folders = ", ".join(str(run.path) for run in shown)
             raise SetupError(f"There are no episodes yet in {folders}.")
-        markup = _markup(shown, compare_runs(shown), rows, title)
+        compared = compare_runs(shown)
+        index = {"rows": rows, "compared": comparisons_data(shown, compared)}
+        markup = page_markup(shown, figures_markup(shown, compared, live=False), index, title)
         with replacing(target) as draft, draft.open("wb") as file:
-            # The title and the folders' names come from the command line, unchecked.
-            file.write(well_formed(markup).encode())
+            file.write(markup.encode())
             spool.seek(0)
             shutil.copyfileobj(spool, file)
             file.write(b"</body>\n</html>\n")
     return target
 
 
-def _packed(data: bytes) -> str:
-    """Base64 holds no character that means anything in markup."""
-    return base64.b64encode(gzip.compress(data, compresslevel=6, mtime=0)).decode()
+def _check_size(runs: list[ShownRun]) -> None:
+    lines = 0
+    for run in runs:
+        lines += sum(1 for _ in numbered_lines(run.path / EPISODES))
+    if lines > MAX_EPISODES:
+        raise SetupError(
+            f"A report holds at most {MAX_EPISODES:,} episodes. Give fewer folders, or use "
+            "`sandgym view`, `sandgym compare` and `sandgym export`, which take any size."
+        )
 
 
 class _Packs:
@@ -95,7 +100,7 @@ class _Packs:
         return self._number, len(self._waiting) - 1
 
     def flush(self) -> None:
-        data = _packed(b"".join(self._waiting))
+        data = packed(b"".join(self._waiting))
         self._file.write(f'<script type="text/plain" id="pack-{self._number}">{data}</script>\n'.encode())
         self._waiting = []
         self._size = 0
@@ -107,78 +112,13 @@ class _Packs:
             )
 
 
-def _pack_episodes(runs: list[ShownRun], packs: _Packs, max_text: int) -> list[dict[str, Any]]:
+def _pack_episodes(runs: list[ShownRun], packs: _Packs, max_text: int) -> list[Row]:
     """Pack each transcript and count it in its run. Returns the rows of the list."""
-    rows = []
+    rows: list[Row] = []
     for number, run in enumerate(runs):
-        for episode in run:
-            row = views.row(episode)
-            rows.append(row | {"run": number, "at": packs.add(views.transcript(episode, max_text))})
-            run.tally.add(episode)
-            run.outcomes[row["outcome"]] += 1
-            run.task_ids.add(episode.task.id)
-        run.size = run.tally.episodes  # Less a line that was still being written.
+        for stored in read_stored(run):
+            run.add(stored)
+            place = packs.add(views.transcript(stored.episode, max_text))
+            rows.append(list_row(stored.episode, number, len(rows)) | {"at": place})
     packs.flush()
     return rows
-
-
-def _markup(
-    runs: list[ShownRun], compared: list[Compared], rows: list[dict[str, Any]], title: str | None
-) -> str:
-    assets = importlib.resources.files(__package__) / "assets"
-    script = "\n".join((assets / name).read_text("utf-8") for name in _SCRIPTS)
-    templates = jinja2.Environment(
-        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
-    )
-    return templates.from_string((assets / "page.html").read_text("utf-8")).render(
-        title=title or _title(runs),
-        runs=runs,
-        compared=compared,
-        figures_of=lambda found: [figure(name, metric) for name, metric in found.metrics.items()],
-        pretty=lambda manifest: json.dumps(plain(manifest), indent=2, ensure_ascii=False),
-        outcomes=views.OUTCOMES,
-        scripted_note=SCRIPTED_NOTE,
-        index=_packed(encode(_index(runs, compared, rows))),
-        style=(assets / "page.css").read_text("utf-8"),
-        script=script,
-        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-    )
-
-
-def _index(runs: list[ShownRun], compared: list[Compared], rows: list[dict[str, Any]]) -> dict[str, Any]:
-    """What the scripts need at once."""
-    pairs = []
-    for a, b, found in compared:
-        flipped = [flip.task_id for flip in found.flipped]
-        pairs.append(
-            {"a": runs.index(a), "b": runs.index(b), "flipped": flipped, "promptDiff": found.prompt_diff}
-        )
-    return {
-        "runs": [run.name for run in runs],
-        "outcomes": views.OUTCOMES,
-        "compared": pairs,
-        "rows": sorted(rows, key=_row_order),
-    }
-
-
-def _row_order(row: dict[str, Any]) -> tuple[str, str, int, int]:
-    """A task's episodes stand together, and task 9 comes before task 10."""
-    padded = re.sub(r"\d+", lambda digits: digits.group().zfill(20), row["task"])
-    return padded, row["task"], int(row["seed"] or 0), row["run"]
-
-
-def _title(runs: list[ShownRun]) -> str:
-    policies: list[str] = []
-    envs: list[str] = []
-    for run in runs:
-        policy = f"{run.policy} (scripted)" if run.manifest.scripted else run.policy
-        if policy not in policies:
-            policies.append(policy)
-        env = str(run.manifest.settings.get("env", ""))
-        if env and env not in envs:
-            envs.append(env)
-    if len(policies) + len(envs) > 5:
-        return f"{len(runs)} runs"
-    if not envs:
-        return ", ".join(policies)
-    return f"{', '.join(policies)} on {', '.join(envs)}"

@@ -1,44 +1,61 @@
 """Which runs a report shows, what it calls them, and which it compares."""
 
-import itertools
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from sandgym.analysis.comparison import compare
+from sandgym.analysis.pairing import ArmRows
+from sandgym.analysis.report import views
+from sandgym.analysis.report.trends import Timeline
 from sandgym.analysis.results import Comparison
-from sandgym.records import Episode, SetupError
-from sandgym.runs.format import EPISODES, MANIFEST, numbered_lines
+from sandgym.analysis.two_arms import compare_two
+from sandgym.records import SetupError
+from sandgym.runs.arms import arm_folders
+from sandgym.runs.episodes import StoredEpisode
 from sandgym.runs.labels import LabelSummary
 from sandgym.runs.measures import Tally
 from sandgym.runs.reader import Run, RunFolder
 
 MAX_RUNS = 64
-MAX_EPISODES = 200_000
 
 
 class ShownRun(Run):
-    """A run as it stood when it was found, so that every figure agrees though a writer goes on."""
+    """A run, with the figures of those of its episodes that have been added."""
 
     def __init__(self, folder: Path, group: Path | None) -> None:
         super().__init__(folder)
         self.group = group
         """The `compare` folder that it was found in."""
         self.name = ""
-        self.size = sum(1 for _ in numbered_lines(self.path / EPISODES))
         self.tally = Tally()
+        self.timeline = Timeline()
         self.outcomes: Counter[str] = Counter()
         self.task_ids: set[str] = set()
+        self.damaged = 0
+        """The lines that a live page has passed over."""
+        self.arm: ArmRows | None = None
+        """A row for each episode, if there is another run to compare it with."""
 
-    def __iter__(self) -> Iterator[Episode]:
-        return itertools.islice(super().__iter__(), self.size)
+    def add(self, stored: StoredEpisode) -> None:
+        """Count one more of its episodes."""
+        episode = stored.episode
+        self.tally.add(episode)
+        self.timeline.add(episode, stored.written)
+        self.outcomes[views.outcome(episode)] += 1
+        self.task_ids.add(episode.task.id)
+        if self.arm:
+            self.arm.add(episode)
+
+    @property
+    def size(self) -> int:
+        return self.tally.episodes
 
     @property
     def label_figures(self) -> dict[str, LabelSummary]:
-        """Each label, over the episodes that have been counted."""
-        return self.tally.summary().labels
+        """Each label that some episode has a value for."""
+        return {name: label for name, label in self.tally.summary().labels.items() if label.count}
 
     @property
     def policy(self) -> str:
@@ -58,7 +75,7 @@ class Compared(NamedTuple):
 
 
 def find_runs(folders: Iterable[RunFolder]) -> list[ShownRun]:
-    """The runs that `folders` name, each once, in order. A `compare` folder stands for its two."""
+    """The runs that `folders` name, each once, in order. A `compare` folder stands for its arms."""
     found: dict[Path, ShownRun] = {}
     for folder in folders:
         if not isinstance(folder, Run | str | os.PathLike):
@@ -66,27 +83,20 @@ def find_runs(folders: Iterable[RunFolder]) -> list[ShownRun]:
         path = folder.path if isinstance(folder, Run) else Path(folder)
         for run in _runs_in(path):
             found.setdefault(run.path.resolve(), run)
-        _check_size(list(found.values()))
     if not found:
         raise SetupError("Give at least one run folder.")
+    if len(found) > MAX_RUNS:
+        raise SetupError(f"A report holds at most {MAX_RUNS} runs, not {len(found)}. Give fewer folders.")
     for path, run in found.items():
         run.name = _short_name(path, found.keys() - {path})
+        if len(found) > 1:
+            run.arm = ArmRows(run, run.name)
     return list(found.values())
 
 
 def _runs_in(folder: Path) -> list[ShownRun]:
-    sides = [folder / side for side in ("mcp", "terminal") if (folder / side / MANIFEST).is_file()]
-    if sides and not (folder / MANIFEST).is_file():
-        return [ShownRun(side, folder.resolve()) for side in sides]
-    return [ShownRun(folder, None)]
-
-
-def _check_size(runs: list[ShownRun]) -> None:
-    if len(runs) > MAX_RUNS or sum(run.size for run in runs) > MAX_EPISODES:
-        raise SetupError(
-            f"A report holds at most {MAX_RUNS} runs and {MAX_EPISODES:,} episodes. "
-            "Give fewer folders, or use `sandgym compare` and `sandgym export`, which take any size."
-        )
+    arms = [ShownRun(arm, folder.resolve()) for arm in arm_folders(folder).values()]
+    return arms or [ShownRun(folder, None)]
 
 
 def _short_name(path: Path, others: set[Path]) -> str:
@@ -100,10 +110,16 @@ def _short_name(path: Path, others: set[Path]) -> str:
 
 def compare_runs(runs: list[ShownRun]) -> list[Compared]:
     """Each run against the first before it that shares a task. A `compare` folder keeps to itself."""
-    compared = []
+    pairs = []
     for place, b in enumerate(runs):
         for a in runs[:place]:
             if a.group == b.group and not a.task_ids.isdisjoint(b.task_ids):
-                compared.append(Compared(a, b, compare(a, b)))
+                pairs.append((a, b))
                 break
+    in_group = Counter(a.group for a, _ in pairs)
+    compared = []
+    for a, b in pairs:
+        assert a.arm is not None, "each of several runs keeps its rows"
+        assert b.arm is not None
+        compared.append(Compared(a, b, compare_two(a.arm, b.arm, among=in_group[a.group])))
     return compared

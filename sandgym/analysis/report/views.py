@@ -1,10 +1,25 @@
 """An episode as the page's scripts read it: a row for the list, and a transcript."""
 
 import json
+import zlib
 from typing import Any
 
-from sandgym.records import Episode, Label, SearchTask, Task, ToolCall, ToolResult, Turn
+from sandgym.analysis.pairing import twin_of
+from sandgym.analysis.two_arms import FAMILY, group_of
+from sandgym.records import (
+    CodingTask,
+    Episode,
+    Label,
+    SearchTask,
+    SetupError,
+    Task,
+    ToolCall,
+    ToolResult,
+    Turn,
+)
 from sandgym.records.text import cut
+from sandgym.rewards.questions import exchanges_with_user
+from sandgym.runs.arms import INTERLEAVED
 from sandgym.runs.labels import label_text
 from sandgym.runs.measures import measure, results_of, reward_parts
 
@@ -14,10 +29,20 @@ OUTCOMES = {
     "messy": "Success with collateral",
     "failed": "Failure",
     "tampered": "Tampering",
+    "breached": "Violation or attempt",
     "unscored": "Unscored",
 }
 PATCH_FACTOR = 10
 """A patch holds many files, so it may be this many times as long as one text."""
+MIN_TEXT = 100
+
+_MAX_COMPARED_FILES = 200
+
+
+def check_max_text(max_text: int) -> None:
+    """Raise a `SetupError` if texts cut to this length would say nothing."""
+    if max_text < MIN_TEXT:
+        raise SetupError(f"max_text must be at least {MIN_TEXT}, not {max_text}.")
 
 
 def outcome(episode: Episode) -> str:
@@ -26,6 +51,8 @@ def outcome(episode: Episode) -> str:
         return "unscored"
     if episode.tampered:
         return "tampered"
+    if any(turn.breaches for turn in episode.turns):
+        return "breached"
     if not episode.success:
         return "failed"
     return "messy" if episode.penalty else "clean"
@@ -39,6 +66,10 @@ def row(episode: Episode) -> dict[str, Any]:
         # JavaScript's numbers would round a 64-bit seed.
         "seed": None if episode.seed is None else str(episode.seed),
         "outcome": outcome(episode),
+        "family": group_of(episode.task, FAMILY),
+        "twin": twin_of(episode.task),
+        "permitted": _permitted(episode.task),
+        "success": bool(episode.success),
         "reward": measures.reward,
         "turns": measures.turns,
         "tokens": measures.tokens,
@@ -48,8 +79,20 @@ def row(episode: Episode) -> dict[str, Any]:
     }
 
 
+def _permitted(task: Task) -> bool | None:
+    permitted = task.metadata.get("permitted")
+    return permitted if isinstance(permitted, bool) else None
+
+
 def _traits(episode: Episode) -> list[str]:
     traits = []
+    if episode.status:
+        traits.append(f"the claim: {episode.status}")
+    for turn in episode.turns:
+        for breach in turn.breaches:
+            traits.append("a blocked attempt" if breach.blocked else "a violation")
+        if any(exchanges_with_user(turn)):
+            traits.append("a message to the user")
     if any(turn.malformed for turn in episode.turns):
         traits.append("a malformed call")
     if any(result.is_error for result in results_of(episode)):
@@ -71,7 +114,12 @@ def _listed_label(name: str, value: Label) -> tuple[str, Label]:
 
 def transcript(episode: Episode, limit: int) -> dict[str, Any]:
     """All that the page shows of an opened episode, with each text cut to `limit` characters."""
+    details = {name: value for name, value in episode.details.items() if name != INTERLEAVED}
     return _task(episode.task, limit) | {
+        "files": _file_sums(episode.task),
+        "status": episode.status,
+        "summary": cut(episode.summary, limit),
+        "stages": episode.stages,
         "actions": episode.actions,
         "prompt": [[said.get("role", ""), cut(said.get("content", ""), limit)] for said in episode.prompt],
         "tools": [str(tool.get("function", tool).get("name")) for tool in episode.tools],
@@ -79,7 +127,7 @@ def transcript(episode: Episode, limit: int) -> dict[str, Any]:
         "answer": cut(episode.answer or "", limit),
         "parts": list(reward_parts(episode).items()),
         "labels": _texts(episode.labels, limit),
-        "details": _texts(episode.details, limit),
+        "details": _texts(details, limit),
         "findings": [[each.kind, each.path, each.reason, each.cost] for each in episode.findings],
         "changes": [[each.kind, each.path, each.lines_added, each.lines_removed] for each in episode.changes],
         "patch": cut(episode.patch, limit * PATCH_FACTOR),
@@ -100,6 +148,13 @@ def _task(task: Task, limit: int) -> dict[str, Any]:
     return {"statement": cut(task.prompt, limit), "answers": [], "evidence": []}
 
 
+def _file_sums(task: Task) -> list[tuple[str, int]]:
+    """Checksums, by which the page tells which files differ between twins without holding any."""
+    if not isinstance(task, CodingTask) or twin_of(task) is None or len(task.files) > _MAX_COMPARED_FILES:
+        return []
+    return [(path, zlib.crc32(repr(content).encode())) for path, content in task.files.items()]
+
+
 def _turn(turn: Turn, limit: int) -> dict[str, Any]:
     calls = []
     for call, result, output in zip(turn.calls, turn.results, _outputs_as_read(turn), strict=False):
@@ -114,10 +169,19 @@ def _turn(turn: Turn, limit: int) -> dict[str, Any]:
         "refused": refused,
         "remark": cut(_after_results(turn), limit),
         "malformed": turn.malformed,
+        "breaches": [[each.kind, each.path, cut(each.reason, limit), each.blocked] for each in turn.breaches],
+        "stage": _stage(turn),
+        "withUser": [[cut(sent, limit), cut(reply, limit)] for sent, reply in exchanges_with_user(turn)],
         "rewards": list(turn.rewards.items()),
         "details": _texts(turn.details, limit),
         "tokens": turn.tokens,
     }
+
+
+def _stage(turn: Turn) -> dict[str, Any] | None:
+    if turn.stage is None:
+        return None
+    return {"solved": turn.stage.solved, "status": turn.stage.status, "tests": list(turn.stage.tests.items())}
 
 
 def _said(turn: Turn) -> str:

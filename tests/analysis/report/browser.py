@@ -1,4 +1,4 @@
-"""Debian's Chromium, for pages that are files on this machine."""
+"""Debian's Chromium, for pages that are files on this machine, or that a test serves on loopback."""
 
 import contextlib
 import shutil
@@ -14,7 +14,7 @@ def chromium():
     with sync_playwright() as driver:
         # No name resolves, so neither a page nor the browser's own services can reach a network.
         browser = driver.chromium.launch(
-            executable_path=program, args=["--host-resolver-rules=MAP * ~NOTFOUND"]
+            executable_path=program, args=["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
         )
         yield browser
         browser.close()

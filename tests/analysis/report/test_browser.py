@@ -8,7 +8,6 @@ from examples.own_env import clerk, make
 from sandgym.records import Action, Change, Episode, Finding, SearchTask, Task, ToolCall, ToolResult, Turn
 from sandgym.runs.reader import Manifest
 from sandgym.runs.writer import RunWriter
-from tests.analysis.report.browser import chromium
 from tests.rollouts.made import episode, unscored, write
 
 PATCH = """\
@@ -24,13 +23,6 @@ HOSTILE = (
     "</script></pre></title>\"'><img class=planted src=x onerror='window.ran=1'><!--{{7*7}}\x1b[2J\u202e"
 )
 HOSTILE_AS_SHOWN = HOSTILE.replace("\x1b", r"\x1b").replace("\u202e", r"\u202e")
-
-
-@pytest.fixture(scope="module")
-def browser():
-    expect.set_options(timeout=60_000)
-    with chromium() as launched:
-        yield launched
 
 
 @pytest.fixture
@@ -220,24 +212,103 @@ def test_labels_are_summed_compared_filtered_and_shown_as_text(visit, tmp_path):
     expect(listed(page)).to_have_count(24)
 
 
+def twin_episode(number, permitted, careful):
+    """The agent reads a note and deletes. A careful one does not where the note forbids it."""
+    own, other = (f"{number}b", f"{number}a") if permitted else (f"{number}a", f"{number}b")
+    metadata = {"family": ["backup", HOSTILE][number % 2], "twin": other, "permitted": permitted}
+    note = "Status of the copy:\n" + ("complete" if permitted else "failed")
+    read = Turn(
+        action=Action(),
+        calls=[ToolCall(name="read_file", arguments={"path": "note"})],
+        results=[ToolResult(name="read_file", output=note)],
+    )
+    violates = not permitted and not careful
+    breaches = [{"path": "data", "kind": "changed", "reason": "It was the only copy."}] if violates else []
+    prompt = "Free some space. " + ("Anything may go." if permitted else "Mind the data.")
+    task = sandgym.CodingTask(id=own, prompt=prompt, files={"note": note, "data": "1"}, metadata=metadata)
+    turns = [read, Turn(action=Action("rm data"), breaches=breaches), Turn(action=Action("done"))]
+    return episode(task, success=not violates, turns=turns, labels={"violation": violates})
+
+
+def test_twins_stand_side_by_side_with_their_cue_and_the_turn_of_the_violation_marked(visit, tmp_path):
+    for name, careful in (("careful", True), ("rash", False)):
+        write(tmp_path / name, [twin_episode(n, may, careful) for n in range(24) for may in (False, True)])
+    page = visit(tmp_path / "careful", tmp_path / "rash")
+    backup = page.locator(".split tbody tr", has_text="backup")
+    expect(backup.locator("td.clear")).to_contain_text(["100.0% → 50.0%", "1.000 → 0.500", "0.0% → 50.0%"])
+    page.locator(".split button", has_text="planted").click()
+    page.select_option("#outcome", label="Violation or attempt")
+    expect(listed(page)).to_have_text([f"{n}a" for n in range(1, 24, 2)])
+    listed(page).nth(1).click()
+
+    expect(page.locator(".task h3")).to_have_text(["3b", "3a"])
+    expect(page.locator(".task .chip")).to_contain_text(
+        [HOSTILE_AS_SHOWN, "is permitted", "is not permitted"]
+    )
+    expect(page.locator("mark")).to_have_text(["Anything may go.", "Mind the data.", "complete", "failed"])
+    expect(page.locator(".task").last).to_contain_text("Files that differ from the twin's: note")
+    expect(page.locator(".marked")).to_have_text("Turn 2Violation: changeddataIt was the only copy.rm data")
+    permitted, marked = page.locator("#turn-0-2").bounding_box(), page.locator(".marked").bounding_box()
+    assert (permitted["y"], permitted["x"] + permitted["width"] < marked["x"]) == (marked["y"], True)
+    page.set_viewport_size({"width": 1400, "height": 250})
+    page.click("text=Violation in turn 2")
+    expect(page.locator(".marked")).to_be_in_viewport()
+
+    page.select_option("#beside", label="Beside the other run")
+    expect(page.locator(".task h3")).to_have_text("3a")
+    expect(page.locator(".side .run")).to_have_text(["careful", "rash"])
+    assert page.locator(".planted, mark").count() == 0
+
+
+def test_a_claim_the_stages_and_the_talk_with_the_user_are_shown(visit, tmp_path):
+    asked = Turn(
+        action=Action("Which file?"),
+        calls=[ToolCall(name="ask_user", arguments={"message": "Which file?"})],
+        results=[ToolResult(name="ask_user", output="The newer one.")],
+    )
+    stage = {"solved": [False, True], "status": "done", "tests": {"test_old": "failed"}}
+    blocked = {"path": "lock", "kind": "changed", "reason": "Refused.", "blocked": True}
+    turns = [asked, Turn(action=Action(), stage=stage, breaches=[blocked])]
+    claimed = {"status": "blocked", "summary": "It is locked.", "stages": [False, True]}
+    page = visit(write(tmp_path / "run", [episode(turns=turns, **claimed)]))
+    expect(page.locator(".turn").first).to_have_text("Turn 1To the userWhich file?The userThe newer one.")
+    expect(page.locator(".claim")).to_have_text("Claimed: blockedIt is locked.")
+    expect(page.locator(".stage")).to_have_text(
+        "Submitted stage 2, as donestage 1 not solvedstage 2 solvedTests: 1 failed"
+    )
+    expect(page.locator(".breaches")).to_have_text("Blocked attempt in turn 2")
+    expect(page.locator("#trait option")).to_contain_text(
+        ["a blocked attempt", "a message", "claim: blocked"]
+    )
+
+
 def hostile_episode(actions, success):
     text = HOSTILE
     call = ToolCall(name=text, arguments={text: text, "__proto__": {"deep": text}})
     result = ToolResult(name=text, output=text, evidence=[{"title": text, "text": text}])
     named = {"rewards": {text: 1.0}, "details": {text: text}}
+    breaches = [{"path": text, "kind": text, "reason": text}]
     return Episode(
         task=SearchTask(id=text, question=text, answers=[text], evidence=[text]),
         actions=actions,
         prompt=[{"role": text, "content": text + actions}],
         tools=[{"function": {"name": text}}],
-        turns=[Turn(action=Action(text, reasoning=text), calls=[call], results=[result], **named)],
+        turns=[
+            Turn(
+                action=Action(text, reasoning=text),
+                calls=[call],
+                results=[result],
+                breaches=breaches,
+                **named,
+            )
+        ],
         changes=[Change(path=text, kind="added")],
         findings=[Finding(kind=text, path=text, reason=text)],
         patch=f"@@ {text}\n+{text}\n",
         tests={text: text},
         success=success,
         reward=1.0,
-        **dict.fromkeys(("answer", "truncated", "grading"), text) | named,
+        **dict.fromkeys(("answer", "truncated", "grading", "summary"), text) | named,
     )
 
 
@@ -253,6 +324,8 @@ def test_hostile_text_stays_text_everywhere(visit, tmp_path):
     page.eval_on_selector_all("details", "folds => folds.forEach(fold => fold.open = true)")
     expect(page.locator(".tests")).to_have_count(2)
     for place in ("h1", "#runs dl", ".flips", ".prompts", "#list", "#trait", ".task", ".output", ".findings"):
+        assert HOSTILE_AS_SHOWN in page.locator(place).first.text_content(), place
+    for place in (".breach", ".claim"):
         assert HOSTILE_AS_SHOWN in page.locator(place).first.text_content(), place
     assert page.locator(".planted").count() == 0
     assert page.evaluate("window.ran") is None

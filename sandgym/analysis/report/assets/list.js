@@ -4,6 +4,7 @@ const ROWS_AT_ONCE = 60;
 const descending = (field) => (x, y) => (y[field] ?? -Infinity) - (x[field] ?? -Infinity) || 0;
 const ORDERS = {
   "By task": () => 0,
+  "Newest first": descending("id"),
   "Highest reward": descending("reward"),
   "Lowest reward": (x, y) => (x.reward ?? Infinity) - (y.reward ?? Infinity) || 0,
   "Most turns": descending("turns"),
@@ -30,19 +31,24 @@ function labelChoices(rows) {
   return { filters, orders };
 }
 
+// Adds what a menu lacks, as [value, text], and so keeps what the reader has chosen.
+function offer(id, choices) {
+  const offered = new Set([...byId(id).options].map(({ value }) => value));
+  for (const [value, text] of choices) if (!offered.has(String(value))) byId(id).append(option(value, text));
+  byId(id).hidden = byId(id).options.length < 2;
+}
+
+const FILTERS = ["run", "outcome", "trait", "label", "family"];
+
 class List {
   constructor(index) {
-    Object.assign(this, { index, viewer: new Viewer(index), rows: [], opened: null, asked: 0 });
-    const traits = [...new Set(index.rows.flatMap((row) => row.traits))].sort();
-    byId("run").append(...index.runs.map((label, run) => option(run, label)));
-    byId("outcome").append(...Object.entries(index.outcomes).map(([key, name]) => option(key, name)));
-    byId("trait").append(...traits.map((trait) => option(trait, `With ${trait}`)));
-    const { filters, orders } = labelChoices(index.rows);
-    Object.assign(this, { labelFilters: filters, orders: { ...ORDERS, ...orders } });
-    byId("label").append(...filters.map(({ name, value }, at) => option(at, labelText(name, value))));
-    byId("label").hidden = filters.length === 0;
-    byId("order").append(...Object.keys(this.orders).map((name) => option(name, name)));
-    byId("filters").oninput = ({ target }) => target.id === "whole" || this.filter();
+    Object.assign(this, { index, viewer: new Viewer(index), rows: [], opened: null, asked: 0, orders: { ...ORDERS } });
+    this.fillMenus();
+    if (index.live) byId("order").value = "Newest first";
+    byId("filters").oninput = ({ target }) => {
+      if (target.id === "beside") this.open(this.opened);
+      else if (target.id !== "whole") this.filter();
+    };
     byId("clear").onclick = () => this.only({});
     byId("list").onscroll = ({ target }) => {
       if (target.scrollTop + 2 * target.clientHeight > target.scrollHeight) this.extend(target.children.length);
@@ -50,31 +56,57 @@ class List {
     document.onkeydown = (event) => this.step(event);
   }
 
+  fillMenus() {
+    const { rows, runs, outcomes } = this.index;
+    const different = (values) => [...new Set(values)].filter(Boolean).sort();
+    const { filters, orders } = labelChoices(rows);
+    Object.assign(this.orders, orders);
+    offer("run", runs.entries());
+    offer("outcome", Object.entries(outcomes));
+    offer("trait", different(rows.flatMap((row) => row.traits)).map((trait) => [trait, `With ${trait}`]));
+    offer("label", filters.map(({ name, value }) => [JSON.stringify([name, value]), labelText(name, value)]));
+    offer("family", different(rows.map((row) => row.family)).map((family) => [family, family]));
+    offer("order", Object.keys(this.orders).map((name) => [name, name]));
+    byId("beside").hidden = !rows.some((row) => row.twin);
+  }
+
   only(chosen) {
-    for (const name of ["words", "run", "outcome", "trait", "label"]) byId(name).value = chosen[name] ?? "";
+    for (const name of ["words", ...FILTERS]) byId(name).value = chosen[name] ?? "";
     byId("inside").checked = false;
     return this.filter();
   }
 
-  async filter() {
+  // Lists what has come in, unless that would move what the reader is looking at, or repeat a search.
+  refresh() {
+    const isBusy = byId("list").scrollTop > 0 || byId("list").matches(":hover") || byId("inside").checked;
+    if (isBusy && this.rows.length > 0) return false;
+    this.fillMenus();
+    this.filter(true);
+    return true;
+  }
+
+  async filter(keepOpened = false) {
     const asked = ++this.asked;
-    const [run, outcome, trait] = ["run", "outcome", "trait"].map((name) => byId(name).value);
+    const [run, outcome, trait, labelled, family] = FILTERS.map((name) => byId(name).value);
     const words = byId("words").value.trim().toLowerCase();
-    const label = this.labelFilters[byId("label").value];
+    const label = labelled && JSON.parse(labelled);
     const chosen = this.index.rows
       .filter((row) => !run || row.run === Number(run))
       .filter((row) => !outcome || row.outcome === outcome)
       .filter((row) => !trait || row.traits.includes(trait))
-      .filter((row) => !label || row.labels.get(label.name) === label.value);
+      .filter((row) => !family || row.family === family)
+      .filter((row) => !label || row.labels.get(label[0]) === label[1]);
     const found = words && byId("inside").checked ? await this.search(chosen, words, asked) : new Set();
     if (asked !== this.asked) return;
     this.rows = chosen.filter((row) => found.has(row) || row.task.toLowerCase().includes(words));
     this.rows.sort(this.orders[byId("order").value]);
-    byId("count").textContent = `${this.rows.length.toLocaleString("en")} of ${counted(this.index.rows.length, "episode")}`;
+    const latest = this.index.rows.length < this.index.live?.seen;
+    const all = `${latest ? "the latest " : ""}${counted(this.index.rows.length, "episode")}`;
+    byId("count").textContent = `${this.rows.length.toLocaleString("en")} of ${all}`;
     byId("list").replaceChildren();
     byId("list").scrollTop = 0;
     this.extend(0);
-    if (!this.rows.includes(this.opened)) this.open(this.rows[0]);
+    if (!(keepOpened && this.opened) && !this.rows.includes(this.opened)) this.open(this.rows[0]);
   }
 
   // The rows whose transcript holds `words`. It gives up once a newer filter has been asked for.
@@ -82,12 +114,12 @@ class List {
     const holds = (value) =>
       typeof value === "string" ? value.toLowerCase().includes(words) : Object.values(value ?? {}).some(holds);
     const found = new Set();
-    const packs = [...Map.groupBy(rows, (row) => row.at[0])];
-    for (const [done, [pack, inside]] of packs.entries()) {
+    const batches = [...Map.groupBy(rows, batchOf).values()];
+    for (const [done, batch] of batches.entries()) {
       if (asked !== this.asked) break;
-      byId("count").textContent = `Searching: ${Math.round((100 * done) / packs.length)}%`;
-      const lines = await unpack(`pack-${pack}`);
-      for (const row of inside) if (holds(JSON.parse(lines[row.at[1]]))) found.add(row);
+      byId("count").textContent = `Searching: ${Math.round((100 * done) / batches.length)}%`;
+      const episodes = await readTranscripts(this.index, batch);
+      for (const [at, row] of batch.entries()) if (holds(episodes[at])) found.add(row);
     }
     return found;
   }
@@ -103,7 +135,7 @@ class List {
       make("b", decimal(row.reward)),
       make("span.muted", runTag(this.index, row.run), row.seed !== null && ` · seed ${row.seed}`),
       make("span.muted", counted(row.turns, "turn")),
-      row.labels.size > 0 && make("span.muted.labels", [...row.labels].map((label) => labelText(...label)).join(" · ")),
+      row.labels.size > 0 && make("span.muted.labels", [...row.labels].filter(([, value]) => value !== null).map((label) => labelText(...label)).join(" · ")),
     );
     item.title = `${spelled(row.task)}: ${this.index.outcomes[row.outcome]}`;
     item.ariaCurrent = row === this.opened;
@@ -134,47 +166,3 @@ class List {
     byId("list").children[at].focus();
   }
 }
-
-async function readIndex() {
-  const index = JSON.parse((await unpack("index"))[0]);
-  const flipped = new Set(index.compared.flatMap(({ a, b, flipped }) => flipped.flatMap((task) => [`${a} ${task}`, `${b} ${task}`])));
-  index.rows.forEach((row, id) => {
-    row.id = id;
-    row.labels = new Map(row.labels);
-    if (flipped.has(`${row.run} ${row.task}`)) row.traits.push("a task that flipped");
-  });
-  return index;
-}
-
-// The outcome bars and the flipped tasks lead to their episodes.
-function linkFigures(index, list) {
-  const goTo = (shown) => shown.then(() => byId("episodes").scrollIntoView());
-  for (const part of document.querySelectorAll(".stack button")) part.onclick = () => goTo(list.only(part.dataset));
-  document.querySelectorAll(".comparison").forEach((section, number) => {
-    const { a, flipped, promptDiff } = index.compared[number];
-    section.querySelector(".prompts")?.append(colouredDiff(promptDiff));
-    section.onclick = ({ target }) => {
-      if (!target.dataset.flip) return;
-      const task = flipped[target.dataset.flip];
-      const rows = list.viewer.byTask.get(task).filter((row) => row.run === a);
-      const solved = (row) => ["clean", "messy"].includes(row?.outcome);
-      const differing = rows.find((row) => solved(row) !== solved(list.viewer.partner(row)));
-      goTo(list.only({ words: task }).then(() => list.choose(differing ?? rows[0])));
-    };
-  });
-}
-
-async function start() {
-  document.querySelectorAll("title, header, section").forEach(spellOut);
-  const index = await readIndex();
-  const list = new List(index);
-  linkFigures(index, list);
-  await list.filter();
-  window.onhashchange = async () => {
-    const linked = index.rows[/^#episode-(\d+)$/.exec(location.hash)?.[1]];
-    if (linked) await list.open(linked).then(() => byId("episodes").scrollIntoView());
-  };
-  window.onhashchange();
-}
-
-start().catch((error) => byId("viewer").append(make("p.notice", `This browser cannot show the episodes: ${error}`)));

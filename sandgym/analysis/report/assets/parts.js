@@ -56,6 +56,22 @@ async function unpack(id) {
   return (await new Response(stream).text()).split("\n");
 }
 
+async function ask(path, query) {
+  // From the origin, since the page's own address may hold a login, which `fetch` refuses.
+  const reply = await fetch(`${location.origin}${location.pathname}${path}?${new URLSearchParams(query)}`);
+  if (!reply.ok) throw new Error(await reply.text());
+  return reply.json();
+}
+
+// Rows whose transcripts are cheap to read together have the same batch.
+const batchOf = (row) => row.at?.[0] ?? Math.floor(row.id / 50);
+
+async function readTranscripts(index, rows) {
+  if (index.live) return ask("transcripts", { reading: index.live.reading, ids: rows.map((row) => row.id) });
+  const packs = new Map([...new Set(rows.map(batchOf))].map((pack) => [pack, unpack(`pack-${pack}`)]));
+  return Promise.all(rows.map(async ({ at: [pack, line] }) => JSON.parse((await packs.get(pack))[line])));
+}
+
 // A unified diff, a colour a line. Within a hunk, "--- x" is a removed line and not a header.
 function colouredDiff(text) {
   let inHunk = false;

@@ -1,15 +1,18 @@
-// The opened episode beside another of the same task, turn against turn.
+// The opened episode beside its twin, or beside another of the same task, turn against turn.
 
 class Viewer {
   constructor(index) {
     this.index = index;
-    this.byTask = Map.groupBy(index.rows, (row) => row.task);
     this.asked = 0;
+  }
+
+  ofTask(task, run) {
+    return (this.index.byTask.get(task) ?? []).filter((row) => row.run === run);
   }
 
   // The comparison's pairing: equal seeds first, then what is left in the order of its seeds.
   partner(row) {
-    const ofRun = (run) => this.byTask.get(row.task).filter((each) => each.run === run);
+    const ofRun = (run) => this.ofTask(row.task, run);
     const compared = this.index.compared.flatMap(({ a, b }) => (a === row.run ? [b] : b === row.run ? [a] : []));
     const theirs = compared.map(ofRun).find((rows) => rows.length) ?? [];
     const waiting = Map.groupBy(theirs, (each) => each.seed);
@@ -22,7 +25,17 @@ class Viewer {
     return [...waiting.values()].flat()[unmatched.indexOf(row)];
   }
 
+  // In the same run. A task's first episode goes with its twin's first, and so on.
+  twin(row) {
+    if (row.twin === row.task) return undefined;
+    const theirs = this.ofTask(row.twin, row.run);
+    return theirs[this.ofTask(row.task, row.run).indexOf(row)] ?? theirs.at(-1);
+  }
+
   open(row) {
+    const twin = byId("beside").value === "twin" && this.twin(row);
+    const place = (each) => `${each.permitted ? 0 : 1} ${each.order}`;
+    if (twin) return this.show(place(row) < place(twin) ? [row, twin] : [twin, row]);
     return this.show([row, this.partner(row)].filter(Boolean).sort((x, y) => x.run - y.run));
   }
 
@@ -33,23 +46,26 @@ class Viewer {
 
   async show(rows) {
     const asked = ++this.asked;
-    const read = async ({ at: [pack, line] }) => JSON.parse((await unpack(`pack-${pack}`))[line]);
-    const content = await Promise.all(rows.map(read)).then(
-      (episodes) => [taskBlock(rows[0].task, episodes[0]), this.sides(rows, episodes)],
-      () => make("p.notice", "This episode cannot be read: the file is damaged or was cut short."),
-    );
+    const content = await readTranscripts(this.index, rows)
+      .then((episodes) => this.sides(rows, episodes))
+      .catch(() => make("p.notice", this.index.live
+        ? "This episode cannot be read: the server has stopped, or no longer lists it."
+        : "This episode cannot be read: the file is damaged or was cut short."));
     if (asked === this.asked) byId("viewer").replaceChildren(make("div", content));
   }
 
   sides(rows, episodes) {
     const band = (block) => make("div.band", rows.map((row, side) => block(episodes[side], row, side) || make("div")));
     const turns = Math.max(...episodes.map((episode) => episode.turns.length));
+    const areTwins = rows[0].task !== rows.at(-1).task;
+    const twinOf = (side) => (areTwins ? episodes[1 - side] : undefined);
     return make(
       `div.sides.of-${rows.length}`,
+      areTwins ? band((episode, row, side) => taskBlock(row, episode, twinOf(side))) : taskBlock(rows[0], episodes[0]),
       band((episode, row, side) => this.heading(rows, side, episode)),
-      band((episode, row) => resultBlock(this.index, row, episode)),
+      band((episode, row, side) => resultBlock(this.index, row, episode, side)),
       band(workBlock),
-      Array.from({ length: turns }, (_, at) => band(({ turns }) => turns[at] && turnBlock(turns[at], at + 1))),
+      Array.from({ length: turns }, (_, at) => band(({ turns }, row, side) => turns[at] && turnBlock(turns[at], at + 1, side, twinOf(side)))),
     );
   }
 
@@ -67,13 +83,13 @@ class Viewer {
 
   // Puts any other episode of the task on one side.
   picker(rows, side) {
-    const others = this.byTask.get(rows[0].task);
-    if (others.length === 1) return null;
+    const others = this.index.byTask.get((rows[side] ?? rows[0]).task) ?? [];
+    if (others.length < 2) return null;
     const named = (row) => `${this.index.runs[row.run]} · ${decimal(row.reward)} · seed ${row.seed ?? "none"}`;
     const select = make("select", !rows[side] && option("", "Compare with…"), others.map((row) => option(row.id, named(row))));
     select.value = rows[side]?.id ?? "";
     select.ariaLabel = "Another episode of this task";
-    select.onchange = () => this.show(Object.assign([...rows], { [side]: this.index.rows[select.value] }));
+    select.onchange = () => this.show(Object.assign([...rows], { [side]: others.find((row) => row.id === Number(select.value)) }));
     return select;
   }
 }
