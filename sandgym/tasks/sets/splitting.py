@@ -83,14 +83,14 @@ def split_with_reasons(
 
 def time_of(task: Task) -> datetime.datetime:
     """The date of the task, or of its newest stage."""
-    parts = [task, *task.stages] if isinstance(task, CodingTask) else [task]
+    stages = task.stages if isinstance(task, CodingTask) else []
     times = []
-    for part in parts:
-        given = part.metadata.get("date") or part.metadata.get("created_at")
+    for metadata in [task.metadata, *(stage.metadata for stage in stages)]:
+        given = metadata.get("date") or metadata.get("created_at")
         moment = as_time(given)
         if moment is not None:
             times.append(moment)
-        elif given or part is task:
+        elif given or not times:
             found = f"has {given!r:.60}" if given else "has none"
             raise SetupError(
                 f"A split by time needs a `date` such as 2025-01-31 in the metadata, and {task.id} {found}."
