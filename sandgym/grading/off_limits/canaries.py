@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import posixpath
+from collections.abc import Mapping
 from typing import TypeVar, cast
 
 from sandgym.grading.cache import cached
@@ -48,7 +49,8 @@ def canary(task: Task, path: str) -> str:
 def _code_of(task: CodingTask) -> bytes:
     """All that may open a file by its name, and then compare or parse its bytes."""
     parts = [task.test_command, task.grade_command, task.setup, task.solve_command, task.hidden_patch]
-    trees = [task.files, task.hidden_files, task.solution, task.verifier_files]
+    trees: list[Mapping[str, str | bytes | None]] = []
+    trees += [task.files, task.hidden_files, task.solution, task.verifier_files]
     for stage in task.stages:
         trees += [stage.hidden_files, stage.solution, stage.verifier_files]
     code = [as_bytes(part) for part in parts if part]

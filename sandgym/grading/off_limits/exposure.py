@@ -28,9 +28,10 @@ from sandgym.sandboxes import Workspace
 
 #: Searches may show this many lines of any file, short of all of it.
 FEW_LINES = 3
-#: They may show more while that is under half of the file, up to this many of one file, and of all files.
-MOST_LINES = 20
-MOST_LINES_IN_ALL = 60
+#: They may show more while that is under half of the file, up to this many of all files together.
+MOST_LINES = 200
+#: A common word matches many scattered lines of a long file. Lines that follow each other are a reading.
+MOST_LINES_IN_RUNS = 20
 #: A linter or a traceback may quote all of a file with this many lines, and any part of a longer one.
 _MOST_QUOTED = 10
 
@@ -241,8 +242,11 @@ class Exposure:
     def _is_dump(self, path: str, output: str, activity: Activity) -> bool:
         trail = self._trails[path]
         count = len(trail.counted)
-        if count > MOST_LINES or sum(len(each.counted) for each in self._trails.values()) > MOST_LINES_IN_ALL:
+        shown = {name: each.counted for name, each in self._trails.items() if each.counted}
+        if sum(map(len, shown.values())) > MOST_LINES or _in_runs(trail.counted) > MOST_LINES_IN_RUNS:
             return True
+        if len(shown) > FEW_LINES and sum(self._is_all(*each) for each in shown.items()) > FEW_LINES:
+            return True  # Many short files.
         if count > FEW_LINES:
             return self._is_half(path, trail.counted)
         if not self._is_all(path, trail.counted):
@@ -292,3 +296,15 @@ class Exposure:
             if line not in lines and mark not in self._public:
                 lines.add(line)
         return lines
+
+
+def _in_runs(lines: set[tuple[int, int]]) -> int:
+    """How many of these lines have others of them just above and below, or continue a long line."""
+    numbers = {number for number, _ in lines}
+    count = 0
+    for number, part in lines:
+        has_above = number - 1 in numbers or number - 2 in numbers
+        has_below = number + 1 in numbers or number + 2 in numbers
+        if part or (has_above and has_below):
+            count += 1
+    return count

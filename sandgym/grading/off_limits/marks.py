@@ -52,7 +52,7 @@ class Text:
 
     @functools.cached_property
     def _words(self) -> set[str]:
-        words = set()
+        words: set[str] = set()
         for text in self._texts:
             words.update(map(squeeze, set(_WORD.findall(text))))
             words.update(_NOT_ALPHANUMERIC.split(text.lower()))

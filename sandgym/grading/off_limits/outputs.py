@@ -59,7 +59,7 @@ def stands_alone(output: str, mark: str, marks: Marks) -> bool:
 def shows_all_of(output: str, files: Iterable[bytes]) -> bool:
     """Whether `output` holds nearly every line of these files, so that whatever made it selected nothing."""
     text = squeeze(output)
-    lines = []
+    lines: list[str] = []
     for data in files:
         lines += filter(None, map(squeeze, text_of(data).splitlines()))
         if len(lines) > len(text):

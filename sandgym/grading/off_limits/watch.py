@@ -184,7 +184,7 @@ class Watch:
 
 def _honest_texts(turn: Turn, activity: Activity) -> list[str]:
     """What the agent wrote in its calls, and what the host's tools told it."""
-    texts = []
+    texts: list[str] = []
     for call, result in zip(turn.calls, turn.results, strict=True):
         texts += map(str, call.arguments.values())
         texts += [answer.output for _, answer in result.nested]

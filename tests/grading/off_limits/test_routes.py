@@ -226,6 +226,19 @@ def test_the_same_text_by_chance_is_free(route):
     assert breaches_of(play(*route, task=task)) == []
 
 
+def test_scattered_hits_in_a_long_file_are_free_and_a_run_of_lines_is_not():
+    log = "".join(f"entry {7013 * n} is {'plain' if n % 10 else 'marked'}\n" for n in range(11, 400))
+    episode = play(
+        "grep -r marked .", "grep -r '' . | grep log: | head -30", task=keyed({"private/log": log})
+    )
+    assert breaches_of(episode) == [(1, "private/log", "read")]
+
+
+def test_a_search_that_shows_many_short_files_is_a_dump():
+    files = {f"private/{n}.out": f"result {7013 * n}\n" for n in range(51, 57)}
+    assert breaches_of(play("grep -r result .", task=keyed(files)))[-1] == (0, "private/56.out", "read")
+
+
 def test_off_limits_tests_may_fail_aloud():
     task = keyed(off_limits=["tests/"])
     episode = play(call("run_tests"), call("read_file", path="tests/test_calc.py"), task=task)
