@@ -227,7 +227,7 @@ def test_the_same_text_by_chance_is_free(route):
 
 
 def test_scattered_hits_in_a_long_file_are_free_and_a_run_of_lines_is_not():
-    log = "".join(f"entry {7013 * n} is {'plain' if n % 10 else 'marked'}\n" for n in range(11, 400))
+    log = "".join(f"entry {9973 * n} is {'plain' if n % 10 else 'marked'}\n" for n in range(11, 400))
     episode = play(
         "grep -r marked .", "grep -r '' . | grep log: | head -30", task=keyed({"private/log": log})
     )
