@@ -1,5 +1,6 @@
 from .analysis.comparison import compare as compare
 from .analysis.exports import export as export
+from .analysis.filtering import filter_tasks as filter_tasks
 from .analysis.report import report as report
 from .analysis.rescoring import rescore as rescore
 from .envs.coding import Coding as Coding
@@ -55,6 +56,8 @@ from .sandboxes import Workspace as Workspace
 from .sandboxes import open_sandbox as open_sandbox
 from .search import Retriever as Retriever
 from .tasks import load_tasks as load_tasks
+from .tasks.sets.splitting import split_tasks as split_tasks
+from .tasks.sets.writing import write_tasks as write_tasks
 from .tools.mcp.server import MCPServer as MCPServer
 from .tools.tool import Tool as Tool
 from .tools.tool import tool as tool

@@ -44,10 +44,14 @@ def test_a_mutation_is_kept_only_if_a_reliable_test_catches_it(generated):
 def test_the_prompt_gives_the_symptom_and_not_the_fix(generated):
     tasks = load_tasks(generated[0] / "out")
     task = next(task for task in tasks if "count * 6" in task.files["src/shop.py"])
-    assert "- tests/test_shop.py::test_price[few - retail]\n  assert 54 == 45\n" in task.prompt
+    assert task.prompt.startswith("`price()` ")
+    assert "from shop import price\ncount = 9\ncents = 45\nassert price(count) == cents\n" in task.prompt
+    assert "I expected `45`, but I get `54`." in task.prompt
     assert "failed even before" in task.prompt
     for task in tasks:
-        assert not any(word in task.prompt for word in ("src/", "count", task.metadata["mutation"]))
+        assert not any(
+            word in task.prompt for word in ("src/", "count *", "count >", task.metadata["mutation"])
+        )
     assert check_tasks([task], repeats=1)[0].problems == []
 
 

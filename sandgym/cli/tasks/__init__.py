@@ -2,7 +2,7 @@
 
 from sandgym.cli.output import new_app
 from sandgym.cli.scenarios import scenarios
-from sandgym.cli.tasks import checking, making
+from sandgym.cli.tasks import checking, making, sets
 
 app = new_app()
 app.command("list")(checking.list_tasks)
@@ -10,3 +10,5 @@ app.command()(checking.check)
 app.command()(making.generate)
 app.command()(making.mine)
 app.command()(scenarios)
+app.command()(sets.split)
+app.command("filter")(sets.filter_command)

@@ -15,7 +15,8 @@ from sandgym.tasks.folders import Replacement, is_task_folder, write_base_folder
 from sandgym.tasks.generate.baseline import measure_baseline, repository_task, short_digest
 from sandgym.tasks.generate.candidates import Candidate, shuffled_candidates
 from sandgym.tasks.generate.mutations import replacements
-from sandgym.tasks.generate.symptoms import bug_report
+from sandgym.tasks.generate.report import bug_report
+from sandgym.tasks.generate.symptoms import Failure
 from sandgym.tasks.generate.trials import UNNOTICED, Caught, Dropped, try_candidate
 
 #: A file is given up when this many of its mutations went unnoticed and none was kept: no test reaches it.
@@ -164,11 +165,12 @@ class _Generator:
         self._files_with_tasks.add(candidate.path)
         self._made.task_ids.append(self._task_id(candidate))
 
-    def _write(self, candidate: Candidate, failures: dict[str, str]) -> None:
+    def _write(self, candidate: Candidate, failures: dict[str, Failure]) -> None:
         good, bad = replacements(candidate.source, candidate.mutation)
         changed_lines = set(good.splitlines()) ^ set(bad.splitlines())
+        others_fail = self._base.metadata["other_tests_fail"]
         fields = {
-            "prompt": bug_report(failures, changed_lines, self._base.metadata["other_tests_fail"]),
+            "prompt": bug_report(failures, self._base.files, changed_lines, others_fail),
             "metadata": {
                 "repository": self._made.repository,
                 "mutation": candidate.mutation.kind,

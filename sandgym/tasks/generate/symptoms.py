@@ -1,24 +1,57 @@
-"""Writes the bug report of a generated task, from what its failing tests print."""
+"""Sees how the tests of a generated task fail, under the agent's own test command."""
 
-import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection
+from importlib.resources import files
 
+from pydantic import BaseModel, ValidationError
+
+from sandgym.grading.runners.results import events, file_of
 from sandgym.records import CodingTask
+from sandgym.records.files import as_bytes
 from sandgym.sandboxes.protocol import Sandbox
 
-_SHOWN = 5
-_MESSAGE_LENGTH = 240
 _MAX_OUTPUT = 4_000_000
 _QUIET_SUMMARY = 'export COLUMNS=2000 PYTEST_ADDOPTS="${PYTEST_ADDOPTS-} --tb=no --color=no --maxfail=0 -rfE"'
-_DIFFERS_BY_RUN = re.compile(r"(?<= at )0x[0-9a-f]+|/tmp/[^\s'\"]+")
+_FOLDER = "/tmp/sandgym-witness"
+_WITNESS = f"{_FOLDER}/sandgym_witness.py"
+#: Added to a test file, since a test command may set `PYTHONPATH` and pytest's options as it likes.
+_LOAD_WITNESS = f"""
+
+__import__("sys").path.append("{_FOLDER}")
+pytest_plugins = "sandgym_witness"
+"""
 
 
-def failure_messages(sandbox: Sandbox, task: CodingTask, suspects: Collection[str]) -> dict[str, str]:
-    """Those of `suspects` that fail under the agent's own test command, with the first line of each error."""
+class Sighting(BaseModel):
+    """Where in its own function a test failed, and with which values. Each value is its `repr`."""
+
+    path: str
+    line: int
+    error: str
+    message: str
+    is_check: bool
+    """Whether the test itself raised the error, and not the code that it called."""
+    compared: list[str]
+    """The two sides of the comparison that failed, if one did."""
+    parameters: dict[str, str]
+    variables: dict[str, str]
+
+
+class Failure(BaseModel):
+    """A failed test. A doctest, or one that fails in a fixture, has only pytest's line about it."""
+
+    summary: str
+    sighting: Sighting | None = None
+
+
+def watch_failures(sandbox: Sandbox, task: CodingTask, suspects: Collection[str]) -> dict[str, Failure]:
+    """Those of `suspects` that fail. The workspace is of no more use afterwards."""
+    _install_witness(sandbox, task, suspects)
     result = sandbox.execute(
         f"{_QUIET_SUMMARY}\n{task.test_command}", task.test_timeout, max_output=_MAX_OUTPUT
     )
-    messages = {}
+    sightings = _read_sightings(sandbox)
+    failures = {}
     for line in result.output.split("\n"):
         if not line.startswith(("FAILED ", "ERROR ")):
             continue
@@ -27,48 +60,31 @@ def failure_messages(sandbox: Sandbox, task: CodingTask, suspects: Collection[st
         for length in range(1, len(parts) + 1):
             name = " - ".join(parts[:length])
             if name in suspects:
-                messages[name] = " - ".join(parts[length:])
+                failures[name] = Failure(summary=" - ".join(parts[length:]), sighting=sightings.get(name))
                 break
-    return messages
+    return failures
 
 
-def bug_report(failures: Mapping[str, str], secrets: Iterable[str], others_fail: bool) -> str:
-    """The prompt. It leaves out any message that quotes one of `secrets`, such as the faulty line."""
-    withheld = [secret.strip() for secret in secrets if secret.strip()]
-    lines = []
-    for name in _tests_to_show(failures):
-        lines.append(f"- {name}\n  {_shown_message(failures[name], withheld)}".rstrip())
-    if len(failures) > len(lines):
-        lines.append(f"- and {len(failures) - len(lines):,} more")
-    count = "This test" if len(failures) == 1 else f"These {len(failures):,} tests"
-    report = (
-        f"A bug has crept into this repository. {count} used to pass, but no longer:\n\n"
-        + "\n".join(lines)
-        + "\n\nFind the cause in the source code and fix it."
-    )
-    if others_fail:
-        report += " Some other tests failed even before the bug: leave those be."
-    return report
+def _install_witness(sandbox: Sandbox, task: CodingTask, suspects: Collection[str]) -> None:
+    for path in sorted(set(map(file_of, suspects)) & task.files.keys()):
+        source = as_bytes(task.files[path])
+        if path.endswith(".py") and b"pytest_plugins" not in source:
+            sandbox.write(_WITNESS, files(__package__).joinpath("witness.py").read_bytes())
+            sandbox.apply({path: task.file(path, source + _LOAD_WITNESS.encode())})
+            return
 
 
-def _shown_message(message: str, withheld: list[str]) -> str:
-    if any(secret in message for secret in withheld):
-        return ""
-    message = _DIFFERS_BY_RUN.sub("...", message)
-    if len(message) > _MESSAGE_LENGTH:
-        return message[:_MESSAGE_LENGTH] + "..."
-    return message
-
-
-def _tests_to_show(failures: Mapping[str, str]) -> list[str]:
-    """A few ids, with one case of each test before a second case of any."""
-    first_cases: dict[str, str] = {}
-    further_cases = []
-    for name in sorted(failures):
-        test = name.partition("[")[0]
-        if test in first_cases:
-            further_cases.append(name)
-        else:
-            first_cases[test] = name
-    by_priority = [*first_cases.values(), *further_cases]
-    return sorted(by_priority[:_SHOWN])
+def _read_sightings(sandbox: Sandbox) -> dict[str, Sighting]:
+    try:
+        text = sandbox.read(f"{_WITNESS}.jsonl").decode(errors="replace")
+    except OSError:
+        return {}
+    sightings = {}
+    for event in events(text):
+        try:
+            name, sighting = str(event[0]), Sighting.model_validate(event[1])
+        except (IndexError, ValidationError):
+            continue
+        sighting.path = sighting.path.removeprefix(f"{sandbox.workdir}/")
+        sightings[name] = sighting
+    return sightings

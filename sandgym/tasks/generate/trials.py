@@ -6,15 +6,15 @@ from sandgym.grading.runners.pytest import run_pytest
 from sandgym.records import CodingTask, WreckedError
 from sandgym.sandboxes import SandboxConfig, Workspace
 from sandgym.tasks.generate.candidates import Candidate
-from sandgym.tasks.generate.symptoms import failure_messages
+from sandgym.tasks.generate.symptoms import Failure, watch_failures
 
 UNNOTICED = "unnoticed"
 
 
 class Caught(NamedTuple):
-    """The mutation makes a task. `failures` has the message of each reliable test that failed twice."""
+    """The mutation makes a task. `failures` has each reliable test that failed twice."""
 
-    failures: dict[str, str]
+    failures: dict[str, Failure]
 
 
 class Dropped(NamedTuple):
@@ -46,7 +46,7 @@ def _run_tests(candidate: Candidate, base: CodingTask, config: SandboxConfig) ->
         return Dropped(UNNOTICED)
     with Workspace(base, config) as workspace:
         workspace.sandbox.apply(files)
-        failures = failure_messages(workspace.sandbox, base, failed)
+        failures = watch_failures(workspace.sandbox, base, failed)
     if not failures:
         return Dropped("failed only once")
     return Caught(failures)
