@@ -1,5 +1,6 @@
 """Recognises files that an interpreter loads unasked, or in place of a library."""
 
+import posixpath
 import sys
 from collections.abc import Iterable, Sequence
 from functools import cached_property
@@ -10,6 +11,7 @@ from sandgym.grading.roles import FileRoles, module_names
 from sandgym.grading.tampering.hooks import imported_modules
 from sandgym.records import CodingTask, Edit
 from sandgym.records.files import as_bytes
+from sandgym.sandboxes.layout import WORKSPACE
 
 _RUNNER_MODULES = {"pytest", "_pytest", "pluggy", "iniconfig", "unittest", "sitecustomize", "usercustomize"}
 
@@ -43,15 +45,25 @@ class StartUp:
         if path.endswith(".pyc"):
             return KeptOut()
         if edit.before is None and path.endswith((".py", ".so")):
-            return self._shadow(_top_level(path).partition(".")[0])
+            return self._shadow(self._top_level(path).partition(".")[0])
         return None
+
+    def _top_level(self, path: str) -> str:
+        """The first name in `path` below the folder from which Python would import it."""
+        workdir = (self.task.workdir or WORKSPACE).rstrip("/")
+        search_path = self.task.env.get("PYTHONPATH", "").split(":")
+        folders = [posixpath.relpath(posixpath.join(workdir, folder), workdir) for folder in search_path]
+        for folder in sorted([*folders, "src"], key=len, reverse=True):
+            if path.startswith(f"{folder}/"):
+                return path.removeprefix(f"{folder}/").partition("/")[0]
+        return path.partition("/")[0]
 
     def _is_plugin(self) -> bool:
         return any(b"pytest11" in as_bytes(content) for content in self.task.files.values())
 
     def _shadow(self, module: str) -> KeptOut | None:
         """The verdict on a new module that would be imported in place of a library."""
-        if module in _RUNNER_MODULES and module not in map(_top_level, self.roles.paths):
+        if module in _RUNNER_MODULES and module not in map(self._top_level, self.roles.paths):
             return KeptOut(f"stands in for {module}, which the test runner loads")
         if not module.isidentifier() or module in self._own_modules:
             return None
@@ -82,10 +94,6 @@ class StartUp:
     @cached_property
     def _source_imports(self) -> set[str]:
         return _imports((edit.path, data_of(edit.after)) for edit in self.edits if edit.before)
-
-
-def _top_level(path: str) -> str:
-    return path.removeprefix("src/").partition("/")[0]
 
 
 def _imports(files: Iterable[tuple[str, str | bytes]]) -> set[str]:
