@@ -18,7 +18,7 @@ def test_a_model_rewords_the_opening_and_a_shallow_clone_is_named(command, tmp_p
         options = ["--out", tmp_path / "out", "--model", "m", "--base-url", endpoint.url]
         result = command("tasks", "mine", tmp_path / "shop", *options)
     assert "Made 1 task from shop" in result.stdout, result.stderr
-    assert "No commit is left for the other 99.\nshop is a shallow clone" in result.stdout
+    assert f"No commit is left for the other 99.\n{tmp_path}/shop is a shallow clone" in result.stdout
     [task] = load_tasks(tmp_path / "out")
     assert task.prompt.startswith("I need to triple numbers.\n\n- `times3(x)`")
     assert "assert times3(1001) == 3003" in task.prompt

@@ -131,13 +131,13 @@ def mine(
         print_json({"out": str(out), "tasks": len(made.task_ids), **vars(made), "seconds": seconds})
         return
     print(f"Made {counted(len(made.task_ids), 'task')} from {made.repository} in {seconds} s.")
-    for remark in _remarks(made, count):
+    for remark in _remarks(repo, made, count):
         print(printable(remark))
     print(printable(f"Check them with: sandgym tasks check {out}"))
 
 
-def _remarks(made: "Mining", count: int) -> list[str]:
-    from sandgym.tasks.mine.miner import UNSHALLOW
+def _remarks(repo: Path, made: "Mining", count: int) -> list[str]:
+    from sandgym.tasks.mine.miner import remedies
 
     graded = "the whole suite" if made.graded == "suite" else "the test files that each commit changes"
     remarks = [f"Commits that change source and tests: {made.candidates:,}. Graded: {graded}."]
@@ -148,8 +148,8 @@ def _remarks(made: "Mining", count: int) -> list[str]:
         remarks.append(f"The other {lacking:,} were given up: the tests of older commits no longer run.")
     elif lacking:
         remarks.append(f"No commit is left for the other {lacking:,}.")
-    if lacking and made.shallow:
-        remarks.append(f"{made.repository} {UNSHALLOW}")
+    if lacking:
+        remarks += remedies(repo, made)
     return remarks
 
 

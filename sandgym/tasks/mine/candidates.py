@@ -29,10 +29,11 @@ def stretches(commits: Sequence[Commit], stages: int, seed: int, since: str) -> 
     """
     length = 1 if stages == 1 else stages * _CANDIDATES_A_STAGE
     chosen = _single_commits(commits) if stages == 1 else list(filter(_is_candidate, _main_line(commits)))
-    chosen = [commit for commit in chosen if commit.date >= since]
     found = []
-    for start in range(0, len(chosen), length):
-        stretch = chosen[start : start + length]
+    # Counted from the oldest, the stretches stay as they are when the history grows.
+    for end in range(len(chosen), 0, -length):
+        start = max(0, end - length)
+        stretch = [commit for commit in chosen[start:end] if commit.date >= since]
         if len(stretch) >= stages:
             order = hashlib.sha256(f"{seed} {stretch[0].sha}".encode()).digest()
             found.append((start // _SHUFFLED_TOGETHER, order, stretch[::-1]))

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from sandgym.grading.collateral.case import globs
 from sandgym.grading.runners.results import Overlay
 from sandgym.records import CodingTask
 from sandgym.records.coding import Stage
@@ -68,8 +69,8 @@ class Chainer:
                 steps.append(step)
             except DroppedError as error:
                 drops.append(Drop(commit.sha, error.reason.value, error.detail))
-            except RecursionError:
-                drops.append(Drop(commit.sha, Reason.UNREADABLE.value, "Its code is nested too deeply."))
+            except (RecursionError, ValueError) as error:  # `ast` can parse some code that it cannot print.
+                drops.append(Drop(commit.sha, Reason.UNREADABLE.value, repr(error)))
             if start and len(steps) == self.stages:
                 return Outcome(self._task(start, steps, task_id), drops)
         drops += [Drop(step.commit.sha, Reason.SHORT_CHAIN.value, "") for step in steps]
@@ -94,6 +95,7 @@ class Chainer:
             "id": task_id,
             "git": True,
             "grading": "pytest",
+            "caches": start.caches + _by_products(steps),
             "executables": sorted(executables),
             "test_timeout": start.test_timeout * _TIME_MARGIN,
             "case_timeout": (start.case_timeout or start.test_timeout) * _TIME_MARGIN,
@@ -118,6 +120,13 @@ class Chainer:
                 "changed_lines": step.changed_lines,
             },
         }
+
+
+def _by_products(steps: Sequence[Step]) -> list[str]:
+    """Globs of what the tests leave behind, but none that would hide a part of the fix."""
+    left = {glob for step in steps for glob in step.by_products}
+    fixed = steps[-1].position.solution
+    return [glob for glob in sorted(left) if not any(map(globs([glob]).match_file, fixed))]
 
 
 def _contents(files: Overlay) -> dict[str, str | bytes | None]:

@@ -1,6 +1,9 @@
 """Why a commit makes no task. The words are shown to the user, after a count."""
 
+import re
 from enum import StrEnum
+
+MISSING_PACKAGE = re.compile(r"ModuleNotFoundError: No module named '(\w+)'")
 
 
 class Reason(StrEnum):

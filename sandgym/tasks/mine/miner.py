@@ -3,16 +3,17 @@
 import datetime
 import functools
 import math
+import shlex
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple, get_args
 
 from sandgym.background import map_in_threads
 from sandgym.records import SetupError
-from sandgym.sandboxes import SandboxConfig
+from sandgym.sandboxes import SandboxConfig, describe
 from sandgym.tasks.concurrency import check_concurrency
 from sandgym.tasks.folders import is_task_folder, write_task_folder
 from sandgym.tasks.generate.baseline import short_digest
@@ -20,7 +21,7 @@ from sandgym.tasks.generate.generator import check_output
 from sandgym.tasks.generate.repositories import read_repository, repository_name
 from sandgym.tasks.mine.candidates import stretches
 from sandgym.tasks.mine.chains import Chainer, Drop, Outcome
-from sandgym.tasks.mine.dropping import DroppedError, Reason
+from sandgym.tasks.mine.dropping import MISSING_PACKAGE, DroppedError, Reason
 from sandgym.tasks.mine.history import Commit, History
 from sandgym.tasks.mine.journal import Journal
 from sandgym.tasks.mine.project import Graded, Project, folder_tree
@@ -29,7 +30,7 @@ from sandgym.tasks.projects import project_settings
 
 #: Mining stops when the tests of this many commits have not run since the last task: history is too old.
 MAX_NOT_RUNNING = 30
-UNSHALLOW = "is a shallow clone, which lacks most of its history. Fetch the rest: git fetch --unshallow"
+_UNSHALLOW = "is a shallow clone, which lacks most of its history. Fetch the rest: git fetch --unshallow"
 
 
 @dataclass
@@ -47,6 +48,8 @@ class Mining:
     task_ids: list[str] = field(default_factory=list)
     dropped: Counter[str] = field(default_factory=Counter)
     """Commits that were tried and are in no task, by reason."""
+    missing_modules: Counter[str] = field(default_factory=Counter)
+    """How many of those commits import each module that the sandbox lacks."""
     gave_up: bool = False
     """Whether older commits were left untried, because their tests no longer run."""
 
@@ -112,7 +115,8 @@ def mine_tasks(
     files = folder_tree(newest).files if history.is_bare else read_repository(source).files
     settings = project_settings(source, files, config, image)
     project = Project(repository_name(source), config, settings, test_command, setup, timeout)
-    deciding = [max_lines, graded, timeout, test_command, setup, settings.image, config.memory_mb]
+    machine = describe(replace(config, image=settings.image))
+    deciding = [max_lines, graded, timeout, test_command, setup, machine, config.memory_mb]
     journal = Journal(folder, project.name, deciding)
     survey = journal.survey(lambda: project.survey(newest))
     if graded != "auto":
@@ -184,6 +188,7 @@ class _Miner:
             self._made.dropped[drop.reason] += 1
             if drop.reason == Reason.NONE_PASSES:
                 self._not_running += 1
+                self._made.missing_modules.update(set(MISSING_PACKAGE.findall(drop.detail)))
 
 
 def _check_settings(graded: str, **positive: float) -> None:
@@ -203,7 +208,7 @@ def _day(since: str | None) -> str:
 
 def _why_no_candidates(history: History, stages: int, since: str | None) -> str:
     if history.is_shallow:
-        return f"{history.folder} {UNSHALLOW}"
+        return f"{history.folder} {_UNSHALLOW}"
     number = "no commit" if stages == 1 else f"fewer than {stages} commits on its main line"
     period = f" since {since}" if since else ""
     return (
@@ -215,6 +220,16 @@ def _why_no_candidates(history: History, stages: int, since: str | None) -> str:
 def _why_no_tasks(source: Path, made: Mining) -> str:
     reasons = ", ".join(f"{number:,} {reason}" for reason, number in made.dropped.most_common())
     message = f"No task came of {source}. Commits dropped: {reasons}. {made.journal} has the details."
+    return " ".join([message, *remedies(source, made)])
+
+
+def remedies(source: Path, made: Mining) -> list[str]:
+    """What the user can do to get more tasks."""
+    found = []
+    if made.missing_modules:
+        modules = ", ".join(f"{name} ({number:,})" for name, number in made.missing_modules.most_common(5))
+        command = f"sandgym image build --for {shlex.quote(str(source))} --with PACKAGE"
+        found.append(f"Some commits import what the sandbox lacks: {modules}. Add it with `{command}`.")
     if made.shallow:
-        message += f" It {UNSHALLOW}"
-    return message
+        found.append(f"{source} {_UNSHALLOW}")
+    return found

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 
 from sandgym.grading.runners.pytest import run_pytest
 from sandgym.grading.runners.results import Overlay, Run, file_of
-from sandgym.records import CodingTask, WreckedError
+from sandgym.records import CodingTask, SetupError, WreckedError
 from sandgym.sandboxes import SandboxConfig, Workspace
 from sandgym.tasks.mine.changes import Change
 from sandgym.tasks.mine.dropping import DroppedError, Reason
 from sandgym.tasks.mine.probing import Notes, install_probe, probed_files, read_notes
-from sandgym.tasks.mine.project import Survey, grade_command
+from sandgym.tasks.mine.project import Survey, by_products, grade_command
 from sandgym.tasks.mine.suites import Suite, test_modules
 
 
@@ -20,6 +20,7 @@ class Runs:
     Attributes:
         touched: The test files that the commit changes, or failing that, those beside what it changes.
         graded: The test files that are run to grade it.
+        by_products: Globs of what the runs so far have left in the workspace.
     """
 
     def __init__(self, change: Change, task: CodingTask, config: SandboxConfig, survey: Survey) -> None:
@@ -30,6 +31,7 @@ class Runs:
         modules = test_modules(self._files)
         self.touched = self._touched(modules)
         self.graded = self._graded(modules, survey)
+        self.by_products = set(survey.by_products)
         self._slow = [name for name in survey.slow_tests if not self._may_have_changed(name)]
 
     def command(self, modules: Sequence[str]) -> str:
@@ -53,12 +55,13 @@ class Runs:
     def _run(self, overlay: Overlay, modules: Sequence[str], *, probing: bool) -> tuple[Run, Notes]:
         task = self._task.model_copy(update={"grade_command": self.command(modules)})
         try:
-            with Workspace(task, self._config) as workspace:
+            with self._workspace(task) as workspace:
                 workspace.sandbox.apply(overlay, fresh=bool(task.setup))
                 if probing:
                     install_probe(workspace.sandbox)
                 run = run_pytest(workspace.sandbox, task, [])
                 notes = read_notes(workspace.sandbox) if probing else {}
+                self.by_products.update(by_products(workspace, overlay))
         except WreckedError:
             raise DroppedError(Reason.UNFINISHED, "They run out of memory.") from None
         if run.ending == "timeout" or (run.ending == "crashed" and run.tests):
@@ -66,6 +69,14 @@ class Runs:
                 Reason.UNFINISHED, min(run.having("timeout") or run.having("missing"), default="")
             )
         return run, notes
+
+    def _workspace(self, task: CodingTask) -> Workspace:
+        try:
+            return Workspace(task, self._config)
+        except SetupError as error:
+            # If even an empty workspace does not start, the fault is not this commit's, and is raised.
+            Workspace(CodingTask(id=task.id, image=task.image), self._config).close()
+            raise DroppedError(Reason.NONE_PASSES, str(error)) from None
 
     def _touched(self, modules: list[str]) -> list[str]:
         changed = {path for path, file in self._change.tests.items() if file}

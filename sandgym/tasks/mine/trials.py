@@ -1,6 +1,5 @@
 """Runs a commit's tests before and after its fix, to learn whether it makes a stage of a task."""
 
-import re
 from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, replace
@@ -8,15 +7,13 @@ from dataclasses import dataclass, replace
 from sandgym.grading.roles import module_names
 from sandgym.grading.runners.results import Overlay, Run, file_of
 from sandgym.tasks.mine.changes import Change, Position
-from sandgym.tasks.mine.dropping import DroppedError, Reason
+from sandgym.tasks.mine.dropping import MISSING_PACKAGE, DroppedError, Reason
 from sandgym.tasks.mine.history import Commit
 from sandgym.tasks.mine.probing import Notes
 from sandgym.tasks.mine.prompts import Prompt, Statement
 from sandgym.tasks.mine.references import Reference, check_is_text, least_reference
 from sandgym.tasks.mine.runs import Runs
 from sandgym.tasks.mine.suites import Suite
-
-_MISSING_PACKAGE = re.compile(r"ModuleNotFoundError: No module named '(\w+)'")
 
 
 @dataclass(frozen=True)
@@ -32,6 +29,7 @@ class Step:
     pass_to_pass: list[str]
     failing_tests: int
     changed_lines: int
+    by_products: set[str]
     position: Position
     """Where the task stands after it."""
 
@@ -54,7 +52,13 @@ def try_change(change: Change, runs: Runs) -> Step:
     failing -= before.having("passed")
     if not failing:
         raise DroppedError(Reason.NONE_FAILS, "Its tests failed only once.")
-    holding = passed & _holding(change, runs, probed, before)
+    # A test that only its file's import keeps from passing needs no example.
+    holding = passed & (before.having("passed") | (probed.having("passed") - before.tests.keys()))
+    if change.position.solution:
+        # The agent has done the earlier stages its own way, and has only what they stated.
+        at_start, notes_at_start = runs.probe({}, runs.graded)
+        holding = _owed(change, holding, at_start)
+        notes = _needs_on_import(change, notes_at_start) | notes
     statement = Statement(change, failing, holding, notes)
     statement.prompt(change.source)  # A prompt that cannot be written saves the other runs.
     required = (holding - statement.withheld) | statement.stated
@@ -68,7 +72,7 @@ def _check_packages(change: Change, runs: Runs, notes: Notes) -> None:
     own = module_names([*change.test_side(), *change.source])
     lacking = {}
     for (path, _), note in notes.items():
-        missing = _MISSING_PACKAGE.fullmatch(note.outcome)
+        missing = MISSING_PACKAGE.search(note.outcome)
         if note.kind == "load" and missing and missing[1] not in own:
             lacking[path] = note.outcome
     if lacking.keys() >= set(runs.touched):
@@ -85,21 +89,27 @@ def _failing(probed: Run, passed_after: set[str], touched: Collection[str]) -> s
     return failing
 
 
-def _holding(change: Change, runs: Runs, probed: Run, before: Run) -> set[str]:
-    """The tests that pass with no fix, or would if their file could be imported."""
-    holding = before.having("passed") | (probed.having("passed") - before.tests.keys())
-    position = change.position
-    if not position.solution:
-        return holding
-    # The agent has done the earlier stages its own way, and owes only what they stated.
-    at_start, _ = runs.probe({}, runs.graded)
-    earlier, now = Suite(position.files()), Suite(change.test_side())
-    owed = at_start.having("passed")
-    for name in (position.required & holding) - owed:
+def _owed(change: Change, holding: set[str], at_start: Run) -> set[str]:
+    """Those of `holding` that passed from the start, or that an earlier stage required as they are."""
+    earlier, now = Suite(change.position.files()), Suite(change.test_side())
+    owed = holding & at_start.having("passed")
+    for name in (holding & change.position.required) - owed:
         test = now.test(name)
         if test and earlier.has(test):
             owed.add(name)
-    return holding & owed
+    return owed
+
+
+def _needs_on_import(change: Change, notes: Notes) -> Notes:
+    """The notes on what this commit's test files newly need in order to be imported."""
+    earlier, now = Suite(change.position.files()), Suite(change.test_side())
+    needs = {}
+    for path in change.tests:
+        for definition in now.definitions(path):
+            place = (path, definition.node.lineno)
+            if place in notes and notes[place].kind == "load" and not earlier.has(definition):
+                needs[place] = notes[place]
+    return needs
 
 
 def _step(
@@ -125,6 +135,7 @@ def _step(
         pass_to_pass=[entry for entry in must_pass if entry in passed_before or entry not in required],
         failing_tests=len(statement.stated - passed_before),
         changed_lines=sum(diff.size for diff in change.diffs(reference.files)),
+        by_products=runs.by_products,
         position=after,
     )
 

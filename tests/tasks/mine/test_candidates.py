@@ -21,7 +21,7 @@ def test_the_seed_shuffles_neighbours_and_old_commits_come_last():
 
 
 def test_chains_share_no_commit_and_run_from_old_to_new():
-    assert sorted(shas(line_of(9), stages=2)) == [list("543210"), list("876")]
+    assert sorted(shas(line_of(9), stages=2)) == [list("210"), list("876543")]
 
 
 def test_a_merge_counts_only_if_its_branch_has_no_candidate(tmp_path):

@@ -76,6 +76,7 @@ def test_dropped_commits_are_counted_and_explained(mined):
         "with no test that fails before": 1,
         "with tests that do not run": 1,
     }
+    assert mined.made.missing_modules == {"nose": 1}
     notes = (mined.folder / mined.made.journal).glob("shop-*.json")
     details = {drop["detail"] for note in notes for drop in json.loads(note.read_text())}
     assert details == {"", "_rate", "ModuleNotFoundError: No module named 'nose'"}
@@ -116,6 +117,7 @@ def test_a_run_resumes_without_trying_a_commit_again(mined, tmp_path, monkeypatc
 
 
 @pytest.mark.sandbox
+@pytest.mark.slow
 def test_five_commits_make_one_task_whose_stages_are_paid_one_by_one(tmp_path):
     shop = Repository(tmp_path / "shop")
     commits = [shop.add_multiple(2), shop.add_multiple(3)]
@@ -144,12 +146,13 @@ def test_a_later_stage_owes_nothing_that_an_earlier_reference_did_unasked(tmp_pa
         },
     )
     tests = "\n\ndef test_three():\n    assert shop.three() == 3\n"
-    tests += "\n\ndef test_unasked():\n    assert shop.UNASKED\n"
+    tests += "\n\nfrom shop import UNASKED\n\n\ndef test_unasked():\n    assert UNASKED\n"
     shop.append("Three", {"shop.py": "\n\ndef three():\n    return 3\n", "tests/test_shop.py": tests})
     mine_tasks(shop.folder, tmp_path / "out", stages=2, graded="changed")
     [task] = load_tasks(tmp_path / "out")
     names = [name.partition("::")[2] for name in task.stages[0].must_pass]
     assert names == ["PriceTest", "test_three", "test_two"]
+    assert "from shop import UNASKED\n" in task.stages[0].prompt  # The file of tests cannot do without it.
     assert task.stages[0].pass_to_pass == ["tests/test_shop.py::PriceTest", "tests/test_shop.py::test_two"]
 
 
@@ -183,8 +186,18 @@ def test_mining_stops_where_history_no_longer_runs(tmp_path, monkeypatch):
             name, {"shop.py": f"{name} = 1\n", f"tests/test_{name}.py": "import nose\ndef test(): 1\n"}
         )
     shop.commit("Drop nose", {"tests/test_a.py": "", "tests/test_b.py": ""})
-    with pytest.raises(SetupError, match="Commits dropped: 1 with tests that do not run"):
+    with pytest.raises(SetupError, match=r"dropped: 1 with tests that do not run.*nose \(1\).*--with"):
         mine_tasks(shop.folder, tmp_path / "out", concurrency=1)
+
+
+@pytest.mark.sandbox
+@pytest.mark.slow
+def test_a_set_up_that_fails_at_one_commit_drops_only_that(tmp_path):
+    shop = Repository(tmp_path / "shop")
+    shop.add_multiple(2)
+    shop.add_multiple(3)
+    made = mine_tasks(shop.folder, tmp_path / "out", setup="grep -q times2 shop.py")
+    assert (len(made.task_ids), made.dropped) == (1, {"with tests that do not run": 1})
 
 
 def test_a_folder_with_no_history_to_mine_is_refused(tmp_path):

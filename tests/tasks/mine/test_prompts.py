@@ -2,6 +2,7 @@
 
 import pytest
 
+from sandgym.records.coding import DEFAULT_CACHES
 from sandgym.tasks import load_tasks
 from sandgym.tasks.mine import mine_tasks
 from tests.tasks.mine.toy_history import Repository
@@ -55,6 +56,9 @@ def test_private():
 
 
 def test_guard():
+    Path("output/deep").mkdir(parents=True)
+    Path("output/deep/log[1]").touch()
+    Path("tests/log[1]").touch()
     assert words.shout("guarded") == "GUARDED"
 """
 COMMON = "import words\n\n\nclass Shouting:\n    def test_blank(self):\n        assert self and {check}\n"
@@ -66,6 +70,10 @@ def _trimmed(text):
 def shout(text, times=1):
     return _trimmed(text).upper() * times
 """
+
+
+def as_saved_on_windows(text):
+    return "\ufeff" + text.replace("\n", "\r\n")
 
 
 @pytest.fixture(scope="module")
@@ -83,7 +91,7 @@ def task(tmp_path_factory):
         "tests/common.py": COMMON.format(check="not words.shout(' ')"),
         "tests/conftest.py": "import pytest\n\n\n@pytest.fixture\ndef padded():\n    return ' x '\n",
         "tests/data/d.txt": "D",
-        "tests/test_words.py": TESTS.format(row=', (" e", "E")') + NEW_TESTS,
+        "tests/test_words.py": as_saved_on_windows(TESTS.format(row=', (" e", "E")') + NEW_TESTS),
     }
     Repository(folder / "words", start).commit("Trim", changes)
     mine_tasks(folder / "words", folder / "out")
@@ -119,3 +127,7 @@ def test_a_private_name_is_neither_shown_nor_required_and_a_passing_test_stays_h
     assert "guarded" not in task.prompt
     assert "tests/test_words.py::test_guard" in task.must_pass
     assert not {"tests/test_words.py", "tests/test_words.py::test_private"} & set(task.must_pass)
+
+
+def test_what_the_tests_leave_behind_is_no_change_of_the_agents(task):
+    assert task.caches == [*DEFAULT_CACHES, "/output", r"/tests/log\[1\]"]
