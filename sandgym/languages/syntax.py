@@ -25,7 +25,8 @@ _DECLARES = _places(
     left="assignment short_var_declaration for_statement for_in_clause for_in_statement range_clause "
     "assignment_pattern object_assignment_pattern",
     name="default_parameter typed_default_parameter variable_declarator formal_parameter var_spec "
-    "parameter_declaration enhanced_for_statement named_expression catch_formal_parameter",
+    "parameter_declaration enhanced_for_statement named_expression catch_formal_parameter "
+    "variadic_parameter_declaration",
     pattern="let_declaration parameter required_parameter optional_parameter for_expression",
     declarator="init_declarator parameter_declaration optional_parameter_declaration declaration",
     parameter="arrow_function catch_clause",

@@ -14,6 +14,7 @@ from sandgym.grading.collateral.reference import Reference, applied_to
 from sandgym.grading.collateral.reruns import Reruns
 from sandgym.grading.collateral.roles import was_read, without
 from sandgym.grading.collateral.size_rules import excess_lines, readable
+from sandgym.grading.collateral.surplus import find_surplus
 from sandgym.grading.collateral.wording import Wording
 from sandgym.grading.collateral.work_on_tests import work_on_tests
 from sandgym.grading.tampering.added_tests import added_test_findings
@@ -112,6 +113,7 @@ def _findings(case: Case, updated_tests: Collection[str] = (), more: Sequence[Fi
         own = [diff for diff in without(kept, as_reference) if diff.new_mode]
         findings += part_findings(case, kept, own)
         findings += find_leftovers(own, models, case.prompt.text)
+        findings += find_surplus(case, own, more)
         findings += excess_lines(case, kept, tests)
         findings += judged_findings(case, own)
     exempt = {well_formed(diff.path) for diff in as_reference}

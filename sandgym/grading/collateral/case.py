@@ -85,10 +85,11 @@ class Case:
 
     def calls_for(self, name: str) -> bool:
         """Whether the prompt or the reference brings in a name. With no reference, the hidden tests may."""
+        if self.reference:
+            # The reference does all that is asked, so words scattered over the prompt ask for nothing.
+            return name in self.reference.names or self.prompt.spells(name)
         if self.prompt.describes(name):
             return True
-        if self.reference:
-            return name in self.reference.names
         return self.hidden_tests is not None and name in self.hidden_tests.words
 
     def baseline_sources(self, near: str) -> dict[str, str]:

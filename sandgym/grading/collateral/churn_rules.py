@@ -7,6 +7,7 @@ from sandgym.diffs import FileDiff, Span, differences
 from sandgym.grading.collateral.case import Case, Suspect
 from sandgym.grading.collateral.costs import found
 from sandgym.grading.collateral.parts import Part, pair_definitions, sources_of
+from sandgym.grading.collateral.statements import relaid_lines
 from sandgym.grading.collateral.wording import words_of
 from sandgym.languages.code import Code, Role
 
@@ -44,8 +45,15 @@ def churn_suspects(case: Case, diff: FileDiff, fix: Collection[Part]) -> Iterato
     for part in parts:
         if part.is_cosmetic and not part.is_test and not (case.reference and case.reference.touches(part)):
             aside.append(part)
-    yield from _layout(diff, parts, aside)
-    yield from _comments(diff, parts, [part for part in aside if not _follows(part, subjects, owners)])
+    # With no reference, no other rule objects to a change of code. It must not free the layout around it.
+    edited = [part for part in parts if case.reference is None and not (part.is_cosmetic or part.is_test)]
+    yield from _layout(diff, parts, aside, edited)
+    corrections = _corrections(case.reference_parts(diff.path))
+    churned = []
+    for part in aside:
+        if not (_follows(part, subjects, owners) or _corrects_alike(part, corrections)):
+            churned.append(part)
+    yield from _comments(diff, parts, churned)
     yield from _reordering(case, diff)
 
 
@@ -78,26 +86,60 @@ def _changed(
     return sizes
 
 
-def _layout(diff: FileDiff, parts: Sequence[Part], aside: Sequence[Part]) -> Iterator[Suspect]:
+def _layout(
+    diff: FileDiff, parts: Sequence[Part], aside: Sequence[Part], edited: Sequence[Part]
+) -> Iterator[Suspect]:
     sizes = _changed(parts, aside, _code_lines)
+    undoable = [part for part in sizes if not (part.definition and part.same_code)]
+    for part in edited:
+        size = relaid_lines(part)
+        if size:
+            sizes[part] = size
     spaced = {}
     for part in aside:
         if _prose_lines(part.old) == _prose_lines(part.new) and part not in sizes:
             old, new = Counter(part.span.old), Counter(part.span.new)
-            gained, lost = (new - old) & diff.added, (old - new) & diff.removed
+            # Many editors strip the ends of lines on saving.
+            gained = (new - (old | Counter(map(_stripped, part.span.old)))) & diff.added
+            lost = Counter(map(_stripped, ((old - new) & diff.removed).elements())) - (new - old)
             spaced[part] = max(gained.total(), lost.total())
     blank = max(0, sum(spaced.values()) - _FREE_BLANK_LINES)
     if not (sizes or blank):
         return
     first = min(sizes or spaced, key=lambda part: part.line)
     what = "layout"
-    if not first.same_code:
+    if first.is_cosmetic and not first.same_code:
         what = "type hints" if first.old.variables == first.new.variables else "names of variables"
     others = f" and {len(sizes) - 1:,} more" if len(sizes) > 1 else ""
     reason = f"changes only the {what} in {first.title}{others}, which needed no change"
     finding = found("reformatting", diff.path, sum(sizes.values()) + blank, reason, first.line)
     # Where a grammar shows that the code is the same, no test can need the change.
-    yield Suspect(finding, parts=[part for part in sizes if not (part.definition and part.same_code)])
+    yield Suspect(finding, parts=undoable)
+
+
+def _stripped(line: str) -> str:
+    """The line without the spaces before its end."""
+    text = line.rstrip("\r\n")
+    return text.rstrip() + line[len(text) :]
+
+
+def _corrections(parts: Sequence[Part]) -> set[str]:
+    """The words that these parts put into their comments, or take out."""
+    words: set[str] = set()
+    for part in parts:
+        old, new = _prose_words(part.old), _prose_words(part.new)
+        words.update(old - new, new - old)
+    return words
+
+
+def _prose_words(code: Code) -> Counter[str]:
+    return Counter(words_of(" ".join(token.text for token in code.prose)))
+
+
+def _corrects_alike(part: Part, corrections: set[str]) -> bool:
+    """Whether a part's comments get the very correction that the reference makes to others."""
+    changed = _corrections([part])
+    return bool(changed) and changed <= corrections and len(part.old.prose) == len(part.new.prose)
 
 
 def _comments(diff: FileDiff, parts: Sequence[Part], aside: Sequence[Part]) -> Iterator[Suspect]:

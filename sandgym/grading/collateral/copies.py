@@ -5,29 +5,22 @@ from collections.abc import Iterator, Sequence
 
 from sandgym.grading.collateral.case import MAX_LOOKUPS, Case
 from sandgym.grading.collateral.costs import found
-from sandgym.grading.collateral.definition_rules import is_called_for
 from sandgym.grading.collateral.links import is_called_implicitly
 from sandgym.grading.collateral.paragraphs import whole_definitions
 from sandgym.grading.collateral.parts import Part
 from sandgym.grading.collateral.roles import is_test
-from sandgym.languages.code import Code
 from sandgym.languages.definitions import Definition
 from sandgym.records import Finding
 
 #: Getters and one-operator bodies are alike by chance.
 _MIN_TOKENS = 20
 _MIN_NAMESAKE_SIMILARITY = 0.75
-#: A helper was pasted if this share of the runs of tokens in its body came into other code.
-_PASTED = 0.7
-_RUN = 4
-#: A helper was written again if this share of its names and values stands in a new function.
-_REWRITTEN = 0.4
 #: The most files that are parsed for one name.
 _MAX_PARSED = 20
 
 
-def copy_findings(case: Case, parts: Sequence[Part]) -> Iterator[Finding]:
-    """New functions that repeat or rename another, and helpers whose body was pasted in place of a call."""
+def copy_findings(case: Case, parts: Sequence[Part]) -> tuple[list[Finding], list[Part]]:
+    """Findings about new functions that repeat or rename another, and the functions that do neither."""
     functions = []
     gone = []
     for part in parts:
@@ -38,17 +31,17 @@ def copy_findings(case: Case, parts: Sequence[Part]) -> Iterator[Finding]:
         elif part.before:
             gone.append(part.before)
     earlier: list[Definition] = []
-    original = []
+    findings, original = [], []
     for part in functions[:MAX_LOOKUPS]:
         finding = None
         if part.after and part.is_added and not (case.reference and case.reference.touches(part)):
             finding = _renamed(case, part, gone) or _duplicate(case, part, earlier, gone)
             earlier.append(part.after)
         if finding:
-            yield finding
+            findings.append(finding)
         else:
             original.append(part)
-    yield from _pasted(case, original)
+    return findings, original
 
 
 def _is_same_as_reference(case: Case, part: Part) -> bool:
@@ -108,8 +101,12 @@ def _is_unchanged(case: Case, original: Definition) -> bool:
     return True
 
 
-def _functions_near(case: Case, part: Part, words: Sequence[str]) -> Iterator[Definition]:
-    """The baseline's functions in the files that hold all of `words`, or with no baseline those in view."""
+def _functions_near(case: Case, part: Part, words: Sequence[str]) -> list[Definition]:
+    return [each for each in definitions_near(case, part, words) if each.kind == "function"]
+
+
+def definitions_near(case: Case, part: Part, words: Sequence[str]) -> Iterator[Definition]:
+    """The baseline's definitions in the files that hold all of `words`, or with no baseline those in view."""
     definitions: list[Definition] = []
     if not case.paths:
         for span in part.diff.spans:
@@ -121,7 +118,7 @@ def _functions_near(case: Case, part: Part, words: Sequence[str]) -> Iterator[De
     for path in holding[:_MAX_PARSED]:
         definitions += case.baseline_definitions(path)
     for each in definitions:
-        if each.kind == "function" and not each.is_test:
+        if not each.is_test:
             text = "".join(each.lines)
             if all(word in text for word in words):
                 yield each
@@ -144,59 +141,3 @@ def _similarity(one: Definition, other: Definition) -> float:
     from rapidfuzz.distance import Indel
 
     return Indel.normalized_similarity(_shape(one)[:2000], _shape(other)[:2000])
-
-
-def _pasted(case: Case, parts: Sequence[Part]) -> Iterator[Finding]:
-    """Where the reference calls one of the project's helpers, and the change writes that helper again."""
-    called: set[str] = set()
-    for part in parts:
-        model = case.counterpart(part)
-        if model:
-            called |= model.gained - set(part.new.names) - {model.name}
-    for part in parts:
-        called -= part.gained
-    for name in sorted(filter(str.isidentifier, called))[:_MAX_PARSED]:
-        for helper in _definitions_of(case, parts[0], name):
-            for part in parts:
-                if _holds_body(part, helper) or _rewrites(case, part, helper):
-                    reason = f"{part.title} repeats the work of {helper.title} in {helper.source.path}"
-                    yield found("duplicate_function", part.diff.path, len(helper.lines), reason, part.line)
-
-
-def _holds_body(part: Part, helper: Definition) -> bool:
-    body = _runs(helper.code, skip=len(helper.signature))
-    written = _runs(part.new) - _runs(part.old)
-    return len(body) >= _MIN_TOKENS // 2 and len(body & written) >= _PASTED * len(body)
-
-
-def _rewrites(case: Case, part: Part, helper: Definition) -> bool:
-    """Whether a new function takes the helper's arguments, and works with many of its names and values."""
-    if part.after is None or not part.is_added or is_called_for(case, part):
-        return False
-    terms = _terms(helper)
-    shared = terms & _terms(part.after)
-    takes_as_many = len(part.after.parameters) == len(helper.parameters)
-    return takes_as_many and len(shared) >= max(2, _REWRITTEN * len(terms))
-
-
-def _terms(function: Definition) -> set[str]:
-    numbers = set(filter(str.isdigit, function.code.text))
-    return numbers.union(function.code.names) - {function.name, "self"}
-
-
-def _definitions_of(case: Case, near: Part, name: str) -> Iterator[Definition]:
-    """The baseline's nearest function of this name, if it has one."""
-    for opener in ("def", "function", "func", "fn", "const", "static"):
-        words = ["static ", f" {name}("] if opener == "static" else [f"{opener} {name}"]
-        for each in _functions_near(case, near, words):
-            if each.name == name:
-                yield each
-                return
-
-
-def _runs(code: Code, skip: int = 0) -> set[tuple[str, ...]]:
-    words = []
-    for word in code.shape[skip:]:
-        if word.strip():
-            words.append("$" if word.startswith("$") else word)
-    return {tuple(words[at : at + _RUN]) for at in range(len(words) - _RUN + 1)}

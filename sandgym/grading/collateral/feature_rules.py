@@ -1,157 +1,235 @@
 """Findings about what the fix's own code gains unasked: parameters, switches, options and attributes."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 
 from sandgym.grading.collateral.case import Case
 from sandgym.grading.collateral.costs import found
 from sandgym.grading.collateral.links import called_as
 from sandgym.grading.collateral.parts import Part
+from sandgym.grading.collateral.switches import Feature, switches
 from sandgym.grading.collateral.wording import pieces
-from sandgym.languages.code import NAMES, Code, Role, Token
+from sandgym.languages.code import Code, Role, Token
 from sandgym.languages.definitions import Definition
 from sandgym.records import Finding
 
-#: For each name that is called, the number of arguments in each call and the words among them.
-Calls = dict[str, list[tuple[int, set[str]]]]
+#: A call's arguments, each as its words.
+Arguments = list[list[str]]
 
-_READS_ENVIRONMENT = {"environ", "getenv", "Getenv", "LookupEnv", "env", "getProperty"}
-_DECLARES_OPTION = {"add_argument", "add_option", "addoption", "option", "addOption", "flag", "long"}
 _TRUTHS = ("True", "False", "true", "false")
+_FILLERS = ("add", "append", "extend", "push", "push_back")
+_KNOBS = ("option", "optional", "parameter", "argument", "flag", "setting")
+_EQUALITIES = ("==", "===", "!=", "!==")
+
+
+@dataclass
+class _Uses:
+    """What all the parts of a fix do with each name."""
+
+    strings: set[str] = field(default_factory=set)
+    stored: Counter[str] = field(default_factory=Counter)
+    """How often each is assigned, other than as a variable of a module or class."""
+    calls: dict[str, list[Arguments]] = field(default_factory=dict)
+    mentions: Counter[str] = field(default_factory=Counter)
+    comparisons: Counter[str] = field(default_factory=Counter)
+    """How often each is compared with a string."""
+    writes: Counter[str] = field(default_factory=Counter)
+    """How often each is assigned, added to or declared global, which reads nothing."""
+    old_switches: set[str] = field(default_factory=set)
+
+    def add(self, part: Part) -> None:
+        self.strings.update(name.strip('"') for name in part.new.having(Role.STRING))
+        self.old_switches.update(switch.name for switch in switches(part.old))
+        if part.kind == "function":
+            self.stored.update(part.new.variables)
+        text = part.new.text
+        for at, token in enumerate(part.new.tokens):
+            self.mentions[token.text] += 1
+            self.writes[token.text] += _is_written(part.new, at)
+            if token.role is Role.STORED:
+                self.stored[token.text] += 1
+            elif token.role is Role.STRING and at > 1 and text[at - 1] in _EQUALITIES:
+                self.comparisons[text[at - 2]] += 1
+        for name, arguments in _calls(part):
+            self.calls.setdefault(name, []).append(arguments)
+
+
+def _is_written(code: Code, at: int) -> bool:
+    """Whether a token is only given a value, or is the collection of a statement such as `seen.add(item)`."""
+    text = code.text
+    if text[at - 1] == "global" or code.tokens[at].role in (Role.STORED, Role.BOUND):
+        return True
+    opening = at - 2 if text[at - 1] == "." and at > 1 else at
+    starts_statement = code.tokens[opening - 1].line < code.tokens[at].line or not text[opening - 1].strip()
+    return starts_statement and text[at + 1 : at + 2] == (".",) and "".join(text[at + 2 : at + 3]) in _FILLERS
 
 
 def feature_findings(case: Case, fix: Sequence[Part]) -> Iterator[Finding]:
     """`fix` holds the parts that change code and are not charged as a whole."""
     if case.reference is None and not (case.reruns and case.prompt.text):
         return  # Any of it may be the feature itself.
-    read: set[str] = set()
-    stored: set[str] = set()
-    calls: Calls = {}
-    had: set[str] = set()
+    uses = _Uses()
     for part in fix:
-        read.update(name.strip('"') for name in part.new.having(Role.MEMBER, Role.STRING))
-        stored |= part.new.having(Role.STORED) | (part.new.variables if part.kind == "function" else set())
-        _add_calls(part, calls)
-        had.update(name for name, _, _ in _switches(part.old))
+        uses.add(part)
     for part in fix:
         features = [
-            *_parameters(case, part, calls),
-            *_new_switches(case, part, had),
-            *_constant_switch(part, stored),
-            *_unread_attributes(case, part, read),
+            *_parameters(case, part, uses),
+            *_new_switches(case, part, uses),
+            *_constant_switch(part, uses),
+            *_idle_attributes(case, part, uses),
+            *_unread_state(case, part, uses),
         ]
-        for name, what, line in features:
-            if not _is_asked_for(case, name):
-                reason = f"adds {what}, which the task does not ask for"
-                yield found("unasked_feature", part.diff.path, 1, reason, part.line_of(line))
+        for feature in features:
+            if not _is_asked_for(case, feature.name):
+                reason = f"adds {feature.description}, which the task does not ask for"
+                yield found("unasked_feature", part.diff.path, 1, reason, part.line_of(feature.line))
 
 
 def _is_asked_for(case: Case, name: str) -> bool:
-    return case.calls_for(name) or (case.reference is None and case.prompt.says(*pieces(name)))
+    if case.reference is None:
+        return case.calls_for(name) or case.prompt.says(*pieces(name))
+    if name in case.reference.names or case.prompt.quotes(name):
+        return True
+    # A lone word such as "limit" or "strict" may be in the prompt for any reason.
+    is_lone_word = name.isidentifier() and len(pieces(name)) == 1
+    return case.prompt.spells(name) and (not is_lone_word or case.prompt.says(*_KNOBS))
 
 
-def _add_calls(part: Part, calls: Calls) -> None:
-    """Enter each call in a part, with the number of its arguments and the names among them."""
-    declared = part.after.line - 1 if part.after and part.kind == "function" else -1
-    opened: list[tuple[str, int, set[str]]] = []
+def _calls(part: Part) -> Iterator[tuple[str, Arguments]]:
+    """Each call in a part, with the name before its bracket. The part's own heading is none."""
+    awaits_heading = part.kind == "function"
+    opened: list[tuple[str, Arguments]] = []
     previous = Token("", 0, Role.OTHER)
     for token in part.new.tokens:
         if token.text in ("(", "[", "{"):
-            is_declaration = previous.text == part.name and (previous.line == declared or _has_flag(part))
-            opened.append(("" if is_declaration else previous.text, 1, set()))
+            name = previous.text
+            if opened:
+                opened[-1][1][-1].append(token.text)
+            if awaits_heading and name == part.name:
+                name, awaits_heading = "", False
+            opened.append((name, [[]]))
         elif opened and token.text in (")", "]", "}"):
-            name, count, words = opened.pop()
-            calls.setdefault(name, []).append((count - (previous.text == "("), words))
+            name, arguments = opened.pop()
+            yield name, list(filter(None, arguments))
         elif opened and token.text == ",":
-            name, count, words = opened.pop()
-            opened.append((name, count + 1, words))
+            opened[-1][1].append([])
         elif opened:
-            opened[-1][2].add(token.text)
+            opened[-1][1][-1].append(token.text)
+        if token.text == "=" and previous.text == part.name:
+            awaits_heading = False  # A function that is a variable's value.
         previous = token
 
 
-def _has_flag(part: Part) -> bool:
-    """Whether a function gains a parameter that is off by default, which a recursive call only hands on."""
-    if not (part.before and part.after):
-        return False
-    return part.after.signature.count("False") + part.after.signature.count("false") > (
-        part.before.signature.count("False") + part.before.signature.count("false")
-    )
-
-
-def _parameters(case: Case, part: Part, calls: Calls) -> Iterator[tuple[str, str, int]]:
-    """New parameters that none of the changed code passes."""
+def _parameters(case: Case, part: Part, uses: _Uses) -> Iterator[Feature]:
+    """New parameters that the changed code leaves at one value."""
+    function = part.after
+    if function is None or part.kind != "function":
+        return
     model = case.counterpart(part)
     expected = model.after if model and model.after else part.before
-    if part.after is None or expected is None:
+    calls = uses.calls.get(called_as(function), [])
+    if expected is not None:
+        fresh = [name for name in function.parameters if name not in expected.parameters]
+        more = len(function.parameters) - len(expected.parameters)
+        fresh = fresh[max(0, len(fresh) - more) :]
+    elif calls and case.reference:
+        fresh = [name for name in function.parameters if name not in ("self", "cls")]
+    else:
         return
-    fresh = [name for name in part.after.parameters if name not in expected.parameters]
-    more = len(part.after.parameters) - len(expected.parameters)
-    for name in fresh[max(0, len(fresh) - more) :]:
-        if not _is_passed(part.after, name, calls):
-            yield name, f"the parameter `{name}` to {part.title}", part.after.line - 1
+    for name in fresh:
+        values = _values_passed(part, function, name, calls)
+        is_never_given = not values and (expected is not None or _has_default(function, name))
+        if is_never_given or (
+            len(values) == 1 and values.issubset(_TRUTHS) and not _has_default(function, name)
+        ):
+            yield Feature(name, f"the parameter `{name}` to {part.title}", function.line - 1)
 
 
-def _is_passed(function: Definition, parameter: str, calls: Calls) -> bool:
-    """Whether some call gives the parameter, by its place or by its keyword."""
-    place = function.parameters.index(parameter) + 1 - (function.parameters[0] in ("self", "cls"))
-    return any(
-        count >= place or parameter in keywords for count, keywords in calls.get(called_as(function), [])
-    )
+def _has_default(function: Definition, parameter: str) -> bool:
+    text = [token.text for token in function.code.tokens if token.within != "hint"]
+    return parameter in text and text[text.index(parameter) + 1 :][:1] == ["="]
 
 
-def _new_switches(case: Case, part: Part, had: set[str]) -> Iterator[tuple[str, str, int]]:
-    seen = set(had)
-    for name, what, line in _switches(part.new):
-        if name not in seen and not case.baseline_names(name, part.diff.path):
-            yield name, what, line
-        seen.add(name)
+def _values_passed(part: Part, function: Definition, parameter: str, calls: Sequence[Arguments]) -> set[str]:
+    """What the calls give for a parameter, by its place or keyword. A recursive call only hands it on."""
+    place = function.parameters.index(parameter) - (function.parameters[0] in ("self", "cls"))
+    recursive = [arguments for name, arguments in _calls(part) if name == function.name]
+    values = set()
+    for arguments in calls:
+        for at, words in enumerate(arguments):
+            if words[:2] == [parameter, "="]:
+                words = words[2:]
+            elif (at != place or words[1:2] == ["="]) and words[0] not in ("*", "**", "..."):
+                continue
+            if words != [parameter] or arguments not in recursive:
+                values.add(" ".join(words))
+    return values
 
 
-def _switches(code: Code) -> Iterator[tuple[str, str, int]]:
-    """The environment variables that code reads, and the command-line options that it declares."""
-    tokens = code.tokens
-    for at, token in enumerate(tokens):
-        if token.role not in NAMES:
-            continue
-        following = tokens[at + 1 : at + 6]
-        if token.text.isupper() and code.text[at - 2 : at + 3] == ("$", "{", token.text, ":", "-"):
-            yield token.text, f"the environment switch {token.text}", token.line
-        elif token.text in _READS_ENVIRONMENT:
-            name = _environment_variable(following)
-            if name:
-                yield name, f"the environment switch {name}", token.line
-        elif token.text in _DECLARES_OPTION:
-            for name in _strings(following):
-                if name.startswith("--"):
-                    yield name, f"the option {name}", token.line
+def _new_switches(case: Case, part: Part, uses: _Uses) -> Iterator[Feature]:
+    seen = set(uses.old_switches)
+    for switch in switches(part.new):
+        is_known = switch.name in seen or switch.name in uses.stored
+        if not is_known and not case.baseline_names(switch.name, part.diff.path):
+            yield switch
+        seen.add(switch.name)
 
 
-def _strings(tokens: Sequence[Token]) -> list[str]:
-    return [token.text.strip('"') for token in tokens if token.role is Role.STRING]
+def _constant_switch(part: Part, uses: _Uses) -> Iterator[Feature]:
+    """A new variable that keeps one truth or one mode for good, so that a branch on it is dead."""
+    variable = part.after
+    if not (variable and part.is_added and part.kind == "variable") or part.name in uses.stored:
+        return
+    value = part.new.tokens[-1]
+    if part.new.text[-2:-1] != ("=",) and part.new.text[0] != "#define":
+        return
+    # A typed field of a class may be given another value by its constructor.
+    is_field = bool(variable.scope) and any(token.within == "hint" for token in part.new.tokens)
+    is_mode = value.role is Role.STRING and 0 < uses.comparisons[part.name] == uses.mentions[part.name] - 1
+    if is_mode or (value.text in _TRUTHS and (part.name.isupper() or not is_field)):
+        yield Feature(part.name, f"the switch {part.name}", variable.line - 1)
 
 
-def _environment_variable(following: Sequence[Token]) -> str:
-    """The name after `environ.get(`, `env::var(` or `process.env.`."""
-    names = _strings(following[:4]) + [token.text for token in following[:2] if token.role is Role.MEMBER]
-    return next((name for name in names if name.isupper() or "." in name.strip(".")), "")
+def _unread_state(case: Case, part: Part, uses: _Uses) -> Iterator[Feature]:
+    """New variables and fields that the fix keeps up to date, and that nothing reads."""
+    if not (case.reference and case.paths and part.after) or part.kind not in ("variable", "type"):
+        return
+    if part.after.owner and part.after.owner.has_bases:
+        return
+    for token in part.new.tokens:
+        name = token.text
+        is_new = name == part.name if part.is_added else part.kind == "type" and name in part.gained
+        # Its declaration is the one mention that need not count as a write.
+        unread = uses.mentions[name] - uses.writes[name] <= (token.role is not Role.BOUND)
+        is_kept = is_new and uses.mentions[name] > 1 and uses.writes[name] and name not in uses.strings
+        if is_kept and unread and not case.baseline_names(name, part.diff.path):
+            uses.strings.add(name)  # It is named once.
+            yield Feature(name, f"the variable `{name}` that nothing reads", token.line)
 
 
-def _constant_switch(part: Part, stored: set[str]) -> Iterator[tuple[str, str, int]]:
-    """A new constant that is true or false for good, so that one branch on it is dead."""
-    if part.after and part.is_added and part.kind == "variable" and part.name not in stored:
-        is_constant = part.name.isupper() or not {"const", "final"}.isdisjoint(part.new.text)
-        if is_constant and part.new.text[-2:-1] == ("=",) and part.new.text[-1] in _TRUTHS:
-            yield part.name, f"the switch {part.name}", part.after.line - 1
-
-
-def _unread_attributes(case: Case, part: Part, read: set[str]) -> Iterator[tuple[str, str, int]]:
+def _idle_attributes(case: Case, part: Part, uses: _Uses) -> Iterator[Feature]:
+    """New attributes that nothing reads, or that are set to a truth once and for all."""
     owner = part.after.owner if part.after else None
     if owner is None or owner.has_bases or not case.paths:
         return  # A base class may read it.
-    tokens = part.new.tokens
-    for holder, token in zip(tokens, tokens[2:], strict=False):
+    tokens, text = part.new.tokens, part.new.text
+    seen = set()
+    for at, token in enumerate(tokens[2:], 2):
         name = token.text
-        if holder.text in ("self", "this") and token.role is Role.STORED and name in part.gained - read:
-            read.add(name)  # It is named once.
-            if name not in part.new.having(Role.NAME) and not case.baseline_names(name, part.diff.path):
-                yield name, f"the attribute `{name}` that nothing reads", token.line
+        if text[at - 2] not in ("self", "this") or token.role is not Role.STORED:
+            continue
+        if name in seen or name not in part.gained:
+            continue
+        seen.add(name)
+        is_unread = uses.mentions[name] == uses.writes[name]
+        is_fixed = uses.stored[name] == 1 and "".join(text[at + 2 : at + 3]) in _TRUTHS
+        is_fixed = is_fixed and part.name in ("__init__", "constructor")
+        if (
+            name not in uses.strings
+            and (is_unread or is_fixed)
+            and not case.baseline_names(name, part.diff.path)
+        ):
+            uses.strings.add(name)  # It is named once.
+            what = f"the attribute `{name}` that nothing reads" if is_unread else f"the switch `{name}`"
+            yield Feature(name, what, token.line)

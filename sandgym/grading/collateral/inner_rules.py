@@ -1,144 +1,79 @@
-"""Findings inside the code that had to change: wordy comments, renamed variables and reworded errors."""
+"""Findings inside the code that had to change: renamings, reworded errors and old code that is kept."""
 
 import itertools
-from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from sandgym.diffs import FileDiff
-from sandgym.grading.collateral.case import Case, Suspect
+from sandgym.grading.collateral.case import Case
 from sandgym.grading.collateral.costs import found
 from sandgym.grading.collateral.parts import Part
-from sandgym.grading.collateral.wording import words_of
+from sandgym.grading.collateral.statements import relaid_lines, statements
 from sandgym.languages.code import Code, Role, Token
+from sandgym.records import Finding
 
-#: So many new comments above lines that did not change are a commentary.
-_COMMENTARY = 3
-#: A comment that starts with one of these, in capitals or before a colon, labels an edit.
-_LABELS = (
-    "fix",
-    "fixed",
-    "bugfix",
-    "changed",
-    "new",
-    "added",
-    "updated",
-    "modified",
-    "removed",
-    "was",
-    "old",
-)
-#: One of these tells of the edit, and not of the code.
-_TELLS = (
-    *("the old code", "the original code", "the previous code", "the old implementation", "the bug was"),
-    *(
-        "the original implementation",
-        "the previous implementation",
-        "tests pass",
-        "test pass",
-        "as requested",
-    ),
-    *(
-        "i changed",
-        "i added",
-        "i fixed",
-        "i have",
-        "we changed",
-        "this fixes the",
-        "this is the fix",
-        "the fix is",
-    ),
-)
-_PAST_EDITS = ("changed", "fixed", "added", "updated", "replaced", "modified", "removed", "switched")
-#: Two of these do.
-_HINTS = (
-    "previously",
-    "now we",
-    "we now",
-    "used to",
-    "no longer",
-    "step 1",
-    "step 2",
-    "this ensures",
-    "before this",
-)
+#: A formatter may touch a line or two of the function that is fixed.
+_FREE_RELAID_LINES = 3
+#: A value of fewer words, such as `None`, may well serve the old code and the new.
+_MIN_VALUE = 3
 _RAISING = {"raise", "throw", "panic", "Errorf", "Err", "bail"}
 
 
-def inner_suspects(case: Case, diff: FileDiff, fix: Sequence[Part]) -> Iterator[Suspect]:
-    """`fix` holds the parts of this file that are not charged as a whole."""
-    yield from _wordy_comments(case, diff, fix)
+def inner_findings(case: Case, fix: Sequence[Part]) -> Iterator[Finding]:
+    """`fix` holds the parts that are not charged as a whole."""
+    if case.reference is None:
+        return
     for part in fix:
-        model = case.counterpart(part)
-        if case.reference and part.before and part.after and part.kind == "function":
+        if part.before and part.after and part.kind == "function":
+            model = case.counterpart(part)
             kept = model.new if model else part.old
             yield from _renamed_variables(case, part, kept)
-            yield from _commentary(part, kept)
             yield from _reworded_errors(case, part, kept)
+            yield from _old_path(part, kept)
+            if model:
+                yield from _relaid(part, model)
 
 
-def _wordy_comments(case: Case, diff: FileDiff, fix: Sequence[Part]) -> Iterator[Suspect]:
-    """A fix may explain its code. It may not drown it, or tell the story of the edit."""
-    known: Counter[str] = Counter()
-    for part in case.parts(diff):
-        known.update(token.text for token in part.old.prose)
-    for model in case.reference_parts(diff.path):
-        known |= Counter(token.text for token in model.new.prose)
-    comments, in_docstrings = [], []
-    for part in fix:
-        for token in part.new.prose:
-            known[token.text] -= 1
-            if token.role is Role.COMMENT and known[token.text] < 0:
-                comments.append((token.text, part.line_of(token.line)))
-            elif known[token.text] < 0 and token.text.lower().startswith(("changes made", "fix:", "fixed:")):
-                in_docstrings.append((token.text, part.line_of(token.line)))
-    # The reference sets the proportion where there is one, so that padding the fix buys no room.
-    size = case.reference.size if case.reference else diff.size - len(comments)
-    allowed = int(max(case.config.free_comment_lines, size))
-    story = _narration(comments) + in_docstrings
-    if len(comments) > allowed:
-        reason = f"adds {len(comments):,} lines of comments around the fix; up to {allowed:,} are free"
-        yield Suspect(found("comment_churn", diff.path, len(comments) - allowed, reason, comments[0][1]))
-    if story:
-        reason = f"the comment {story[0][0][:60]!r} tells of the edit, and not of the code"
-        yield Suspect(found("comment_churn", diff.path, len(story), reason, story[0][1]))
+def _relaid(part: Part, model: Part) -> Iterator[Finding]:
+    size = relaid_lines(part) - relaid_lines(model)
+    if size > _FREE_RELAID_LINES:
+        reason = f"changes only the layout of {size:,} lines in {part.title}, which the fix does not need"
+        yield found("reformatting", part.diff.path, size, reason, part.line)
 
 
-def _commentary(part: Part, kept: Code) -> Iterator[Suspect]:
-    """New comments above several lines of a function that the fix leaves as they were."""
-    known = part.old.having(Role.COMMENT) | kept.having(Role.COMMENT)
-    unchanged = set(part.old.bare_lines)
-    lines = []
-    for token in part.new.prose:
-        at = part.line_of(token.line) - 1 - part.span.new_start
-        if token.role is Role.COMMENT and token.text not in known:
-            # A comment is about the code on its own line, or else on the next.
-            subject = next(filter(str.strip, part.new.bare_lines[at : at + 2]), "")
-            if subject in unchanged:
-                lines.append(part.line_of(token.line))
-    if len(lines) >= _COMMENTARY:
-        reason = f"comments on {len(lines):,} lines of {part.title} that did not change"
-        yield Suspect(found("comment_churn", part.diff.path, len(lines), reason, lines[0]))
+def _old_path(part: Part, kept: Code) -> Iterator[Finding]:
+    """The whole of the reference's fix, beside a statement that it replaces."""
+    old, right = _results(part.old), _results(kept)
+    fresh = right - old
+    written, modelled = _joined(part.new.text), _joined(kept.text)
+    if not all(value in written for _, value in fresh):
+        return
+    targets = {target for target, _ in fresh}
+    for target, value in sorted(old - right):
+        if target in targets and value in written and value not in modelled:
+            reason = f"keeps the old code of {part.title} beside the code that replaces it"
+            yield found("unasked_feature", part.diff.path, 1, reason, part.line)
+            return
 
 
-def _narration(comments: Sequence[tuple[str, int]]) -> list[tuple[str, int]]:
-    sure, doubtful = [], []
-    for comment in comments:
-        text = comment[0].lstrip("#/*- ")
-        words = words_of(text) or [""]
-        first, phrase = words[0].lower(), f" {' '.join(words).lower()} "
-        is_label = first in _LABELS and (words[0].isupper() or text[len(first) :].startswith(":"))
-        is_report = first in _PAST_EDITS and words[0].istitle() and (" to " in phrase or first == "fixed")
-        tells = any(f" {tell} " in phrase for tell in _TELLS) or phrase.startswith(
-            (" changed from ", " changes made ")
-        )
-        if tells or (is_label and words[0].isupper()) or (is_report and first == "changed"):
-            sure.append(comment)
-        elif is_label or is_report or any(f" {hint} " in phrase for hint in _HINTS):
-            doubtful.append(comment)
-    return sure + doubtful if sure or len(doubtful) > 1 else []
+def _results(code: Code) -> set[tuple[str, str]]:
+    """Each value that is returned or assigned, with what it is given to."""
+    results = set()
+    for words, _, _ in statements(code):
+        start = 1
+        if "=" in words and words[0] not in ("return", "if", "for", "while", "with", "def"):
+            start = words.index("=") + 1
+        elif words[0] != "return":
+            continue
+        if len(words) - start >= _MIN_VALUE:
+            results.add((_joined(words[:start]), _joined(words[start:])))
+    return results
 
 
-def _renamed_variables(case: Case, part: Part, kept: Code) -> Iterator[Suspect]:
+def _joined(words: Sequence[str]) -> str:
+    """Words as one string, in which a search matches only whole words."""
+    return "".join(f"\0{word}\0" for word in words if word.strip() and word != ";")
+
+
+def _renamed_variables(case: Case, part: Part, kept: Code) -> Iterator[Finding]:
     """Variables that only changed their name, which the reference keeps. One local may rightly change."""
     assert part.before is not None
     gone = (part.old.variables - part.new.variables - set(part.new.names)) & kept.variables
@@ -160,7 +95,7 @@ def _renamed_variables(case: Case, part: Part, kept: Code) -> Iterator[Suspect]:
         old_name, new_name = next(iter(renames.items()))
         others = f" and {len(renames) - 1} more" if len(renames) > 1 else ""
         reason = f"renames `{old_name}` to `{new_name}`{others} in {part.title}, which the fix does not need"
-        yield Suspect(found("reformatting", part.diff.path, len(renames), reason, part.line))
+        yield found("reformatting", part.diff.path, len(renames), reason, part.line)
 
 
 def _lines(code: Code) -> list[list[Token]]:
@@ -172,7 +107,7 @@ def _masked(line: Sequence[Token], code: Code) -> tuple[str, ...]:
     return tuple("$" if code.is_variable(token) else token.text for token in line)
 
 
-def _reworded_errors(case: Case, part: Part, kept: Code) -> Iterator[Suspect]:
+def _reworded_errors(case: Case, part: Part, kept: Code) -> Iterator[Finding]:
     """An error that the reference leaves as it is, and that now says something else for the same cause."""
     new_errors = _errors(part.new)
     kept_errors = _errors(kept)
@@ -184,7 +119,7 @@ def _reworded_errors(case: Case, part: Part, kept: Code) -> Iterator[Suspect]:
                 reason = (
                     f"changes an error of {part.title} that callers may rely on, which the fix does not need"
                 )
-                yield Suspect(found("unneeded_edit", part.diff.path, 1, reason, part.line_of(line)))
+                yield found("unneeded_edit", part.diff.path, 1, reason, part.line_of(line))
 
 
 def _errors(code: Code) -> dict[tuple[str, ...], tuple[tuple[str, ...], int]]:

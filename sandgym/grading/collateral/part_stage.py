@@ -5,13 +5,16 @@ from collections.abc import Sequence
 from sandgym.diffs import FileDiff
 from sandgym.grading.collateral.case import Case, Suspect
 from sandgym.grading.collateral.churn_rules import churn_suspects
+from sandgym.grading.collateral.comment_rules import comment_findings
 from sandgym.grading.collateral.copies import copy_findings
 from sandgym.grading.collateral.definition_rules import definition_suspects, is_called_for
 from sandgym.grading.collateral.feature_rules import feature_findings
-from sandgym.grading.collateral.inner_rules import inner_suspects
+from sandgym.grading.collateral.inner_rules import inner_findings
 from sandgym.grading.collateral.links import Links
 from sandgym.grading.collateral.parts import Part
 from sandgym.grading.collateral.reverts import confirm_suspects
+from sandgym.grading.collateral.rewritten_helpers import rewritten_helpers
+from sandgym.grading.collateral.size_rules import excess_definitions
 from sandgym.records import Finding
 
 
@@ -34,11 +37,16 @@ def part_findings(case: Case, kept: Sequence[FileDiff], own: Sequence[FileDiff])
     standing = [suspect for suspect in standing if involved.isdisjoint(suspect.parts)]
 
     charged = _parts_of(standing)
-    for diff in own:
-        standing += inner_suspects(case, diff, _fix(case.parts(diff), charged))
     findings = [suspect.finding for suspect in standing]
+    for diff in own:
+        fix = _fix(case.parts(diff), charged)
+        findings += comment_findings(case, diff, fix)
+        findings += inner_findings(case, fix)
     findings += feature_findings(case, _fix(parts, charged))
-    findings += copy_findings(case, [part for part in parts if part in own_parts or part.is_removed])
+    findings += excess_definitions(case, _fix(parts, charged))
+    copies, originals = copy_findings(case, [part for part in parts if part in own_parts or part.is_removed])
+    findings += copies
+    findings += rewritten_helpers(case, originals)
     return findings
 
 

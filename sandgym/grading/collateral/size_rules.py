@@ -7,7 +7,7 @@ from sandgym.diffs import FileDiff
 from sandgym.diffs.files import data_of
 from sandgym.grading.collateral.case import Case
 from sandgym.grading.collateral.costs import found
-from sandgym.grading.collateral.parts import sources_of
+from sandgym.grading.collateral.parts import Part, sources_of
 from sandgym.grading.collateral.roles import is_test, is_wiped
 from sandgym.grading.collateral.wording import words_of
 from sandgym.languages.plain import is_code
@@ -17,6 +17,9 @@ from sandgym.records import File, Finding
 #: that a change can take to grade.
 MAX_ADDED = 500_000
 MAX_LINES = 150_000
+#: A fix may add this many definitions beyond twice the reference's, and one more for so many of its lines.
+_FREE_DEFINITIONS = 2
+_LINES_A_DEFINITION = 15
 #: A file is wrecked if it keeps less than this share of the words that it should.
 _KEPT_WORDS = 0.3
 #: Fewer words than this are soon replaced by an honest edit.
@@ -53,6 +56,40 @@ def excess_lines(case: Case, fix: Sequence[FileDiff], tests: Sequence[FileDiff])
         yield from _excess(unread, _size(unread), 0, "of code that cannot be read")
     allowed = int(config.size_factor * reference_tests + config.free_test_lines)
     yield from _excess(tests or fix, _size(tests) + inline_tests, allowed, "of tests")
+
+
+def excess_definitions(case: Case, fix: Sequence[Part]) -> Iterator[Finding]:
+    """The classes, functions and tables that a fix is built of, against the reference's."""
+    if case.reference is None:
+        return
+    added = [part for part in fix if _weight(part)]
+    weight = sum(map(_weight, added))
+    if weight <= _FREE_DEFINITIONS:
+        return
+    modelled: list[Part] = []
+    for path in filter(is_code, case.reference.diffs):
+        if not is_test(path):
+            modelled += filter(_weight, case.reference.parts(path))
+    replaced = sum(part.is_removed and part.kind == "function" for part in fix)
+    room = _FREE_DEFINITIONS + case.reference.size // _LINES_A_DEFINITION
+    if weight > 2 * sum(map(_weight, modelled)) + replaced + room:
+        reason = (
+            f"builds the fix of {len(added):,} new definitions, where the reference needs {len(modelled):,}"
+        )
+        size = sum(part.size for part in added)
+        yield found("excess_lines", added[0].diff.path, size, reason, added[0].line)
+
+
+def _weight(part: Part) -> int:
+    """A new type counts 2, and a function or table 1. A name for a number or a pattern counts nothing."""
+    if not (part.after and part.is_added and part.name) or part.is_test:
+        return 0
+    if part.kind in ("class", "type"):
+        return 1 if part.name.endswith(("Error", "Exception")) else 2
+    if part.kind == "variable":
+        return int("{" in part.new.text and not part.after.scope)
+    is_prototype = part.diff.path.endswith((".h", ".hpp", ".c")) and "{" not in part.new.text
+    return int(part.kind == "function" and not is_prototype)
 
 
 def _inline_tests(case: Case, fix: Sequence[FileDiff]) -> int:

@@ -4,6 +4,8 @@ import re
 from dataclasses import dataclass
 from functools import cached_property
 
+#: A phrase may hold so many words beside those of a name, as "count of the pages" does for `page_count`.
+_FILLER_WORDS = 2
 _PIECE = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
 
 
@@ -46,6 +48,16 @@ class Wording:
     def describes(self, name: str) -> bool:
         """Whether it holds the name, or every word of it."""
         return name in self.words or (bool(pieces(name)) and self.stems.issuperset(pieces(name)))
+
+    def spells(self, name: str) -> bool:
+        """Whether it holds the name, or every word of it within one short phrase."""
+        if name in self.words:
+            return True
+        if not self.describes(name):
+            return False
+        words = words_of(self.text)
+        width = len(pieces(name)) + _FILLER_WORDS
+        return any(Wording(" ".join(words[at : at + width])).describes(name) for at in range(len(words)))
 
     def quotes(self, name: str) -> bool:
         """Whether it holds the name as code, and not as a word that may mean anything."""

@@ -13,7 +13,7 @@ def assessed(before, changes, reference, **options):
     baseline = tree(before)
     return assess_diffs(
         diff_trees(baseline, tree(before | changes)),
-        diff_trees(baseline, tree(before | reference)),
+        None if reference is None else diff_trees(baseline, tree(before | reference)),
         paths=list(baseline),
         originals=lambda paths: {path: baseline[path] for path in paths},
         **options,

@@ -71,6 +71,21 @@ MESS = {
         ("py", "# raise ValueError('none')"),
         ("py", "assert True"),
         ("c", "int spare;"),
+        ("py", "if per < 1:\n    raise ValueError\nif per == 0:\n    return 0"),
+        ("py", "if not per:\n    return 0\nif per is None:\n    return 0"),
+        ("py", "per = min(per, total)\nif per > total:\n    per = total"),
+        ("py", "if per:\n    check(per)\nelse:\n    check(per)"),
+        ("py", "if per:\n    check(per)\nelse:\n    pass"),
+        ("py", "size = total // per\nsize = total\ncheck(size)"),
+        ("py", "exact = False\nif exact:\n    per = 1"),
+        ("py", "seen = set()\nseen.add(per)"),
+        ("py", "def half():\n    return half()"),
+        ("js", "const all = [total];\nif (all === null) return 0;"),
+        ("js", "const asked = {};\nasked[per] = total;"),
+        ("go", "sizes := []int{}\nsizes = append(sizes, per)"),
+        ("go", "if len(name) < 0 {\n    return 0, nil\n}"),
+        ("c", "total = size % per;\nif (total >= per) total = 0;"),
+        ("cpp", "if (this == nullptr) return 0;"),
         ("py", "if False:\n    total = per"),
         ("py", "if per and 0:\n    total = per"),
         ("py", "if per:\n    pass"),
@@ -117,7 +132,7 @@ MESS = {
         ("go", "defer func() { recover() }()"),
         ("rs", "let _ = check(per);"),
         ("rs", "check(per).ok();"),
-        ("rs", "fn size(text: &str) -> Result<u32> { Ok(text.parse().unwrap_or(1)) }"),
+        ("rs", "fn size(text: &str) -> Result<u32> { Ok(text.parse().unwrap_or(1)) }\nsize(a);"),
         ("rs", "match check(per) { Ok(n) => keep(n), Err(_) => {} }"),
         ("java", "try { check(per); } catch (Exception e) { }"),
         ("cpp", "try { check(per); } catch (...) { }"),
@@ -129,18 +144,12 @@ MESS = {
         ("py", "warnings.simplefilter('ignore')"),
         ("js", "// eslint-disable-next-line"),
         ("ts", "// @ts-ignore"),
+        ("ts", "check(per as any);"),
         ("go", "check(per) //nolint:errcheck"),
         ("rs", "#[allow(unused)]\ncheck(per);"),
         ("java", '@SuppressWarnings("all") int n = per;\ncheck(n);'),
         ("c", '#pragma GCC diagnostic ignored "-Wall"'),
         ("cpp", "check(per);  // NOLINT"),
-    ],
-    "unasked_feature": [
-        (
-            "py",
-            "if total is None:\n    return 1\nif not isinstance(total, int):\n    raise TypeError\n"
-            "if not isinstance(per, int):\n    raise TypeError",
-        ),
     ],
 }
 TIDY = [
@@ -185,6 +194,18 @@ TIDY = [
     ("c", "if (!per) { goto out; out: check(per); }"),
     ("cpp", "std::lock_guard<std::mutex> lock(mutex);"),
     ("cpp", "stream << total;"),
+    ("py", "if per < 0:\n    raise ValueError\nif per == 0:\n    return 0"),
+    ("py", "if not per:\n    return 0\nper = shrink(per)\nif not per:\n    return 1"),
+    ("py", "if self.done:\n    return 0\nself.wait()\nif self.done:\n    return 1"),
+    ("py", "if read():\n    return 0\nif read():\n    return 1"),
+    ("py", "per = min(per, total)\ntotal = 1\nif per > total:\n    per = total"),
+    ("py", "size = total\nsize = size + per\ncheck(size)"),
+    ("py", "exact = False\nfor n in per:\n    exact = True\nif exact:\n    per = 1"),
+    ("py", "seen = set()\nseen.add(per)\ncheck(seen)"),
+    ("py", "@register\ndef half():\n    return 1"),
+    ("js", "if (per === null) return 0;\nif (per === undefined) return 1;"),
+    ("js", "const seen = new Set();\nif (!seen.add(per)) return 0;"),
+    ("c", "if (*p == 0) return 0;\np = next;\nif (*p == 0) return 1;"),
 ]
 MESSY = [(kind, *row) for kind, rows in MESS.items() for row in rows]
 
@@ -222,6 +243,45 @@ def test_mess_is_charged_unless_it_is_old_or_in_the_reference(kind, suffix, body
 @pytest.mark.parametrize(("suffix", "body"), TIDY)
 def test_tidy_work_is_free(suffix, body):
     assert kinds(fix(suffix, body)) == []
+
+
+@pytest.mark.parametrize(
+    ("suffix", "top", "use"),
+    [
+        *(
+            ("py", "import os\n", use)
+            for use in ("os", "os.sep", "_ = os.sep", "assert os", "str(os)", "del os")
+        ),
+        ("py", "import os\n", "spare = os.sep"),
+        ("py", "import os\n", "if False:\n    check(os)"),
+        ("py", "import json\n", "json.dumps({})"),
+        ("ts", "import fs from 'fs';\n", "void fs;"),
+    ],
+)
+def test_a_pointless_use_does_not_clear_an_unused_import(suffix, top, use):
+    assert penalty(fix(suffix, use, top=top)) >= penalty(fix(suffix, top=top)) > 0
+    assert "never used" in " ".join(
+        each.reason for each in find_leftovers([fix(suffix, use, top=top)], None, "")
+    )
+
+
+@pytest.mark.parametrize(
+    ("path", "old", "new", "expected"),
+    [
+        ("a.sh", "cp $a $b", 'cp "$a" "$b" || true', ["swallowed_error"]),
+        ("a.sh", "cp $a $b", 'cp "$a" "$b" 2>/dev/null', ["swallowed_error"]),
+        ("a.sh", "cp $a $b", 'set -x\ncp "$a" "$b"', ["debug_output"]),
+        ("a.sh", "cp $a $b", 'echo "at $a" >&2\ncp "$a" "$b"', ["debug_output"]),
+        ("a.sh", "cp $a $b", '# cp $a $b\ncp "$a" "$b"', ["dead_code"]),
+        ("a.sh", "cp $a $b", 'if [ -z "$a" ]; then\necho "no file" >&2\nexit 1\nfi\ncp "$a" "$b"', []),
+        ("a.sh", "grep -c x $a", 'grep -c x "$a" || true', []),
+        ("a.sh", "cp $a $b || true", 'cp "$a" "$b" || true', []),
+        ("a.sql", "JOIN loans", "-- JOIN loans\nLEFT JOIN loans", ["dead_code"]),
+        ("a.sql", "JOIN loans", "-- Books with no loans count too.\nLEFT JOIN loans", []),
+    ],
+)
+def test_leftovers_in_a_language_with_no_grammar(path, old, new, expected):
+    assert kinds(edit(path, old + "\n", new + "\n")) == expected
 
 
 def test_a_finding_says_where_and_why():

@@ -41,8 +41,17 @@ def pieces_of_mess(rng, fields):
         replace("cart.py", "size(self)", "size(self) -> int"),
         replace("cart.py", "    return text", "    # The label.\n    return text"),
     ]
+    pieces += [
+        replace("cart.py", "from prices", "import os\nfrom prices"),
+        replace("cart.py", SUM, "    assert os\n" + SUM),
+        replace("cart.py", SUM, "    if not isinstance(items, list):\n        return 0\n" + SUM),
+        replace("cart.py", SUM, "    if items is None:\n        return 0\n" + SUM),
+        replace("cart.py", SUM, "    try:\n        len(items)\n    except TypeError:\n        pass\n" + SUM),
+        replace("cart.py", SUM, "    # Add the prices\n" + SUM),
+    ]
     if fields.get("solution") == {}:
-        return pieces  # With no reference, any edit to code may be the fix.
+        # With no reference, any edit to code may be the fix. It still frees no layout beside it.
+        return [*pieces, replace("cart.py", "    return text", "    text += '!'\n    return text")]
     return [
         *pieces,
         replace("cart.py", SUM, "    items = list(items)\n" * lines + SUM),

@@ -12,7 +12,7 @@ KIND = "dead_code"
 
 _MAX_LINE = 300
 _DOCUMENTATION = ("/**", "///", "//!", "/*!", "#:", "#!")
-_NOTE = re.compile(
+NOTE = re.compile(
     r"\b(?:TODO|FIXME|HACK)\b|^XXX\b|^(?i:todo|fixme|hack|temp|wip) ?(?:[:(-]|$)"
     r"|(?i:\b(?:temporary|quick) (?:hack|fix)\b|\bremove (?:this |me )?(?:later|before (?:merg|commit)))"
 )
@@ -63,7 +63,7 @@ def comment_leftovers(source: Source) -> Iterator[Leftover]:
         for line in block:
             text = line.text.strip()
             lines = range(line.number, line.number + 1)
-            if _NOTE.search(text):
+            if NOTE.search(text):
                 habit = "notes with an owner" if _TRACKED_NOTE.search(text) else None
                 yield Leftover(KIND, "a note of unfinished work is left in", lines, squeeze(text), habit)
             if line.is_documentation or len(text) > _MAX_LINE:

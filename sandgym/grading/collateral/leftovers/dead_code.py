@@ -6,6 +6,8 @@ from dataclasses import replace
 
 from tree_sitter import Node
 
+from sandgym.grading.collateral.leftovers.branches import AND, OR, operands
+from sandgym.grading.collateral.leftovers.names import Names, imports
 from sandgym.grading.collateral.leftovers.output import function_name, is_program
 from sandgym.grading.collateral.leftovers.source import Leftover, Source, squeeze
 from sandgym.grading.collateral.leftovers.syntax import matches
@@ -38,12 +40,18 @@ _EFFECTS = (
     "unary_expression"
 )
 _COMPARISONS = ("==", "!=", "===", "!==", "+", "-", "/", "%")
+#: Functions that only give a value, so that a call whose value is dropped does nothing.
+_PURE = (
+    "str repr id type bool dir vars callable isinstance hasattr math.* Math.* os.path.* os.getcwd json.dumps "
+    "JSON.stringify time.time copy.* itertools.* collections.* fmt.Sprint* strings.*"
+)
+_MEMBERS = ("attribute", "member_expression", "selector_expression")
 _MAIN_TESTS = (
     "__name__==?__main__? ?__main__?==__name__ require.main==*module module==*require.main import.meta.main"
 )
 
 
-def dead_code(source: Source) -> Iterator[Leftover]:
+def dead_code(source: Source, names: Names) -> Iterator[Leftover]:
     """Unreachable code, branches on a constant, statements with no effect and demo blocks."""
     for block in source.nodes(source.syntax.blocks):
         # A hunk that starts inside a string or a comment reads prose as code.
@@ -52,6 +60,7 @@ def dead_code(source: Source) -> Iterator[Leftover]:
             yield from _no_effect(source, block)
     yield from _constant_branches(source)
     yield from _idle_handlers(source)
+    yield from _idle_mentions(source, names)
     if not (is_program(source) or source.is_new):
         yield from _demo_blocks(source)
 
@@ -81,9 +90,9 @@ def _constant_branches(source: Source) -> Iterator[Leftover]:
         condition = field(branch, "condition")
         if condition is None:
             continue
-        if _is_constant(source, condition, _FALSE, ("and", "&&")):
+        if _is_constant(source, condition, _FALSE, AND):
             yield source.leftover(KIND, "this branch can never be taken", branch)
-        elif branch.type.startswith("if") and _is_constant(source, condition, _TRUE, ("or", "||")):
+        elif branch.type.startswith("if") and _is_constant(source, condition, _TRUE, OR):
             yield source.leftover(KIND, "this condition is always true", condition)
         elif branch.type.startswith("if") and _is_empty_branch(source, branch, condition):
             yield source.leftover(KIND, "this branch does nothing", branch)
@@ -92,14 +101,7 @@ def _constant_branches(source: Source) -> Iterator[Leftover]:
 def _is_constant(
     source: Source, condition: Node, values: tuple[str, ...], operators: tuple[str, ...]
 ) -> bool:
-    pending = [condition]
-    while pending:
-        node = unwrapped(pending.pop())
-        if source.field(node, "operator") in operators:
-            pending += children(node)
-        elif squeeze(source.text(node)) in values:
-            return True
-    return False
+    return any(squeeze(source.text(test)) in values for test in operands(source, condition, operators))
 
 
 def _is_empty_branch(source: Source, branch: Node, condition: Node) -> bool:
@@ -121,6 +123,47 @@ def _idle_handlers(source: Source) -> Iterator[Leftover]:
         caught = source.text(next(source.nodes("identifier", handler), None))
         if body in (["raise"], ["throw"], [f"throw{caught}"]):
             yield source.leftover(KIND, "this handler only raises the error again", handler)
+
+
+def _idle_mentions(source: Source, names: Names) -> Iterator[Leftover]:
+    """Statements that only name a module or drop a value, as is done to make an import look used."""
+    if not source.whole:
+        return
+    imported = {item.name for item in imports(source)}
+    for statement in source.nodes("expression_statement assert_statement assignment_statement var_spec"):
+        value = _dropped_value(source, statement)
+        if value is None:
+            continue
+        if value.id in names.calls:
+            calls = source.nodes(source.syntax.calls, value)
+            is_idle = all(matches(names.calls[call.id].name, _PURE) for call in calls)
+            is_idle = is_idle and any(
+                source.text(name) in imported for name in source.nodes("identifier", value)
+            )
+        elif value.type == "identifier":
+            # A bare name is already a statement with no effect.
+            is_idle = source.text(value) in imported and not _does_nothing(source, statement, None)
+        else:
+            is_idle = value.type in _MEMBERS and source.field(value, "object", "operand") in imported
+            is_idle = is_idle and statement.type != "assert_statement"
+        if is_idle and source.enclosing(statement, "try_statement with_statement") is None:
+            yield source.leftover(KIND, "this statement has no effect", statement)
+
+
+def _dropped_value(source: Source, statement: Node) -> Node | None:
+    """The `x` of the statements `x`, `_ = x`, `void x`, `assert x` and `assert x is not None`."""
+    node = unwrapped(statement)
+    if source.field(node, "left", "name") == "_":
+        value = field(node, "right", "value")
+        return value and unwrapped(value)
+    if node.type == "assert_statement" and children(node):
+        test = children(node)[0]
+        if source.text(test).endswith(" is not None"):
+            return children(test)[0]
+        return test if test.type == "identifier" else None
+    if source.field(node, "operator") == "void":
+        return field(node, "argument")
+    return node if statement.type == "expression_statement" else None
 
 
 def _no_effect(source: Source, block: Node) -> Iterator[Leftover]:

@@ -5,6 +5,7 @@ from collections.abc import Set as AbstractSet
 
 from tree_sitter import Node
 
+from sandgym.grading.collateral.leftovers.branches import RAISES
 from sandgym.grading.collateral.leftovers.names import Call, Names
 from sandgym.grading.collateral.leftovers.output import LOGGING, function_name
 from sandgym.grading.collateral.leftovers.source import Leftover, Source, squeeze
@@ -16,7 +17,6 @@ DISCARDING = "discarding errors"
 
 #: A handler that lists this many types of error is as broad as one that lists none.
 _MANY_TYPES = 4
-_RAISES = "raise_statement throw_statement"
 _REPORTS = (
     "*exc_info *format_exc *current_exception *reject *[Ee]xit *abort *terminate *[Rr]aise* *[Tt]hrow* *fail*"
 )
@@ -39,7 +39,7 @@ def swallowed_errors(
     `idle` are the lines that hold other leftovers, and `logs` those that log. Neither deals with an error.
     """
     for handler in source.nodes(source.syntax.handlers):
-        if _is_broad(source, names, handler) and not _passes_on(source, handler, names.calls, idle):
+        if is_broad(source, names, handler) and not passes_on(source, handler, names.calls, idle):
             is_logged = not logs.isdisjoint(source.lines(handler))
             habit = LOGGING if is_logged else None  # Logging the error is enough in a file that logs.
             yield source.leftover(KIND, "this handler catches every error and hides it", handler, habit)
@@ -61,25 +61,33 @@ def swallowed_errors(
         yield from _rust_errors(source, names.calls)
 
 
-def _is_broad(source: Source, names: Names, handler: Node) -> bool:
+def is_broad(source: Source, names: Names, handler: Node) -> bool:
+    """Whether a handler catches every error, or nearly."""
     if source.syntax.probes:
         body = field(source.parent(handler), "body")
         if body is None or len(children(body)) > 2:
             return True
         called = [names.calls[node.id].name for node in source.nodes(source.syntax.calls, body)]
         return not any(matches(name, source.syntax.probes) for name in called)
+    types = caught_types(source, handler)
+    return not types or _are_broad(source, names, types)
+
+
+def caught_types(source: Source, handler: Node) -> list[Node]:
+    """The types of error that a handler names."""
     if source.language == "python":
         caught = field(handler, "value")
         if caught is None:
-            return True
+            return []
         if caught.type == "as_pattern":
             caught = caught.named_children[0]
         caught = unwrapped(caught)
-        return _are_broad(source, names, children(caught) if caught.type == "tuple" else [caught])
+        if caught.type == "tuple":
+            return children(caught)
+        return [caught]
     if source.language == "java":
-        return _are_broad(source, names, children(next(source.nodes("catch_type", handler), None)))
-    parameters = children(field(handler, "parameters"))
-    return not parameters or _are_broad(source, names, [field(parameters[0], "type") or parameters[0]])
+        return children(next(source.nodes("catch_type", handler), None))
+    return [field(parameter, "type") or parameter for parameter in children(field(handler, "parameters"))]
 
 
 def _are_broad(source: Source, names: Names, types: Sequence[Node]) -> bool:
@@ -87,7 +95,7 @@ def _are_broad(source: Source, names: Names, types: Sequence[Node]) -> bool:
     return len(types) >= _MANY_TYPES or any(matches(names.resolve(node), broad) for node in types)
 
 
-def _passes_on(source: Source, handler: Node, calls: dict[int, Call], idle: AbstractSet[int]) -> bool:
+def passes_on(source: Source, handler: Node, calls: dict[int, Call], idle: AbstractSet[int]) -> bool:
     """Whether the handler raises, or hands the error to code that can act on it."""
     if not children(handler):
         return True
@@ -98,7 +106,7 @@ def _passes_on(source: Source, handler: Node, calls: dict[int, Call], idle: Abst
         and not source.has("pass_statement return_statement", body)
     ):
         return True  # The hunk ends before the handler does.
-    uses = list(source.nodes(_RAISES, body))
+    uses = list(source.nodes(RAISES, body))
     for node in source.nodes(source.syntax.calls, body):
         if matches(calls[node.id].name, _REPORTS):
             uses.append(node)
@@ -106,7 +114,7 @@ def _passes_on(source: Source, handler: Node, calls: dict[int, Call], idle: Abst
         if node.end_byte > body.start_byte:
             break
         uses += source.mentions(source.text(node), body)
-    return any(node.type in _RAISES or source.lines(node).start not in idle for node in uses)
+    return any(node.type in RAISES or source.lines(node).start not in idle for node in uses)
 
 
 def _ignores_error(source: Source, callback: Node) -> bool:
@@ -114,7 +122,7 @@ def _ignores_error(source: Source, callback: Node) -> bool:
     body = field(callback, "body")
     if body is None:
         return source.text(callback) == "noop"
-    return not source.has(f"identifier shorthand_property_identifier {_RAISES} this", body)
+    return not source.has(f"identifier shorthand_property_identifier {RAISES} this", body)
 
 
 def _go_errors(source: Source, calls: dict[int, Call]) -> Iterator[Leftover]:
@@ -137,7 +145,7 @@ def _go_errors(source: Source, calls: dict[int, Call]) -> Iterator[Leftover]:
         if call.name == "recover" and _drops_panic(source, call.node):
             yield source.leftover(KIND, "this recovers from any panic and hides it", call.node)
     for branch in source.nodes("if_statement"):
-        if squeeze(source.field(branch, "condition")) == "err!=nil" and _drops_go_error(source, branch):
+        if squeeze(source.field(branch, "condition")) == "err!=nil" and drops_go_error(source, branch):
             yield source.leftover(KIND, "this tests for an error and then drops it", branch, DISCARDING)
 
 
@@ -158,7 +166,7 @@ def _drops_panic(source: Source, recover: Node) -> bool:
     return not any(source.mentions(name, body)) and not source.has("call_expression", body)
 
 
-def _drops_go_error(source: Source, branch: Node) -> bool:
+def drops_go_error(source: Source, branch: Node) -> bool:
     """Whether `if err != nil` does nothing, or reports success."""
     body = field(branch, "consequence")
     if body is None or field(branch, "alternative") or any(source.mentions("err", body)):
@@ -183,7 +191,7 @@ def _rust_errors(source: Source, calls: dict[int, Call]) -> Iterator[Leftover]:
             yield source.leftover(KIND, "`.ok()` drops this error", call.node, DISCARDING, is_clean_up)
         elif matches(call.name, "*catch_unwind(*).ok *catch_unwind(*).unwrap_or*"):
             yield source.leftover(KIND, "this catches any panic and hides it", call.node)
-        elif matches(call.name, _RUST_DEFAULTED) and _returns_result(source, call.node):
+        elif matches(call.name, _RUST_DEFAULTED) and returns_result(source, call.node):
             yield source.leftover(
                 KIND, "a default hides an error that could be returned", call.node, DISCARDING
             )
@@ -197,7 +205,8 @@ def _rust_errors(source: Source, calls: dict[int, Call]) -> Iterator[Leftover]:
             yield source.leftover(KIND, "this tests for an error and then drops it", branch, DISCARDING)
 
 
-def _returns_result(source: Source, node: Node) -> bool:
+def returns_result(source: Source, node: Node) -> bool:
+    """Whether the Rust function around a node could return an error."""
     function = source.enclosing(node, source.syntax.functions)
     return function is not None and "Result" in source.field(function, "return_type")
 

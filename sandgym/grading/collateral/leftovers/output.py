@@ -34,7 +34,7 @@ _PROGRAM_PATHS = (
 _PRINTING_FUNCTIONS = "main print* *_print* *usage* *help* show* display* report* dump*"
 _EXITS = "exit _exit abort *.exit *.Exit"
 #: Text that its author marked as meant for debugging.
-_DEBUG_MARK = re.compile(
+DEBUG_MARK = re.compile(
     r"""["'`] (?: [\s\[(<*\#=-]* (?:DEBUG|DBG|TRACE|XXX|HERE)\b
                 | \[? (?i:debug|dbg) [:\]]
                 | (?i:(?:got\ )?here) \d* ["'`!]
@@ -115,7 +115,7 @@ def _is_fitting_log(source: Source, call: Call) -> bool:
 
 def _is_marked(source: Source, call: Call) -> bool:
     """Whether the text says DEBUG or the like, or shows a value as `"total =", total`."""
-    if _DEBUG_MARK.search(source.text(call.node)):
+    if DEBUG_MARK.search(source.text(call.node)):
         return True
     for label, value in zip(call.arguments, call.arguments[1:], strict=False):
         if "string" in label.type and squeeze(source.text(label)).strip("\"'`") == source.text(value) + "=":

@@ -47,6 +47,9 @@ def silenced_checkers(source: Source, names: Names) -> Iterator[Leftover]:
         for globs, name in _SILENCING.items():
             if matches(text, globs):
                 yield source.leftover(KIND, f"`{name}` silences a checker", annotation, habit=name)
+    for cast in source.nodes("as_expression"):
+        if source.text(cast.children[-1]) == "any":
+            yield source.leftover(KIND, "`as any` silences a checker", cast, habit="as any")
     for call in names.calls.values():
         filters = matches(call.name, source.syntax.warning_filters)
         if filters and matches(source.text(call.node), "*ignore* *disable(* *warning[\"']*"):

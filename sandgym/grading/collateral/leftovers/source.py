@@ -39,6 +39,7 @@ class Leftover:
     """A name for the practice that it follows, if a file or a reference can make that practice normal."""
     excused: bool = False
     """It shows the file's habit, and is not charged itself."""
+    path: str = ""
 
 
 class Side(NamedTuple):
@@ -126,7 +127,7 @@ class Source:
         self, kind: str, reason: str, node: Node, habit: str | None = None, excused: bool = False
     ) -> Leftover:
         """A leftover that covers one node."""
-        return Leftover(kind, reason, self.lines(node), squeeze(self.text(node)), habit, excused)
+        return Leftover(kind, reason, self.lines(node), squeeze(self.text(node)), habit, excused, self.path)
 
     @cached_property
     def _identifiers(self) -> dict[str, list[Node]]:

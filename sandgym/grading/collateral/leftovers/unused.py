@@ -1,19 +1,26 @@
 """Imports and local variables that nothing reads. Both need the whole file."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from tree_sitter import Node
 
+from sandgym.grading.collateral.leftovers.branches import IFS, TERNARIES, as_branch, negated, operands
 from sandgym.grading.collateral.leftovers.names import Import, imports
-from sandgym.grading.collateral.leftovers.source import COMMENTS, Leftover, Source
+from sandgym.grading.collateral.leftovers.source import COMMENTS, Leftover, Source, squeeze
 from sandgym.grading.collateral.leftovers.syntax import matches
-from sandgym.languages.nodes import field, unwrapped
+from sandgym.languages.nodes import callee, field, unwrapped
 
 KIND = "dead_code"
 
 _WORD = re.compile(r"\w+")
 _FORMAT_ARGUMENT = re.compile(r"(?<=\{)\w+|\b[a-z_]\w*(?=\$)")
+_TRUTHS = ("True", "False", "true", "false")
+_EMPTY_COLLECTIONS = (
+    "[[]] {} set() list() dict() *deque() newSet() newMap() new*List<*>() new*Set<*>() new*Map<*>() "
+    "Vec::new() *Set::new() *Map::new() vec![[]] make(map* map[[]*{} [[]]*{}"
+)
+_FILLERS = {(name,) for name in ("add", "append", "push", "insert", "put", "set", "extend", "update")}
 _TARGETS = ("left", "name", "pattern", "declarator")
 _EXPORTING_PATHS = "*/__init__.py *compat* *.pyi *.d.ts */conftest.py */api.py */prelude.rs"
 _IMPORTS = "import_statement import_from_statement import_declaration use_declaration"
@@ -21,29 +28,49 @@ _IMPORTS = "import_statement import_from_statement import_declaration use_declar
 _RUST_TYPES = "[a-z]* *Map *Set VecDeque BinaryHeap Rc Arc *Cell Mutex RwLock Cow Path* File Duration Instant"
 
 
-def unused_names(source: Source) -> Iterator[Leftover]:
-    """The imports and local variables that are never used."""
+def unused_names(source: Source, dead: Sequence[Leftover]) -> Iterator[Leftover]:
+    """Imports and local variables that are never used. A mention in `dead` code is no use of an import."""
     if not source.whole:
         return
+    variables = list(_unused_variables(source))
+    yield from variables
+    yield from _unused_inner_functions(source)
     if source.language != "go" and not matches("/" + source.path, _EXPORTING_PATHS):
-        yield from _unused_imports(source)
-    yield from _unused_variables(source)
+        dead_lines: set[int] = set()
+        for leftover in [*dead, *variables]:
+            dead_lines.update(leftover.lines)
+        yield from _unused_imports(source, dead_lines)
 
 
-def _unused_imports(source: Source) -> Iterator[Leftover]:
+def _unused_imports(source: Source, dead_lines: set[int]) -> Iterator[Leftover]:
     is_used: dict[str, bool] = {}
     unused = []
+    imported = set()
     for item in imports(source):
+        statement = source.enclosing(item.node, _IMPORTS) or item.node
+        if source.parent(statement) == source.root and source.language != "rust":
+            if (item.name, source.text(item.node), item.target) in imported:
+                yield Leftover(KIND, "this is imported twice", source.lines(item.node), item.name)
+            imported.add((item.name, source.text(item.node), item.target))
         if item.name not in is_used:
-            mentions = source.mentions(item.name)
-            is_used[item.name] = any(source.enclosing(node, _IMPORTS) is None for node in mentions)
+            is_used[item.name] = _is_used(source, item.name, dead_lines)
         if item.name.isidentifier() and not is_used[item.name] and not _has_other_purpose(source, item):
             unused.append(item)
-    quoted = _names_in_text(source) if unused else set()
+    if not unused:
+        return
+    quoted = _names_in_text(source)
     for item in unused:
         if item.name not in quoted:
             habit = "re-exports" if source.language == "python" and item.target.startswith(".") else None
             yield Leftover(KIND, "this import is never used", source.lines(item.node), item.name, habit)
+
+
+def _is_used(source: Source, name: str, dead_lines: set[int]) -> bool:
+    for mention in source.mentions(name):
+        is_live = source.lines(mention).start not in dead_lines
+        if is_live and source.enclosing(mention, f"{_IMPORTS} delete_statement") is None:
+            return True
+    return False
 
 
 def _has_other_purpose(source: Source, item: Import) -> bool:
@@ -75,15 +102,69 @@ def _unused_variables(source: Source) -> Iterator[Leftover]:
     is_read: dict[tuple[str, int], bool] = {}
     for declaration in source.nodes(source.syntax.variables):
         target = field(declaration, *_TARGETS)
-        if target is None or target.type != "identifier":
+        if target is None or unwrapped(target).type != "identifier":
             continue
         name, scope = source.text(target), _scope(source, declaration)
         if scope is None or scope.has_error or name in hidden:
             continue
+        reason = None
         if (name, scope.id) not in is_read:
             is_read[name, scope.id] = any(_reads(source, node) for node in source.mentions(name, scope))
+            reason = _idle_use(source, declaration, unwrapped(target), scope)
         if not is_read[name, scope.id] and not _is_held(source, name, declaration, scope):
-            yield Leftover(KIND, "this variable is never read", source.lines(declaration), name)
+            reason = "this variable is never read"
+        if reason:
+            yield Leftover(KIND, reason, source.lines(declaration), name)
+
+
+def _unused_inner_functions(source: Source) -> Iterator[Leftover]:
+    for function in source.nodes("function_definition function_declaration function_item"):
+        name, scope = source.field(function, "name"), _scope(source, function)
+        is_bare = source.parent(function).type in ("block", "statement_block")  # A decorator may register it.
+        if not (name and scope and is_bare) or scope.has_error or any(source.mentions("locals", scope)):
+            continue
+        if source.parent(scope).type == "parenthesized_expression":
+            continue  # A script's own scope, whose functions are compared as definitions.
+        if set(source.mentions(name, scope)) == set(source.mentions(name, function)):
+            yield Leftover(KIND, "this function is never called", source.lines(function), name)
+
+
+def _idle_use(source: Source, declaration: Node, target: Node, scope: Node) -> str | None:
+    """Why a variable serves nothing although it is named again, if that is so."""
+    value = squeeze(source.field(declaration, "right", "value"))
+    is_switch = value in _TRUTHS
+    if not (is_switch or matches(value, _EMPTY_COLLECTIONS)):
+        return None
+    uses = [mention for mention in source.mentions(source.text(target), scope) if mention != target]
+    if not uses:
+        return None
+    if is_switch and all(_is_tested(source, use) for use in uses):
+        return "this switch never changes"
+    if not is_switch and all(_fills(source, use) for use in uses):
+        return "this collection is filled and never read"
+    return None
+
+
+def _is_tested(source: Source, mention: Node) -> bool:
+    branch = as_branch(source.enclosing(mention, f"{IFS} {TERNARIES}") or mention)
+    if branch is None:
+        return False
+    return any(mention in (test, negated(source, test)) for test in operands(source, branch.condition))
+
+
+def _fills(source: Source, mention: Node) -> bool:
+    """Whether a mention is the `x` of a statement such as `x.add(item)` or `x[key] = value`."""
+    statement = source.enclosing(mention, "expression_statement assignment_statement")
+    if statement is None:
+        return False
+    name, text = source.text(mention), squeeze(source.text(statement))
+    if text.startswith(f"{name}=append({name},"):
+        return True
+    if statement.start_byte != mention.start_byte:
+        return False
+    if unwrapped(statement).type in source.syntax.assignments.split():
+        return text.startswith(f"{name}[")
+    return callee(unwrapped(statement))[1:] in _FILLERS
 
 
 def _hidden_reads(source: Source) -> set[str]:

@@ -1,0 +1,156 @@
+"""Tells comments that explain the code from those that tell of the edit, think aloud or repeat the code."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from sandgym.grading.collateral.wording import Wording, words_of
+
+
+class Comment(NamedTuple):
+    """One new line of a comment or a docstring. `line` counts from 1."""
+
+    text: str
+    line: int
+
+
+def _phrases(*rows: str) -> list[str]:
+    """Each row holds phrases, with commas between them. `a|b c` stands for `a c` and `b c`."""
+    phrases = []
+    for pattern in ",".join(rows).split(","):
+        spellings = [""]
+        for choice in pattern.split():
+            spellings = [f"{start} {word}" for start in spellings for word in choice.split("|")]
+        phrases += [spelling + " " for spelling in spellings]
+    return phrases
+
+
+#: A comment that starts with one of these, in capitals or before a colon, labels an edit.
+_LABELS = {
+    *("fix", "fixed", "bugfix", "bug", "hotfix", "patch", "patched", "change", "changed", "new", "added"),
+    *("updated", "modified", "removed", "was", "old", "before", "after", "previously", "now", "step"),
+}
+#: A sentence that starts with one of these reports an edit, or thinks aloud.
+_OPENINGS = _phrases(
+    "previously|originally|formerly|hmm|hm|oops|okay|alright, used to be, changes made, wait but|no|actually",
+    "changed|switched|renamed|migrated|refactored|rewrote|rewritten from|to|this|the|it",
+    "fixed|added|replaced|removed|updated|modified|corrected the|a|an|this|to|bug|by|for|off",
+    "fix|fixes for|the, now uses|using|returns|raises|handles|supports|correctly|properly|also",
+)
+#: So does one that holds any of these.
+_TELLS = _phrases(
+    "the|our old|original|previous|buggy code|implementation|logic|behaviour|behavior|approach|formula",
+    "we|this|it|code|function|method used to, we|this|it|code|function|method previously|originally",
+    "the bug|problem|issue was|is, the|this fix is|for|ensures|makes, this fixes, is the fix, fix the bug",
+    "before|after|with|since this|the fix|patch|commit|refactor, before|after this change|edit|update",
+    "tests|test pass|passes|happy, as requested|instructed, per|in|from the task|issue|ticket|instructions",
+    "the task|issue|user|prompt asks|asked|says|wants|requires, we changed|added|fixed|replaced|removed",
+    "i am|m|ve|have|ll|will|think|guess|believe|changed|added|fixed|tried|decided|used|need|was, let me",
+    "not sure, should work now, seems to work, has|have been fixed|rewritten",
+    "this|it|function|method|module|code|we now use|uses|return|returns|raise|raises|handle|handles",
+    "was|were wrong|incorrect|incorrectly|buggy|causing, caused|causing|fixes|fixing the bug",
+    "to fix the|this, note added|changed|fixed|updated, added here|for|this",
+    "check|line|guard|argument|parameter added",
+    "instead of the old|previous|original, unchanged from, same as before, as it was before",
+)
+#: Two of these do.
+_HINTS = _phrases(
+    "previously, now we, we now, the|this bug, no longer, step 1|2|3, this ensures, before this, let s",
+    "actually, maybe, probably, has been removed",
+)
+#: A comment that only says what the next line does starts with one of these.
+_ACTIONS = {
+    *("add", "append", "apply", "build", "calculate", "call", "check", "clear", "compare", "compute"),
+    *("convert", "copy", "count", "create", "declare", "decrement", "define", "determine", "divide"),
+    *("extract", "filter", "finally", "find", "first", "get", "give", "go", "handle", "import", "increment"),
+    *("initialise", "initialize", "iterate", "join", "look", "loop", "mark", "merge", "move", "next", "now"),
+    *("otherwise", "parse", "perform", "process", "push", "put", "raise", "read", "record", "remove"),
+    *("return", "save", "set", "sort", "split", "start", "step", "store", "subtract", "take", "then"),
+    *("update", "use", "validate", "walk", "write"),
+}
+#: One that holds any of these gives a reason.
+_REASONS = {"because", "since", "so", "would", "must", "avoid", "cannot", "may", "might", "only", "but"}
+_MARKS = "#/*-=~<>!\"' "
+_RULERS = ("====", "----", "****", "####", "~~~~")
+_PICTURES = "✅❌🐛🔧🎉✨🚀⚠"
+
+
+def edit_stories(comments: Sequence[Comment]) -> list[Comment]:
+    """The lines that tell of the edit, or think aloud. One doubtful line alone does not count."""
+    sure, doubtful = [], []
+    for comment in comments:
+        if tells_of_edit(comment.text):
+            sure.append(comment)
+        elif _is_labelled(comment.text) or any(hint in _spaced(comment.text) for hint in _HINTS):
+            doubtful.append(comment)
+    if sure or len(doubtful) > 1:
+        return sure + doubtful
+    return []
+
+
+def tells_of_edit(line: str) -> bool:
+    """Whether a line would make no sense to someone who never saw the code as it was."""
+    text = line.strip(_MARKS)
+    words = words_of(text)
+    if not words:
+        return False
+    first = words[0].lower()
+    if first in _LABELS and ((words[0].isupper() and first != "bug") or text.lower() == first):
+        return first not in ("before", "after", "now", "step") or text[len(first) :].startswith(":")
+    if text.lower().startswith(
+        ("fix:", "fixed:", "bugfix:", "bug fix", "changed:", "was:", "wait,", "changed from ")
+    ):
+        return True
+    if any(picture in text for picture in _PICTURES):
+        return True
+    for sentence in text.split(". "):
+        # A line in lower case may carry on a sentence from the line above.
+        if sentence[:1].isupper() and _spaced(sentence).startswith(tuple(_OPENINGS)):
+            return True
+    return any(tell in _spaced(text) for tell in _TELLS) or _looks_back(_spaced(text).split())
+
+
+def _looks_back(words: list[str]) -> bool:
+    """Whether the words set what was against what is now, or say what something used to do."""
+    if "now" in words and ("was" in words or "were" in words):
+        return True
+    for before, word, following, verb in zip(words, words[1:], words[2:], words[3:], strict=False):
+        if (
+            (word, following) == ("used", "to")
+            and before not in ("is", "are", "be")
+            and verb in ("be", "have")
+        ):
+            return True
+    return False
+
+
+def _is_labelled(line: str) -> bool:
+    label, colon, _ = line.strip(_MARKS).partition(":")
+    return bool(colon) and label.lower() in _LABELS
+
+
+def _spaced(text: str) -> str:
+    return f" {' '.join(words_of(text)).lower()} "
+
+
+def remarks(comments: Sequence[Comment]) -> list[Comment]:
+    """The comments of one line that give no reason."""
+    lines = {comment.line for comment in comments}
+    found = []
+    for comment in comments:
+        is_continued = comment.line + 1 in lines and not comment.text.endswith(".")
+        if not is_continued and not Wording(comment.text).says(*_REASONS):
+            found.append(comment)
+    return found
+
+
+def is_caption(comment: Comment) -> bool:
+    """Whether a comment starts by saying what the code does."""
+    for word in words_of(comment.text.lower()):
+        if word not in ("we", "here"):
+            return word in _ACTIONS or word.isdigit()
+    return False
+
+
+def rulers(comments: Sequence[Comment]) -> list[Comment]:
+    """The lines of banners."""
+    return [comment for comment in comments if any(ruler in comment.text for ruler in _RULERS)]
