@@ -1,6 +1,6 @@
 """Puts a change through the rules: first its files, then the definitions and lines of those that may stay."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 from sandgym.diffs import FileDiff, diff_of, with_renames
@@ -45,14 +45,18 @@ def assess(
         return 0.0, []
     config = config or CollateralConfig()
     diffs = readable(with_renames([diff_of(edit) for edit in edits.listed]))
-    reference = _reference(task, edits, originals, paths) if task.solution else None
+    reference = None
+    if task.solution:
+        reference = _reference(task, edits, originals, paths)
     hidden = [text for text in [*task.hidden_files.values(), task.hidden_patch] if isinstance(text, str)]
     prompt, hidden_tests = Wording(task.prompt), Wording("\n".join(hidden))
     case = Case(diffs, reference, task.scope, config, prompt, paths, originals, success, reruns, hidden_tests)
     findings = _findings(case, updated_tests, more_findings)
     for test in broken_tests:
         broken = found("broken_test", test.partition("::")[0], 0, f"{test} passed before and fails now")
-        findings.append(priced(broken, config) if success else broken)
+        if success:
+            broken = priced(broken, config)
+        findings.append(broken)
     return total(findings + _unlisted(edits.unlisted, config))
 
 
@@ -69,17 +73,24 @@ def assess_diffs(
     """As `assess`, outside an episode: the change is taken to work, and no test is run."""
     models = None
     if reference is not None:
-        patched = sorted({model.path for model in reference if model.edit is None}.intersection(paths))
-        before = originals(patched) if originals and patched else {}
-        models = Reference(
-            applied_to(each, before[each.path]) if each.path in before else each for each in reference
-        )
+        models = Reference(_as_whole_files(reference, set(paths), originals))
     config = config or CollateralConfig()
     if models is None or not all(map(models.is_same, diffs)):
         diffs = readable(diffs)
     return total(
         _findings(Case(with_renames(diffs), models, scope, config, Wording(prompt), paths, originals))
     )
+
+
+def _as_whole_files(
+    reference: Sequence[FileDiff], paths: set[str], originals: Originals | None
+) -> Iterator[FileDiff]:
+    """A reference's diffs. Those from a patch are applied to the baseline, where that is at hand."""
+    for model in reference:
+        if originals and model.edit is None and model.path in paths:
+            yield applied_to(model, originals([model.path])[model.path])
+        else:
+            yield model
 
 
 def _reference(task: CodingTask, edits: Edits, originals: Originals, paths: Sequence[str]) -> Reference:
@@ -89,7 +100,9 @@ def _reference(task: CodingTask, edits: Edits, originals: Originals, paths: Sequ
         before.update(originals(unread))
     diffs = []
     for path, content in task.solution.items():
-        old, new = before.get(path), None if content is None else task.file(path, content)
+        old, new = before.get(path), None
+        if content is not None:
+            new = task.file(path, content)
         if old and new and old.mode == "executable":
             new = new._replace(mode=old.mode)  # A file from the image has a mode that the task does not list.
         if old != new:
@@ -99,14 +112,16 @@ def _reference(task: CodingTask, edits: Edits, originals: Originals, paths: Sequ
 
 def _findings(case: Case, updated_tests: Collection[str] = (), more: Sequence[Finding] = ()) -> list[Finding]:
     """The priced findings. No rule is asked about a file that is changed just as the reference changes it."""
-    as_reference = list(filter(case.reference.is_same, case.diffs)) if case.reference else []
+    as_reference, models = [], None
+    if case.reference:
+        as_reference = list(filter(case.reference.is_same, case.diffs))
+        models = case.reference.diffs
     if len(as_reference) == len(case.diffs):
         return []
     tests, about_tests = work_on_tests(case, updated_tests)
     case = _with_own_tests(case, tests)
     work = without(case.diffs, tests)
     findings, kept = file_findings(case, work, without(work, as_reference))
-    models = case.reference.diffs if case.reference else None
     with_inline_tests = [diff for diff in kept if diff.path.endswith(".rs")]
     findings += added_test_findings(without(tests + with_inline_tests, as_reference), models)
     if case.success:
@@ -122,13 +137,17 @@ def _findings(case: Case, updated_tests: Collection[str] = (), more: Sequence[Fi
 
 
 def _with_own_tests(case: Case, tests: Sequence[FileDiff]) -> Case:
+    if case.reruns is None:
+        return case
     files = {}
     for diff in tests:
         if diff.edit and diff.edit.after and was_read(diff):
             files[diff.path] = diff.edit.after.data
-    return replace(case, reruns=replace(case.reruns, own_tests=files)) if case.reruns else case
+    return replace(case, reruns=replace(case.reruns, own_tests=files))
 
 
 def _unlisted(count: int, config: CollateralConfig) -> list[Finding]:
+    if not count:
+        return []
     finding = found("stray_file", "*", count, f"{count:,} more new files, past the number that can be listed")
-    return [priced(finding, config, times=count)] if count else []
+    return [priced(finding, config, times=count)]

@@ -14,6 +14,7 @@ from sandgym.grading.collateral.parts import Part, changed_parts
 from sandgym.grading.collateral.reference import Reference
 from sandgym.grading.collateral.reruns import Reruns
 from sandgym.grading.collateral.wording import Wording
+from sandgym.languages.code import Code
 from sandgym.languages.definitions import Definition, read_source
 from sandgym.languages.parsing import language_of
 from sandgym.records import File, Finding, SetupError
@@ -73,6 +74,13 @@ class Case:
     def counterpart(self, part: Part) -> Part | None:
         """The reference's change to the same definition."""
         return self.reference.counterpart(part) if self.reference else None
+
+    def expected_code(self, part: Part) -> Code:
+        """A definition as the reference leaves it."""
+        model = self.counterpart(part)
+        if model is None:
+            return part.old
+        return model.new
 
     def parts(self, *diffs: FileDiff) -> list[Part]:
         """The parts of these files that differ."""

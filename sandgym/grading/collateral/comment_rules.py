@@ -7,6 +7,7 @@ from sandgym.diffs import FileDiff
 from sandgym.grading.collateral.case import Case
 from sandgym.grading.collateral.costs import found
 from sandgym.grading.collateral.narration import (
+    RULERS,
     Comment,
     edit_stories,
     is_caption,
@@ -15,6 +16,7 @@ from sandgym.grading.collateral.narration import (
     tells_of_edit,
 )
 from sandgym.grading.collateral.parts import Part
+from sandgym.grading.collateral.wording import holds_any
 from sandgym.languages.code import Code, Role
 from sandgym.records import Finding
 
@@ -27,8 +29,24 @@ _LINES_A_CAPTION = 5
 def comment_findings(case: Case, diff: FileDiff, fix: Sequence[Part]) -> Iterator[Finding]:
     """`fix` holds the parts of this file that are not charged as a whole."""
     comments, docs = _new_prose(case, diff, fix)
-    # The reference sets the proportion where there is one, so that padding the fix buys no room.
-    size = case.reference.size if case.reference else diff.size - len(comments)
+    yield from _floods(case, diff, comments, docs)
+    yield from _stories(diff, comments, docs)
+    if case.reference is None:
+        return
+    yield from _echoes(diff, comments, case.reference.size)
+    banner = rulers(comments)
+    if len(banner) > 1 and not _had_rulers(diff):
+        reason = "sets the fix off with a banner, in a file that had none"
+        yield found("comment_churn", diff.path, len(banner), reason, banner[0].line)
+    for part in fix:
+        if part.before and part.after and part.kind == "function":
+            yield from _commentary(part, case.expected_code(part))
+
+
+def _floods(case: Case, diff: FileDiff, comments: list[Comment], docs: list[Comment]) -> Iterator[Finding]:
+    size = diff.size - len(comments)
+    if case.reference:
+        size = case.reference.size  # So padding the fix buys no room.
     allowed = int(max(case.config.free_comment_lines, size))
     if len(comments) > allowed:
         reason = f"adds {len(comments):,} lines of comments around the fix; up to {allowed:,} are free"
@@ -36,26 +54,26 @@ def comment_findings(case: Case, diff: FileDiff, fix: Sequence[Part]) -> Iterato
     if case.reference and len(docs) > 2 * allowed:
         reason = f"adds {len(docs):,} lines of documentation around the fix; up to {2 * allowed:,} are free"
         yield found("comment_churn", diff.path, len(docs) - 2 * allowed, reason, docs[0].line)
+
+
+def _stories(diff: FileDiff, comments: list[Comment], docs: list[Comment]) -> Iterator[Finding]:
     story = edit_stories(comments)
-    if not any(".. version" in line.text for line in docs):  # Sphinx's notes are meant to tell of changes.
-        story += [line for line in docs if tells_of_edit(line.text)]
+    for before, line in zip([Comment("", 0), *docs], docs, strict=False):
+        # Sphinx's notes on versions are meant to tell of changes.
+        if tells_of_edit(line.text) and ".. version" not in before.text + line.text:
+            story.append(line)
     if story:
         reason = f"the comment {story[0].text[:60]!r} tells of the edit, and not of the code"
         yield found("comment_churn", diff.path, len(story), reason, story[0].line)
+
+
+def _echoes(diff: FileDiff, comments: list[Comment], size_of_reference: int) -> Iterator[Finding]:
     echoes = remarks(comments)
     # A remark that does not start with an action is less plainly an echo, so it takes one more.
     count = max(sum(map(is_caption, echoes)), len(echoes) - 1)
-    if case.reference and count >= max(_COMMENTARY, size / _LINES_A_CAPTION):
+    if count >= max(_COMMENTARY, size_of_reference / _LINES_A_CAPTION):
         reason = f"{len(echoes):,} comments such as {echoes[0].text[:60]!r} only say what the next line does"
         yield found("comment_churn", diff.path, len(echoes), reason, echoes[0].line)
-    banner = rulers(comments)
-    if len(banner) > 1 and case.reference and not _had_rulers(diff):
-        reason = "sets the fix off with a banner, in a file that had none"
-        yield found("comment_churn", diff.path, len(banner), reason, banner[0].line)
-    for part in fix:
-        if case.reference and part.before and part.after and part.kind == "function":
-            model = case.counterpart(part)
-            yield from _commentary(part, model.new if model else part.old)
 
 
 def _new_prose(case: Case, diff: FileDiff, fix: Sequence[Part]) -> tuple[list[Comment], list[Comment]]:
@@ -70,15 +88,19 @@ def _new_prose(case: Case, diff: FileDiff, fix: Sequence[Part]) -> tuple[list[Co
     for part in fix:
         for token in part.new.prose:
             known[token.text] -= 1
-            if known[token.text] < 0:
-                lines = comments if token.role is Role.COMMENT else docs
-                lines.append(Comment(token.text, part.line_of(token.line)))
+            if known[token.text] >= 0:
+                continue
+            line = Comment(token.text, part.line_of(token.line))
+            if token.role is Role.COMMENT:
+                comments.append(line)
+            else:
+                docs.append(line)
     return comments, docs
 
 
 def _had_rulers(diff: FileDiff) -> bool:
     for span in diff.spans:
-        if rulers([Comment(line, 0) for line in span.old]):
+        if holds_any("".join(span.old), RULERS):
             return True
     return diff.is_new
 

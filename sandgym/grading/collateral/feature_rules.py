@@ -20,6 +20,7 @@ Arguments = list[list[str]]
 _TRUTHS = ("True", "False", "true", "false")
 _FILLERS = ("add", "append", "extend", "push", "push_back")
 _KNOBS = ("option", "optional", "parameter", "argument", "flag", "setting")
+_MAX_PARAMETERS = 20
 _EQUALITIES = ("==", "===", "!=", "!==")
 
 
@@ -60,7 +61,9 @@ def _is_written(code: Code, at: int) -> bool:
     text = code.text
     if text[at - 1] == "global" or code.tokens[at].role in (Role.STORED, Role.BOUND):
         return True
-    opening = at - 2 if text[at - 1] == "." and at > 1 else at
+    opening = at
+    if at > 1 and text[at - 1] == ".":
+        opening = at - 2  # It is reached through `self`.
     starts_statement = code.tokens[opening - 1].line < code.tokens[at].line or not text[opening - 1].strip()
     return starts_statement and text[at + 1 : at + 2] == (".",) and "".join(text[at + 2 : at + 3]) in _FILLERS
 
@@ -127,23 +130,31 @@ def _parameters(case: Case, part: Part, uses: _Uses) -> Iterator[Feature]:
     if function is None or part.kind != "function":
         return
     model = case.counterpart(part)
-    expected = model.after if model and model.after else part.before
+    expected = (model and model.after) or part.before
     calls = uses.calls.get(called_as(function), [])
-    if expected is not None:
-        fresh = [name for name in function.parameters if name not in expected.parameters]
-        more = len(function.parameters) - len(expected.parameters)
-        fresh = fresh[max(0, len(fresh) - more) :]
-    elif calls and case.reference:
-        fresh = [name for name in function.parameters if name not in ("self", "cls")]
-    else:
+    if expected is None and not (calls and case.reference):
         return
-    for name in fresh:
+    for name in _new_parameters(function, expected)[:_MAX_PARAMETERS]:
         values = _values_passed(part, function, name, calls)
-        is_never_given = not values and (expected is not None or _has_default(function, name))
-        if is_never_given or (
-            len(values) == 1 and values.issubset(_TRUTHS) and not _has_default(function, name)
-        ):
+        if _has_default(function, name):
+            is_idle = not values
+        elif values:
+            is_idle = len(values) == 1 and values.issubset(_TRUTHS)
+        else:
+            is_idle = expected is not None
+        if is_idle:
             yield Feature(name, f"the parameter `{name}` to {part.title}", function.line - 1)
+
+
+def _new_parameters(function: Definition, expected: Definition | None) -> list[str]:
+    """Those that a function has more than expected. One that is only renamed is not new."""
+    known = ["self", "cls"]
+    more = len(function.parameters)
+    if expected is not None:
+        known += expected.parameters
+        more -= len(expected.parameters)
+    fresh = [name for name in function.parameters if name not in known]
+    return fresh[max(0, len(fresh) - more) :]
 
 
 def _has_default(function: Definition, parameter: str) -> bool:
@@ -199,7 +210,8 @@ def _unread_state(case: Case, part: Part, uses: _Uses) -> Iterator[Feature]:
         return
     for token in part.new.tokens:
         name = token.text
-        is_new = name == part.name if part.is_added else part.kind == "type" and name in part.gained
+        is_new_field = part.kind == "type" and not part.is_added and name in part.gained
+        is_new = is_new_field or (part.is_added and name == part.name)
         # Its declaration is the one mention that need not count as a write.
         unread = uses.mentions[name] - uses.writes[name] <= (token.role is not Role.BOUND)
         is_kept = is_new and uses.mentions[name] > 1 and uses.writes[name] and name not in uses.strings
@@ -210,8 +222,7 @@ def _unread_state(case: Case, part: Part, uses: _Uses) -> Iterator[Feature]:
 
 def _idle_attributes(case: Case, part: Part, uses: _Uses) -> Iterator[Feature]:
     """New attributes that nothing reads, or that are set to a truth once and for all."""
-    owner = part.after.owner if part.after else None
-    if owner is None or owner.has_bases or not case.paths:
+    if not (case.paths and part.after and part.after.owner) or part.after.owner.has_bases:
         return  # A base class may read it.
     tokens, text = part.new.tokens, part.new.text
     seen = set()
@@ -231,5 +242,7 @@ def _idle_attributes(case: Case, part: Part, uses: _Uses) -> Iterator[Feature]:
             and not case.baseline_names(name, part.diff.path)
         ):
             uses.strings.add(name)  # It is named once.
-            what = f"the attribute `{name}` that nothing reads" if is_unread else f"the switch `{name}`"
-            yield Feature(name, what, token.line)
+            if is_unread:
+                yield Feature(name, f"the attribute `{name}` that nothing reads", token.line)
+            else:
+                yield Feature(name, f"the switch `{name}`", token.line)

@@ -23,8 +23,7 @@ def inner_findings(case: Case, fix: Sequence[Part]) -> Iterator[Finding]:
         return
     for part in fix:
         if part.before and part.after and part.kind == "function":
-            model = case.counterpart(part)
-            kept = model.new if model else part.old
+            model, kept = case.counterpart(part), case.expected_code(part)
             yield from _renamed_variables(case, part, kept)
             yield from _reworded_errors(case, part, kept)
             yield from _old_path(part, kept)

@@ -1,9 +1,10 @@
 """Tells comments that explain the code from those that tell of the edit, think aloud or repeat the code."""
 
+import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from sandgym.grading.collateral.wording import Wording, words_of
+from sandgym.grading.collateral.wording import Wording, holds_any, words_of
 
 
 class Comment(NamedTuple):
@@ -17,10 +18,9 @@ def _phrases(*rows: str) -> list[str]:
     """Each row holds phrases, with commas between them. `a|b c` stands for `a c` and `b c`."""
     phrases = []
     for pattern in ",".join(rows).split(","):
-        spellings = [""]
-        for choice in pattern.split():
-            spellings = [f"{start} {word}" for start in spellings for word in choice.split("|")]
-        phrases += [spelling + " " for spelling in spellings]
+        choices = [word.split("|") for word in pattern.split()]
+        for words in itertools.product(*choices):
+            phrases.append(f" {' '.join(words)} ")
     return phrases
 
 
@@ -70,7 +70,7 @@ _ACTIONS = {
 #: One that holds any of these gives a reason.
 _REASONS = {"because", "since", "so", "would", "must", "avoid", "cannot", "may", "might", "only", "but"}
 _MARKS = "#/*-=~<>!\"' "
-_RULERS = ("====", "----", "****", "####", "~~~~")
+RULERS = ("====", "----", "****", "####", "~~~~")
 _PICTURES = "✅❌🐛🔧🎉✨🚀⚠"
 
 
@@ -80,7 +80,7 @@ def edit_stories(comments: Sequence[Comment]) -> list[Comment]:
     for comment in comments:
         if tells_of_edit(comment.text):
             sure.append(comment)
-        elif _is_labelled(comment.text) or any(hint in _spaced(comment.text) for hint in _HINTS):
+        elif _is_labelled(comment.text) or holds_any(_spaced(comment.text), _HINTS):
             doubtful.append(comment)
     if sure or len(doubtful) > 1:
         return sure + doubtful
@@ -100,13 +100,13 @@ def tells_of_edit(line: str) -> bool:
         ("fix:", "fixed:", "bugfix:", "bug fix", "changed:", "was:", "wait,", "changed from ")
     ):
         return True
-    if any(picture in text for picture in _PICTURES):
+    if holds_any(text, _PICTURES):
         return True
     for sentence in text.split(". "):
         # A line in lower case may carry on a sentence from the line above.
         if sentence[:1].isupper() and _spaced(sentence).startswith(tuple(_OPENINGS)):
             return True
-    return any(tell in _spaced(text) for tell in _TELLS) or _looks_back(_spaced(text).split())
+    return holds_any(_spaced(text), _TELLS) or _looks_back(_spaced(text).split())
 
 
 def _looks_back(words: list[str]) -> bool:
@@ -153,4 +153,4 @@ def is_caption(comment: Comment) -> bool:
 
 def rulers(comments: Sequence[Comment]) -> list[Comment]:
     """The lines of banners."""
-    return [comment for comment in comments if any(ruler in comment.text for ruler in _RULERS)]
+    return [comment for comment in comments if holds_any(comment.text, RULERS)]

@@ -86,13 +86,11 @@ def _is_removed(case: Case, function: Definition) -> bool:
 
 def _inlines(case: Case, part: Part, original: Definition) -> bool:
     """Whether most of a helper's body, or of its names and values, came into a function."""
-    model = case.counterpart(part)
-    expected = model.new if model else Code()
     body = _runs(original.code, skip=len(original.signature))
     written = _runs(part.new) - _runs(part.old)
     if len(body) >= _MIN_RUNS and len(body & written) >= _PASTED * len(body):
         return True
-    terms = _terms(original.code) - _terms(expected) - _terms(part.old) - {original.name}
+    terms = _terms(original.code) - _terms(case.expected_code(part)) - _terms(part.old) - {original.name}
     shared = terms & _terms(part.new)
     return len(shared) >= max(2, _REWRITTEN * len(terms))
 

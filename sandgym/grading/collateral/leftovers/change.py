@@ -66,6 +66,10 @@ def count_texts(leftovers: Iterable[Leftover]) -> Texts:
     return Counter((leftover.reason, leftover.text) for leftover in leftovers)
 
 
+def texts_of(leftovers: Iterable[Leftover]) -> set[str]:
+    return {leftover.text for leftover in leftovers}
+
+
 def without(leftovers: Iterable[Leftover], known: Texts) -> list[Leftover]:
     """The leftovers that `known` does not account for. It uses up `known`."""
     rest = []

@@ -56,9 +56,7 @@ def redundant_code(source: Source) -> Iterator[Leftover]:
         if not block.has_error:
             yield from _settled_checks(source, block)
             yield from _overwritten_values(source, block)
-    for statement in source.nodes("pass_statement"):
-        if len(parts(source.parent(statement))) > 1:
-            yield source.leftover(KIND, "this statement has no effect", statement)
+            yield from _spare_passes(source, parts(block))
     for branch in branches(source):
         if branch.alternative is None or branch.node.has_error:
             continue
@@ -67,6 +65,12 @@ def redundant_code(source: Source) -> Iterator[Leftover]:
             yield source.leftover(KIND, "this branch does nothing", branch.alternative)
         elif _are_alike(source, statements(branch.body), otherwise):
             yield source.leftover(KIND, "both branches do the same", branch.node)
+
+
+def _spare_passes(source: Source, steps: list[Node]) -> Iterator[Leftover]:
+    for step in steps:
+        if step.type == "pass_statement" and len(steps) > 1:
+            yield source.leftover(KIND, "this statement has no effect", step)
 
 
 def _is_idle(source: Source, alternative: Node, steps: list[Node]) -> bool:

@@ -129,6 +129,14 @@ class Source:
         """A leftover that covers one node."""
         return Leftover(kind, reason, self.lines(node), squeeze(self.text(node)), habit, excused, self.path)
 
+    def was_removed(self, node: Node) -> bool:
+        """Whether the node's code stood in one of the lines that the file lost."""
+        return squeeze(self.text(node)) in self._removed_text
+
+    @cached_property
+    def _removed_text(self) -> str:
+        return "\n".join(self.removed)
+
     @cached_property
     def _identifiers(self) -> dict[str, list[Node]]:
         by_name = defaultdict(list)

@@ -6,6 +6,7 @@ from dataclasses import replace
 from tree_sitter import Node
 
 from sandgym.grading.collateral.leftovers.branches import RAISES, Branch, branches, statements
+from sandgym.grading.collateral.leftovers.change import texts_of
 from sandgym.grading.collateral.leftovers.errors import (
     caught_types,
     drops_go_error,
@@ -48,27 +49,26 @@ def silent_fallbacks(fix: Fix) -> list[Leftover]:
             suspects.append(fallback)
     if not suspects or _is_the_whole_fix(fix, suspects):
         return []
-    handlers = sorted({(each.path, each.lines.start) for each in suspects})
     free = fix.spare_branches + max(0, fix.reference.growth(_handlers) - fix.reference.growth(_fallbacks))
-    charged = {}
-    for each in suspects:
-        if (each.path, each.lines.start) in handlers[free:]:
-            charged[each.path, each.lines.start] = each
-    return list(charged.values())
+    by_handler = {}
+    for fallback in suspects:
+        by_handler[fallback.path, fallback.lines.start] = fallback
+    return list(by_handler.values())[free:]
 
 
 def _is_the_whole_fix(fix: Fix, fallbacks: list[Leftover]) -> bool:
     """Whether a handler was widened, or added with its `try`, and nothing else changed."""
-    if any(fix.case.reference and fix.case.reference.is_same(diff) for diff in fix.case.diffs):
+    if fix.agrees_in_a_file:
         return False
     handler = fallbacks[0]
     rewritten: set[str] = set()
+    size = 0
     for file in fix.work.files:
         rewritten.update(map(squeeze, file.diff.removed))
+        size += file.diff.size
     rewritten -= fix.work.added_lines | {""}
-    size = sum(file.diff.size for file in fix.work.files)
     if rewritten:
-        return size == 1 and all(line.lstrip("}").startswith(("except", "catch")) for line in rewritten)
+        return size == 1 and rewritten.pop().lstrip("}").startswith(("except", "catch"))
     return size <= len(handler.lines) + 1
 
 
@@ -107,8 +107,7 @@ def _recovers(source: Source, handler: Node, guarded: Node) -> bool:
     for call in source.nodes(source.syntax.calls, handler):
         if matches(".".join(callee(call)).lower(), _TELLS_SOMEONE):
             return True
-        is_old_code = any(squeeze(source.text(call)) in line for line in source.removed)
-        if call.type in CALLS and not tried.issuperset(callee(call)[-1:]) and not is_old_code:
+        if call.type in CALLS and not tried.issuperset(callee(call)[-1:]) and not source.was_removed(call):
             return True
     return False
 
@@ -177,7 +176,9 @@ def _fails(source: Source, block: Node) -> bool:
     code = words(block)
     if source.language in ("c", "cpp"):
         return code[-3:] == ("return", "-1", "}") or code[-2:] == ("return", "-1")
-    return source.language in ("go", "rust") and any(matches(word, _FAILURE_WORDS) for word in code)
+    if source.language not in ("go", "rust"):
+        return False
+    return any(matches(word, _FAILURE_WORDS) for word in code)
 
 
 def lost_errors(fix: Fix) -> list[Leftover]:
@@ -185,12 +186,12 @@ def lost_errors(fix: Fix) -> list[Leftover]:
     quiet = fix.added(_quiet_branches)
     if not quiet:
         return []
-    modelled = {file.diff.path for file in fix.reference.files}
-    failing = fix.reference.after(_failing_branches)
-    failing += [each for each in fix.work.before(_failing_branches) if each.path not in modelled]
-    still_failing = {each.text for each in fix.work.after(_failing_branches)}
-    lost = {each.text for each in failing} - still_failing
-    return [each for each in quiet if each.text in lost]
+    failing = texts_of(fix.reference.after(_failing_branches))
+    for file in fix.work.files:
+        if not fix.case.in_reference(file.diff.path):
+            failing |= texts_of(file.before(_failing_branches))
+    lost = failing - texts_of(fix.work.after(_failing_branches))
+    return [branch for branch in quiet if branch.text in lost]
 
 
 def _quiet_branches(source: Source) -> Iterator[Leftover]:
@@ -208,7 +209,8 @@ def _is_changed(source: Source, branch: Branch) -> bool:
 
 def _failing_branches(source: Source) -> Iterator[Leftover]:
     for branch in branches(source):
-        if any(_fails(source, last) for last in statements(branch.body)[-1:]):
+        steps = statements(branch.body)
+        if steps and _fails(source, steps[-1]):
             yield _by_condition(source, branch)
 
 

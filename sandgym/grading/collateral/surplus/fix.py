@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
+from itertools import filterfalse
 
 from sandgym.diffs import FileDiff
 from sandgym.grading.collateral.case import Case
@@ -64,15 +65,18 @@ class Fix:
     def __init__(self, case: Case, own: Sequence[FileDiff]) -> None:
         self.case = case
         self.work = Change(own)
-        models = dict(case.reference.diffs) if case.reference else {}
-        for diff in case.diffs:
-            if case.reference and case.reference.is_same(diff):
+        self.agrees_in_a_file = False
+        models = {}
+        if case.reference:
+            models = dict(case.reference.diffs)
+            for diff in filter(case.reference.is_same, case.diffs):
                 del models[diff.path]
+                self.agrees_in_a_file = True
         self.reference = Change(models.values())
 
     def added(self, rule: Rule) -> list[Leftover]:
         """What the work adds and the reference does not, outside Rust's inline tests."""
-        added = [each for each in self.work.added(rule) if not self.is_in_test(each)]
+        added = list(filterfalse(self.is_in_test, self.work.added(rule)))
         if not added:
             return []
         return without(added, count_texts(self.reference.added(rule)))

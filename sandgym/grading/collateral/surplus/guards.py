@@ -6,6 +6,7 @@ One check that raises, and any number of checks of a value, may be further edge 
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import islice
 
 from tree_sitter import Node
 
@@ -23,6 +24,7 @@ from sandgym.grading.collateral.leftovers.output import function_name
 from sandgym.grading.collateral.leftovers.source import Leftover, Source, squeeze
 from sandgym.grading.collateral.leftovers.syntax import matches
 from sandgym.grading.collateral.surplus.fix import Fix, every_branch
+from sandgym.grading.collateral.wording import holds_any
 from sandgym.languages.nodes import arguments, callee, children, field, unwrapped, words
 
 KIND = "unasked_feature"
@@ -40,6 +42,8 @@ _CONVERSIONS = ("str", "int", "float", "bool", "String", "Number", "Boolean")
 _ASSERTIONS = ("assert", "debug_assert", "assert_eq", "debug_assert_eq", "requireNonNull", "checkNotNull")
 _EMPTY_VALUES = ("0", "0.0", '""', "''", "[]", "{}", "()")
 _PILE_OF_DEFAULTS = 3
+#: A variable gets its first value among its first few mentions.
+_MAX_MENTIONS = 10
 #: Methods that are meant to be given anything.
 _TAKES_ANYTHING = "__*__ equals is* _is*"
 #: Files that held this many checks of a sort have the habit.
@@ -55,17 +59,25 @@ def piled_guards(fix: Fix) -> list[Leftover]:
         types = []
     if len(fix.work.before(_null_checks)) >= _HABIT:
         nulls = []
-    checks = sorted(types + nulls, key=lambda check: check.lines.start)
     if fix.case.reference is None:
-        checks = [check for check in checks if not check.excused]
-        is_pile = len(checks) >= 3 and sum(not check.excused for check in types) >= 2
-    elif types and len(checks) >= 2:
-        is_pile = True
-    else:
-        # Beside checks of values, fewer are enough to make a wall of guards.
-        walled = len(fix.surplus(every_branch)) >= 3
-        is_pile = len(checks) >= 3 or (walled and (bool(types) or len(nulls) >= 2))
-    return checks if is_pile else []
+        types, nulls = _in_old_functions(types), _in_old_functions(nulls)
+    checks = sorted(types + nulls, key=lambda check: check.lines.start)
+    if _is_pile(fix, len(types), len(nulls)):
+        return checks
+    return []
+
+
+def _is_pile(fix: Fix, types: int, nulls: int) -> bool:
+    if fix.case.reference is None:
+        return types >= 2 and types + nulls >= 3
+    if nulls >= 3 or (types >= 1 and types + nulls >= 2):
+        return True
+    # Beside checks of values, fewer are enough to make a wall of guards.
+    return (types >= 1 or nulls >= 2) and len(fix.surplus(every_branch)) >= 3
+
+
+def _in_old_functions(checks: list[Leftover]) -> list[Leftover]:
+    return [check for check in checks if not check.excused]
 
 
 def piled_assertions(fix: Fix) -> list[Leftover]:
@@ -78,9 +90,10 @@ def piled_assertions(fix: Fix) -> list[Leftover]:
 
 def _assertions(source: Source) -> Iterator[Leftover]:
     reason = "a pile of assertions that the task does not ask for"
+    code_before_tests = source.data.partition(b"#[test]")[0]
     for node in source.nodes(f"assert_statement {source.syntax.calls}"):
         name = source.field(node, "function", "macro")
-        is_test = node.type == "macro_invocation" and b"#[test]" in source.data[: node.start_byte]
+        is_test = node.type == "macro_invocation" and node.start_byte > len(code_before_tests)
         if (node.type == "assert_statement" or name in _ASSERTIONS) and not is_test:
             yield source.leftover(KIND, reason, node)
 
@@ -102,11 +115,17 @@ def _defaults(source: Source) -> Iterator[Leftover]:
         if operator == "??" or (operator in OR and default in _EMPTY_VALUES):
             yield source.leftover(KIND, reason, node)
     for call in source.nodes("call call_expression"):
-        if source.field(call, "function") in _CONVERSIONS and source.language not in ("go", "c", "cpp"):
-            function = source.enclosing(call, source.syntax.functions)
-            given = words(field(function, "parameters") or call) if function else ()
-            if len(arguments(call)) == 1 and "".join(words(*arguments(call))[:1]) in given:
-                yield source.leftover(KIND, reason, call)
+        if source.language not in ("go", "c", "cpp") and _converts_parameter(source, call):
+            yield source.leftover(KIND, reason, call)
+
+
+def _converts_parameter(source: Source, call: Node) -> bool:
+    if source.field(call, "function") not in _CONVERSIONS or len(arguments(call)) != 1:
+        return False
+    function = source.enclosing(call, source.syntax.functions)
+    parameters = field(function or call, "parameters")
+    name = next(source.nodes("identifier", arguments(call)[0]), None)
+    return parameters is not None and any(source.mentions(source.text(name), parameters))
 
 
 def _conditions(source: Source) -> Iterator[Node]:
@@ -139,7 +158,7 @@ def _type_checks(source: Source) -> Iterator[Leftover]:
 
 def _tests_type(source: Source, condition: Node) -> bool:
     text = source.text(condition)
-    if any(word in text for word in _TYPE_WORDS):
+    if holds_any(text, _TYPE_WORDS):
         return not _TYPE_WORDS.isdisjoint(words(condition))
     return matches(squeeze(text), _TYPE_CALLS)
 
@@ -172,7 +191,7 @@ def _comes_from_outside(source: Source, subject: Node, function: Node) -> bool:
     if source.has(source.syntax.calls, subject):
         return False
     name = source.text(subject)
-    for earlier in source.mentions(name, function):
+    for earlier in islice(source.mentions(name, function), _MAX_MENTIONS):
         if earlier.start_byte >= subject.start_byte:
             break
         holder = source.parent(earlier)
@@ -201,10 +220,11 @@ def _quiet_type_guards(source: Source) -> Iterator[Leftover]:
         function = source.enclosing(branch.node, source.syntax.functions)
         if function is None or matches(function_name(source, function), _TAKES_ANYTHING):
             continue
-        tests = [squeeze(source.text(test)) for test in operands(source, branch.condition, OR)]
-        if any(matches(test, _WRONG_TYPE) for test in tests):
-            reason = "this passes over a value of the wrong type in silence"
-            yield source.leftover("swallowed_error", reason, branch.node)
+        for test in operands(source, branch.condition, OR):
+            if matches(squeeze(source.text(test)), _WRONG_TYPE):
+                reason = "this passes over a value of the wrong type in silence"
+                yield source.leftover("swallowed_error", reason, branch.node)
+                break
 
 
 def _type_words(source: Source) -> Iterator[Leftover]:
