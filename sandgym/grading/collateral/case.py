@@ -13,7 +13,7 @@ from sandgym.grading.collateral.costs import CollateralConfig
 from sandgym.grading.collateral.parts import Part, changed_parts
 from sandgym.grading.collateral.reference import Reference
 from sandgym.grading.collateral.reruns import Reruns
-from sandgym.grading.collateral.wording import Wording
+from sandgym.grading.collateral.wording import Wording, pieces
 from sandgym.languages.code import Code
 from sandgym.languages.definitions import Definition, read_source
 from sandgym.languages.parsing import language_of
@@ -94,8 +94,9 @@ class Case:
     def calls_for(self, name: str) -> bool:
         """Whether the prompt or the reference brings in a name. With no reference, the hidden tests may."""
         if self.reference:
-            # The reference does all that is asked, so words scattered over the prompt ask for nothing.
-            return name in self.reference.names or self.prompt.spells(name)
+            # The reference does all that is asked, so a word or two that occur in the prompt ask for nothing.
+            is_spelled = len(pieces(name)) > 1 and self.prompt.spells(name)
+            return is_spelled or name in self.reference.identifiers or self.prompt.quotes(name)
         if self.prompt.describes(name):
             return True
         return self.hidden_tests is not None and name in self.hidden_tests.words

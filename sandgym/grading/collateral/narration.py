@@ -31,31 +31,35 @@ _LABELS = {
 }
 #: A sentence that starts with one of these reports an edit, or thinks aloud.
 _OPENINGS = _phrases(
-    "previously|originally|formerly|hmm|hm|oops|okay|alright, used to be, changes made, wait but|no|actually",
+    "hmm|hm|oops|okay|alright, used to be, changes made, wait but|no|actually, it used to, it previously",
+    "previously|originally|formerly this|we|it|the|a|an|only|there|was|used|returned",
     "changed|switched|renamed|migrated|refactored|rewrote|rewritten from|to|this|the|it",
-    "fixed|added|replaced|removed|updated|modified|corrected the|a|an|this|to|bug|by|for|off",
+    "fixed|added|replaced|removed|updated|modified|corrected the|a|an|this, fixed bug|off|by, updated to use",
     "fix|fixes for|the, now uses|using|returns|raises|handles|supports|correctly|properly|also",
+    "this was missing|wrong|the",
 )
 #: So does one that holds any of these.
 _TELLS = _phrases(
     "the|our old|original|previous|buggy code|implementation|logic|behaviour|behavior|approach|formula",
-    "we|this|it|code|function|method used to, we|this|it|code|function|method previously|originally",
-    "the bug|problem|issue was|is, the|this fix is|for|ensures|makes, this fixes, is the fix, fix the bug",
-    "before|after|with|since this|the fix|patch|commit|refactor, before|after this change|edit|update",
-    "tests|test pass|passes|happy, as requested|instructed, per|in|from the task|issue|ticket|instructions",
-    "the task|issue|user|prompt asks|asked|says|wants|requires, we changed|added|fixed|replaced|removed",
-    "i am|m|ve|have|ll|will|think|guess|believe|changed|added|fixed|tried|decided|used|need|was, let me",
-    "not sure, should work now, seems to work, has|have been fixed|rewritten",
-    "this|it|function|method|module|code|we now use|uses|return|returns|raise|raises|handle|handles",
-    "was|were wrong|incorrect|incorrectly|buggy|causing, caused|causing|fixes|fixing the bug",
-    "to fix the|this, note added|changed|fixed|updated, added here|for|this",
-    "check|line|guard|argument|parameter added",
-    "instead of the old|previous|original, unchanged from, same as before, as it was before",
+    "we|this used to, this code|function|method|line used to, we|this previously|originally",
+    "this code|function|method|line previously|originally|now, we now use|return|raise|handle",
+    "this|it|module now uses|returns|raises|handles, the bug|problem|issue was, the bug is, fix the bug",
+    "the|this fix is|for|ensures|makes, this fixes, is the fix, before|after|with|since this|the fix",
+    "before|after this change|patch|refactor, tests|test pass|passes|happy, as requested|instructed",
+    "per the task|issue|instructions, in the issue, the task|issue asks|asked|says",
+    "we changed|fixed|replaced, let me, not sure, should work now, seems to work, been fixed|rewritten",
+    "was|were incorrectly|buggy|causing, which was wrong, caused|causing|fixes|fixing the bug|issue",
+    "note added|changed|fixed|updated, check|guard added, instead of the old|previous|original",
 )
+#: After "I", these do.
+_OWN_VERBS = {
+    *("am", "m", "ve", "have", "ll", "will", "think", "guess", "believe", "changed", "added", "fixed"),
+    *("tried", "decided", "used", "need", "was"),
+}
 #: Two of these do.
 _HINTS = _phrases(
     "previously, now we, we now, the|this bug, no longer, step 1|2|3, this ensures, before this, let s",
-    "actually, maybe, probably, has been removed",
+    "actually, maybe, probably, has been removed, same as before, unchanged from, to fix",
 )
 #: A comment that only says what the next line does starts with one of these.
 _ACTIONS = {
@@ -69,6 +73,8 @@ _ACTIONS = {
 }
 #: One that holds any of these gives a reason.
 _REASONS = {"because", "since", "so", "would", "must", "avoid", "cannot", "may", "might", "only", "but"}
+_NOW = _phrases("and|but now, now it|they|we")
+_PASSIVES = _phrases("is|are|be used to")
 _MARKS = "#/*-=~<>!\"' "
 RULERS = ("====", "----", "****", "####", "~~~~")
 _PICTURES = "✅❌🐛🔧🎉✨🚀⚠"
@@ -100,27 +106,23 @@ def tells_of_edit(line: str) -> bool:
         ("fix:", "fixed:", "bugfix:", "bug fix", "changed:", "was:", "wait,", "changed from ")
     ):
         return True
-    if holds_any(text, _PICTURES):
+    if holds_any(text, _PICTURES) or text.startswith(("Previously,", "Originally,")):
         return True
+    for word, following in itertools.pairwise(words):
+        if word == "I" and following in _OWN_VERBS:
+            return True
     for sentence in text.split(". "):
         # A line in lower case may carry on a sentence from the line above.
         if sentence[:1].isupper() and _spaced(sentence).startswith(tuple(_OPENINGS)):
             return True
-    return holds_any(_spaced(text), _TELLS) or _looks_back(_spaced(text).split())
+    return holds_any(_spaced(text), _TELLS) or _looks_back(_spaced(text))
 
 
-def _looks_back(words: list[str]) -> bool:
-    """Whether the words set what was against what is now, or say what something used to do."""
-    if "now" in words and ("was" in words or "were" in words):
+def _looks_back(text: str) -> bool:
+    """Whether the words set what was against what is now, or say what something used to be."""
+    if holds_any(text, (" was ", " were ")) and holds_any(text, _NOW):
         return True
-    for before, word, following, verb in zip(words, words[1:], words[2:], words[3:], strict=False):
-        if (
-            (word, following) == ("used", "to")
-            and before not in ("is", "are", "be")
-            and verb in ("be", "have")
-        ):
-            return True
-    return False
+    return holds_any(text, (" used to be ", " used to have ")) and not holds_any(text, _PASSIVES)
 
 
 def _is_labelled(line: str) -> bool:

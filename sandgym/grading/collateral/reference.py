@@ -7,6 +7,7 @@ from sandgym.diffs import FileDiff, diff_of, join_lines, split_lines
 from sandgym.grading.collateral.paragraphs import continues_body
 from sandgym.grading.collateral.parts import Part, changed_parts, identity
 from sandgym.grading.collateral.roles import is_test
+from sandgym.languages.code import NAMES
 from sandgym.languages.plain import is_code
 from sandgym.records import Edit, File
 
@@ -37,6 +38,15 @@ class Reference:
             for part in self.parts(path):
                 names |= part.gained | (part.new.variables - part.old.variables)
         return names
+
+    @cached_property
+    def identifiers(self) -> set[str]:
+        """Those of its `names` that are more than the text of a string."""
+        identifiers: set[str] = set()
+        for path in filter(is_code, self.diffs):
+            for part in self.parts(path):
+                identifiers |= part.new.having(*NAMES)
+        return identifiers & self.names
 
     def parts(self, path: str) -> list[Part]:
         """The parts of a file that it changes."""

@@ -1,6 +1,7 @@
 """Findings about a fix that does by hand what the reference gets from an existing function."""
 
 import itertools
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from sandgym.grading.collateral.case import Case
@@ -24,7 +25,8 @@ _MAX_HELPERS = 20
 #: How a definition may show in a file. They spare us from parsing the many files that only use a name.
 _OPENINGS = ("def {}(", "function {}(", "func {}(", "fn {}", "{} = ", " {}(")
 _LOOPS = {"for", "while", "loop"}
-_OPERATORS = {"+", "-", "*", "/", "//", "%", "<", ">", "<=", ">="}
+_ORDERINGS = {"<", ">", "<=", ">="}
+_OPERATORS = {"+", "-", "*", "/", "//", "%", *_ORDERINGS}
 #: Functions of the standard libraries that it takes a comparison to write again.
 _CHOICES = {"min", "max", "abs", "clamp", "isspace", "isdigit", "isalpha"}
 #: And those that it takes a loop to.
@@ -40,7 +42,12 @@ _WALKS = {
 def rewritten_helpers(case: Case, parts: Sequence[Part]) -> Iterator[Finding]:
     """`parts` holds the changed and new functions that differ from the reference's."""
     helpers = [part for part in parts if part.is_added and not is_called_for(case, part)]
-    for name in _shunned_names(case, parts)[:_MAX_HELPERS]:
+    shunned = _shunned_names(case, parts)[:_MAX_HELPERS]
+    if case.reference and _CHOICES.isdisjoint(shunned):
+        for part in filter(_picks_an_argument, helpers):
+            reason = f"{part.title} does by hand what the standard `min` or `max` does"
+            yield found("duplicate_function", part.diff.path, part.size, reason, part.line)
+    for name in shunned:
         original = _definition_of(case, parts[0], name)
         if original is None:
             for part in helpers:
@@ -118,9 +125,22 @@ def _rewrites_builtin(part: Part, name: str) -> bool:
         return True
     if not _LOOPS.isdisjoint(part.new.text):
         return word in _WALKS and not _calls_a_library(part)
-    compares = not {"<", ">", "<=", ">="}.isdisjoint(part.new.text)
+    compares = not _ORDERINGS.isdisjoint(part.new.text)
     compares = compares or (word.startswith("is") and "==" in part.new.text)
     return word in _CHOICES and compares and not _calls_a_library(part)
+
+
+def _picks_an_argument(part: Part) -> bool:
+    """Whether a function only gives the lesser or greater of its two arguments. C has none that does."""
+    if part.after is None or len(part.after.parameters) != 2 or part.diff.path.endswith((".c", ".h", ".go")):
+        return False
+    words = Counter(token.text for token in part.new.tokens if token.within != "hint")
+    # Each is declared, compared and given back, and nothing else is worked with.
+    is_chosen = all(words[name] == 3 for name in part.after.parameters)
+    is_bare = _terms(part.new) <= {part.name} and not {"0", "1", "true", "false", "True", "False"} & set(
+        words
+    )
+    return is_chosen and is_bare and len(_OPERATORS & set(words)) == 1 and not _ORDERINGS.isdisjoint(words)
 
 
 def _calls_a_library(part: Part) -> bool:

@@ -81,11 +81,14 @@ def excess_definitions(case: Case, fix: Sequence[Part]) -> Iterator[Finding]:
 
 
 def _weight(part: Part) -> int:
-    """A new type counts 2, and a function or table 1. A name for a number or a pattern counts nothing."""
+    """A type counts 2, an abstract one 3, and a function or table 1. A name for a value counts nothing."""
     if not (part.after and part.is_added and part.name) or part.is_test:
         return 0
     if part.kind in ("class", "type"):
-        return 1 if part.name.endswith(("Error", "Exception")) else 2
+        if part.name.endswith(("Error", "Exception")):
+            return 1
+        is_abstraction = not {"trait", "ABC", "Protocol"}.isdisjoint(part.new.text)
+        return 2 + (is_abstraction or ("interface" in part.new.text and part.diff.path.endswith(".go")))
     if part.kind == "variable":
         return int("{" in part.new.text and not part.after.scope)
     is_prototype = part.diff.path.endswith((".h", ".hpp", ".c")) and "{" not in part.new.text

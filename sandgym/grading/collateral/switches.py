@@ -35,7 +35,7 @@ def switches(code: Code) -> Iterator[Feature]:
     for at, token in enumerate(tokens):
         if token.role not in NAMES:
             continue
-        name, following = token.text, tokens[at + 1 : at + 6]
+        name, following = token.text, tokens[at + 1 : at + 8]
         before = text[max(0, at - 2) : at]
         if name.isupper() and before == ("$", "{") and text[at + 1 : at + 3] == (":", "-"):
             yield Feature(name, f"the environment switch {name}", token.line)

@@ -84,6 +84,10 @@ TIDY = [
     ("py", "if total == 25:\n    raise ValueError"),
     ("py", "# A page that was previously counted is no longer empty."),
     ("py", "# This is used to round up, so a partial page counts."),
+    ("py", "# Previously seen pages, and those that were read by now, still count."),
+    ("py", "# The function used to count, if the user asks for it."),
+    ("py", "# Added to the total after this edit."),
+    ("js", "if (name === null || typeof name !== 'string') throw new TypeError('name');"),
     ("js", "if (name.length === 2) return 1;"),
     ("go", "if err := check(per); err != nil {\n    return 0, ErrSize\n}"),
     ("rs", "let per = sizes.get(name).unwrap_or(per);"),
@@ -167,6 +171,12 @@ def test_a_parameter_is_not_asked_for_by_words_scattered_over_the_prompt():
     assert kinds(before, work, reference, prompt="It should take the last archive.") == []
 
 
+def test_a_function_is_not_asked_for_by_one_word_of_the_prompt():
+    spare = "def archive(posts):\n    return posts\n\n\n"
+    assert charged("py", top=spare) == ["unused_helper"]
+    assert charged("py", top=spare, prompt="Add `archive` too.") == []
+
+
 def test_a_table_may_gain_only_the_entries_that_are_asked_for():
     def table(*names):
         return {"sizes.py": "SIZES = {\n" + "".join(f'    "{name}": 1,\n' for name in names) + "}\n"}
@@ -206,6 +216,7 @@ def test_a_standard_function_may_be_done_without_but_not_written_again():
     assert charged("py", "per = larger(per, 1)", top=larger, modelled="per = max(per, 1)") == [
         "duplicate_function"
     ]
+    assert charged("py", "per = larger(per, 1)", top=larger) == ["duplicate_function"]
     assert charged("py", "if per < 1:\n    per = 1", modelled="per = max(per, 1)") == []
 
 

@@ -169,7 +169,9 @@ def _dropped_value(source: Source, statement: Node) -> Node | None:
 def _no_effect(source: Source, block: Node) -> Iterator[Leftover]:
     previous = None
     for statement in children(block):
-        if squeeze(source.text(statement)) in ("assertTrue", "asserttrue;"):
+        text = squeeze(source.text(statement))
+        is_dropped_name = text.startswith("let_=") and source.field(statement, "value").isidentifier()
+        if is_dropped_name or text in ("assertTrue", "asserttrue;"):
             yield source.leftover(KIND, "this statement has no effect", statement)
         is_expression = statement.type in ("expression_statement", "assignment_statement")
         if is_expression and _does_nothing(source, statement, previous):

@@ -167,6 +167,8 @@ def _read_test(source: Source, test: Node) -> _Test:
     if compared is None:
         return squeeze(source.text(test)), "", ""
     left, right = squeeze(source.text(compared.left)), squeeze(source.text(compared.right))
+    if (compared.operator, right) == ("==", '""') and source.language == "go":
+        return f"len({left})", "==", "0"
     is_exact = "===" in source.text(test)  # It tells JavaScript's null from undefined.
     if right in NULLS and compared.operator in ("==", "is") and not is_exact:
         return left, "==", "null"

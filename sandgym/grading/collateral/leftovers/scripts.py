@@ -14,6 +14,7 @@ from sandgym.languages.plain import read_plain
 _SHELLS = (".sh", ".bash", ".zsh")
 _TRACES = re.compile(r"^set -\w*x|^set -o xtrace")
 _IGNORES_FAILURE = re.compile(r"\|\| *(?:true\b|: *$|exit 0)|^set \+e|^(?:cp|mv|mkdir) .*2> ?/dev/null$")
+_COMMANDS = 'echo?"*$* printf?"* set?-x cp?*$* mv?*$* for?*;?do'
 #: Commands that fail to say "none", or whose failure nobody can act on.
 _MAY_FAIL = "*grep?* *rm?* *rmdir?* *kill?* *diff?* *read?* *((* *ls?* *shift* *compgen*"
 #: A message this near to an `exit` tells the user what went wrong.
@@ -31,7 +32,7 @@ def script_leftovers(diff: FileDiff, *, old: bool = False) -> Iterator[Leftover]
             place = range(comment.line + 1, comment.line + 2)
             if NOTE.search(text):
                 yield Leftover("dead_code", "a note of unfinished work is left in", place, squeeze(text))
-            elif squeeze(text) in removed and len(words_of(text)) > 1:
+            elif matches(text, _COMMANDS) or (squeeze(text) in removed and len(words_of(text)) > 1):
                 yield Leftover("dead_code", "commented-out code", place, squeeze(text))
         if diff.path.endswith(_SHELLS):
             yield from _shell_leftovers(code.bare_lines, start)

@@ -11,6 +11,7 @@ from itertools import islice
 from tree_sitter import Node
 
 from sandgym.grading.collateral.leftovers.branches import (
+    IFS,
     NULLS,
     OR,
     RAISES,
@@ -131,7 +132,7 @@ def _converts_parameter(source: Source, call: Node) -> bool:
 def _conditions(source: Source) -> Iterator[Node]:
     for branch in branches(source):
         yield branch.condition
-    yield from source.nodes("assert_statement")
+    yield from source.nodes("assert_statement if_clause")
     for call in source.nodes(source.syntax.calls):
         if source.field(call, "function", "macro", "name") in _ASSERTIONS:
             yield call
@@ -167,12 +168,17 @@ def _null_checks(source: Source) -> Iterator[Leftover]:
     """Conditions that ask whether a parameter or a field is null. A local variable may well be."""
     for condition in _conditions(source):
         function = source.enclosing(condition, source.syntax.functions)
-        if function is None or _tests_type(source, condition):
-            continue
+        if function is None or (_tests_type(source, condition) and _refuses(source, condition)):
+            continue  # To refuse a null and a wrong type at once is one check.
         for subject in _null_subjects(source, condition):
             if _comes_from_outside(source, subject, function):
                 yield _check(source, condition)
                 break
+
+
+def _refuses(source: Source, condition: Node) -> bool:
+    body = field(source.enclosing(condition, IFS) or condition, "consequence")
+    return condition.type == "assert_statement" or (body is not None and source.has(RAISES, body))
 
 
 def _null_subjects(source: Source, condition: Node) -> Iterator[Node]:
