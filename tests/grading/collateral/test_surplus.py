@@ -1,5 +1,7 @@
 """Code that is weighed against the reference: fallbacks, guards, examples, knobs, helpers and comments."""
 
+import random
+import re
 import textwrap
 
 import pytest
@@ -237,3 +239,15 @@ def test_stripped_line_ends_and_the_references_own_correction_are_free():
     assert kinds(before, {"a.py": fixed + other.replace("    \n", "\n")}, reference) == []
     assert kinds(before, {"a.py": fixed + other.replace("to n", "to o")}, reference) == []
     assert kinds(before, {"a.py": fixed + other.replace("to n", "to z")}, reference) == ["comment_churn"]
+
+
+@pytest.mark.parametrize("suffix", FILES)
+def test_code_with_pieces_missing_is_still_scored(suffix):
+    draw = random.Random(suffix)
+    rows = [row for rows in MESS.values() for row in rows] + TIDY
+    bodies = [body for language, body in rows if language == suffix] + ["switch (per) { case : ; }"]
+    for _ in range(15):
+        pieces = re.split(r"(\W)", "\n".join(draw.choices(bodies, k=4)))
+        body = "".join(piece for piece in pieces if draw.random() > 0.08)
+        penalty, _ = assessed(project(suffix, result="0"), project(suffix, body), project(suffix))
+        assert 0 <= penalty < 1

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import islice
 
 from tree_sitter import Node
 
@@ -125,7 +126,9 @@ def _unused_inner_functions(source: Source) -> Iterator[Leftover]:
             continue
         if source.parent(scope).type == "parenthesized_expression":
             continue  # A script's own scope, whose functions are compared as definitions.
-        if set(source.mentions(name, scope)) == set(source.mentions(name, function)):
+        # The function's own mentions are among its scope's, so one more than those is a use.
+        own = len(list(source.mentions(name, function)))
+        if next(islice(source.mentions(name, scope), own, None), None) is None:
             yield Leftover(KIND, "this function is never called", source.lines(function), name)
 
 

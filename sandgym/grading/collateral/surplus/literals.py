@@ -2,7 +2,7 @@
 
 import re
 from functools import cached_property
-from itertools import filterfalse
+from itertools import filterfalse, pairwise
 
 from tree_sitter import Node
 
@@ -108,7 +108,7 @@ def constants(node: Node) -> list[str]:
     code = words(node)
     if "[" in code[1:2] and code[0] != "vec":
         return []  # An index.
-    for word, following in zip(code, (*code[1:], ""), strict=True):
+    for word, following in pairwise((*code, "")):
         if word.isidentifier() and word not in (*FIXED_WORDS, "case") and following != "(":
             return []
     literals = []
