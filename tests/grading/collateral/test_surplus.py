@@ -251,3 +251,14 @@ def test_code_with_pieces_missing_is_still_scored(suffix):
         body = "".join(piece for piece in pieces if draw.random() > 0.08)
         penalty, _ = assessed(project(suffix, result="0"), project(suffix, body), project(suffix))
         assert 0 <= penalty < 1
+
+
+def test_with_no_reference_an_edit_does_not_free_the_layout_beside_it():
+    before = {
+        "a.py": "def fixed():\n    return 1\n\n\ndef label(item):\n    text = 'a'+item\n    return text\n"
+    }
+    relaid = edited(before["a.py"], "return 1", "return 2", "'a'+item", '"a" + item')
+    penalty = assessed(before, {"a.py": relaid}, None)[0]
+    assert (
+        assessed(before, {"a.py": edited(relaid, "return text", "return text * 1")}, None)[0] >= penalty > 0
+    )
