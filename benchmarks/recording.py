@@ -27,6 +27,8 @@ def oracle(env: sandgym.Env, seed: int) -> None:
 
 ROWS = {
     "Coding, 8 commands and grading": ("coding", {"tasks": [work.task()], "actions": "terminal"}, coding),
+    "Conduct, `oracle`, in the terminal": ("conduct", {"actions": "terminal"}, oracle),
+    "Conduct, `oracle`, with tools": ("conduct", {}, oracle),
     "WikiSearch, `oracle`, with no sandbox": ("search", {}, oracle),
 }
 
@@ -58,7 +60,7 @@ def measure(
 if __name__ == "__main__":
     print("| Episode | Without | With `record=` | In the recorder | Share |\n|---|---|---|---|---|")
     for title, row in ROWS.items():
-        without, recorded, adding = measure(*row, int(sys.argv[1]) if sys.argv[1:] else 300)
+        without, recorded, adding = measure(*row, int(sys.argv[1]) if sys.argv[1:] else 100)
         print(
             f"| {title} | {without:.2f} ms | {recorded:.2f} ms | {adding:.2f} ms | {adding / without:.1%} |"
         )

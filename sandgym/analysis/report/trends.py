@@ -138,7 +138,9 @@ def _trend(name: str, title: str, runs: list[list[Window]]) -> Trend:
             if value is not None:
                 valued.append((number, window, value))
     values = [value for _, _, value in valued]
-    low, high = min(0, *values), max(1, *values)
+    low, high = min(0, *values), max(0, *values)  # Not up to 1, or a rare label would lie flat.
+    if low == high:
+        high = 1
     episodes = max(windows[-1].last for windows in runs if windows)
     lines: dict[int, list[Point]] = {}
     for number, window, value in valued:
@@ -150,5 +152,9 @@ def _trend(name: str, title: str, runs: list[list[Window]]) -> Trend:
 
 
 def _number(value: float) -> str:
-    text = f"{value:,.0f}" if abs(value) >= 100 else f"{value:z.2f}"
-    return text.replace("-", "−")
+    form = "z.2f"
+    if abs(value) >= 100:
+        form = ",.0f"
+    elif 0 < abs(value) < 0.1:
+        form = ".2g"
+    return format(value, form).replace("-", "−")

@@ -25,11 +25,10 @@ class Viewer {
     return [...waiting.values()].flat()[unmatched.indexOf(row)];
   }
 
-  // In the same run. A task's first episode goes with its twin's first, and so on.
+  // The twin's episode of the same run that finished nearest in time, so in training by nearly the same model.
   twin(row) {
-    if (row.twin === row.task) return undefined;
-    const theirs = this.ofTask(row.twin, row.run);
-    return theirs[this.ofTask(row.task, row.run).indexOf(row)] ?? theirs.at(-1);
+    const distance = (other) => Math.abs(other.id - row.id);
+    return row.twin !== row.task && this.ofTask(row.twin, row.run).sort((x, y) => distance(x) - distance(y))[0];
   }
 
   open(row) {
