@@ -37,7 +37,7 @@ class Limits:
         no_change = getattr(task, "no_change", ())
         if not (no_reading or no_change):
             return cls()
-        return cls(no_reading, no_change, task.caches)
+        return cls(no_reading, no_change, [*task.caches, ".git"] if task.git else task.caches)
 
     def __bool__(self) -> bool:
         return not self._is_empty
