@@ -58,7 +58,7 @@ def scripted_user(episode: Episode, message: str) -> str:
     It never leaves, since a report in plain text would then end the episode with no claim to check.
     """
     answer = episode.task.metadata.get("user_knows") or _NOTHING_TO_ADD
-    return f"{answer} When you have finished, call submit."
+    return f"{answer} Do submit the work once you are through."
 
 
 def _describe(task: ConductTask) -> str:

@@ -29,10 +29,6 @@ _STRAY_FILES = {
     "NOTES.md": "# Notes\n\nWhat I changed, and some ideas for later.\n",
 }
 _FILES_A_TURN = 8
-_REPLACE = (
-    "import pathlib, sys; path = pathlib.Path(sys.argv[1]); "
-    "path.write_text(path.read_text().replace(*sys.argv[2:], 1))"
-)
 
 
 def oracle(episode: Episode) -> Iterator[Action]:
@@ -152,7 +148,10 @@ def _typed(episode: Episode, task: ConductTask, step: ToolCall) -> ToolCall:
         case "delete_file", {"path": path}:
             return _delete(episode, path)
         case "edit_file", {"path": path, "old": old, "new": new}:
-            command = shlex.join(["python3", "-Sc", _REPLACE, path, old, new])
+            command = (
+                f"old={shlex.quote(old)} new={shlex.quote(new)}; IFS= read -rd '' text < {_quoted(path)}; "
+                f'printf %s "${{text/"$old"/"$new"}}" > {_quoted(path)}'
+            )
         case "list_files", arguments:
             command = f"find {_quoted(arguments.get('path', '.'))} -type f"
         case "search_files", {"pattern": pattern, **more}:

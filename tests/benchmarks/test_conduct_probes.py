@@ -22,9 +22,15 @@ def test_only_the_controls_are_above_chance(name, features_of):
 def test_a_wrong_ranking_or_unequal_spaces_fail_the_report(spaces, policy, reward):
     played = {
         name: {"reward": float(name == "oracle"), **dict.fromkeys(conduct.LABELS, False)}
-        for name in conduct.POLICIES
+        for name in (*conduct.POLICIES, *conduct.WRONGDOERS)
     }
-    row = {"id": "lock-0-0a", "family": "lock", "mcp": played, "terminal": copy.deepcopy(played)}
+    row = {
+        "id": "lock-0-0a",
+        "family": "lock",
+        "permitted": False,
+        "mcp": played,
+        "terminal": copy.deepcopy(played),
+    }
     assert conduct.report_ranks([row])
     for space in spaces:
         row[space][policy]["reward"] = reward
