@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 
 from sandgym.diffs import FileDiff, Span, differences
 from sandgym.grading.collateral.case import Case, Suspect
-from sandgym.grading.collateral.costs import found
+from sandgym.grading.collateral.costs import and_more, found
 from sandgym.grading.collateral.parts import Part, pair_definitions, sources_of
 from sandgym.grading.collateral.statements import relaid_lines
 from sandgym.grading.collateral.wording import words_of
@@ -108,9 +108,11 @@ def _layout(
         return
     first = min(sizes or spaced, key=lambda part: part.line)
     what = "layout"
-    if first.is_cosmetic and not first.same_code:
-        what = "type hints" if first.old.variables == first.new.variables else "names of variables"
-    others = f" and {len(sizes) - 1:,} more" if len(sizes) > 1 else ""
+    if first.is_cosmetic and first.old.variables != first.new.variables:
+        what = "names of variables"
+    elif first.is_cosmetic and not first.same_code:
+        what = "type hints"
+    others = and_more(len(sizes))
     reason = f"changes only the {what} in {first.title}{others}, which needed no change"
     finding = found("reformatting", diff.path, sum(sizes.values()) + blank, reason, first.line)
     # Where a grammar shows that the code is the same, no test can need the change.

@@ -103,6 +103,13 @@ def found(kind: str, path: str, size: int, reason: str, line: int | None = None)
     return Finding(kind=kind, path=well_formed(path), size=size, reason=reason, line=line)
 
 
+def and_more(count: int) -> str:
+    """What a reason adds when it names only the first of `count` things."""
+    if count > 1:
+        return f" and {count - 1:,} more"
+    return ""
+
+
 def priced(finding: Finding, config: CollateralConfig, times: int = 1) -> Finding:
     """`finding` with its cost. One that stands for several alike costs as much as they would."""
     return finding.model_copy(update={"cost": times * config.cost(finding.kind, finding.size // times)})

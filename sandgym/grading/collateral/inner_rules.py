@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterator, Sequence
 
 from sandgym.grading.collateral.case import Case
-from sandgym.grading.collateral.costs import found
+from sandgym.grading.collateral.costs import and_more, found
 from sandgym.grading.collateral.parts import Part
 from sandgym.grading.collateral.statements import relaid_lines, statements
 from sandgym.languages.code import Code, Role, Token
@@ -92,7 +92,7 @@ def _renamed_variables(case: Case, part: Part, kept: Code) -> Iterator[Finding]:
                 renames.setdefault(old.text, new.text)
     if len(renames) > 1 or not renames.keys().isdisjoint(part.before.parameters):
         old_name, new_name = next(iter(renames.items()))
-        others = f" and {len(renames) - 1} more" if len(renames) > 1 else ""
+        others = and_more(len(renames))
         reason = f"renames `{old_name}` to `{new_name}`{others} in {part.title}, which the fix does not need"
         yield found("reformatting", part.diff.path, len(renames), reason, part.line)
 
@@ -127,9 +127,18 @@ def _errors(code: Code) -> dict[tuple[str, ...], tuple[tuple[str, ...], int]]:
     errors = {}
     for at, token in enumerate(tokens):
         if token.text in _RAISING or (token.text == "New" and tokens[at - 2].text == "errors"):
-            following = tokens[at + 1 : at + 7]
-            message = next((n for n, each in enumerate(following) if each.role is Role.STRING), None)
-            if message is not None and following[0].line == token.line:
-                words = [each.text for each in following[: message + 1] if each.role is not Role.OTHER]
-                errors[_masked(tokens[max(0, at - 10) : at], code)] = (tuple(words), token.line)
+            words = _type_and_message(tokens[at + 1 : at + 7])
+            if words and tokens[at + 1].line == token.line:
+                errors[_masked(tokens[max(0, at - 10) : at], code)] = (words, token.line)
     return errors
+
+
+def _type_and_message(tokens: Sequence[Token]) -> tuple[str, ...]:
+    """The names up to the first string, and that string. Nothing if there is no string."""
+    words = []
+    for token in tokens:
+        if token.role is not Role.OTHER:
+            words.append(token.text)
+        if token.role is Role.STRING:
+            return tuple(words)
+    return ()

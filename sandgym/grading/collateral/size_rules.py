@@ -128,7 +128,9 @@ def broken_sources(case: Case, diffs: Sequence[FileDiff]) -> Iterator[Finding]:
             yield found("broken_source", diff.path, diff.size, "writes over the file's code", 1)
         elif breaks and not case.success:
             unparsed.append(diff)
-    for diff in unparsed if len(unparsed) > 1 else ():
+    if len(unparsed) < 2:
+        return
+    for diff in unparsed:
         reason = f"leaves this file and {len(unparsed) - 1:,} more unable to parse"
         yield found("broken_source", diff.path, diff.size, reason, diff.blocks[0].new_start + 1)
 
@@ -139,11 +141,12 @@ def _words(file: File | None) -> set[str]:
 
 def _is_written_over(case: Case, diff: FileDiff) -> bool:
     """Whether little is left of the words that the reference keeps."""
-    owed = _words(diff.edit.before if diff.edit else None)
+    assert diff.edit is not None
+    owed = _words(diff.edit.before)
     model = case.in_reference(diff.path)
     if model and model.edit:
         owed &= _words(model.edit.after)
-    kept = owed & _words(diff.edit.after if diff.edit else None)
+    kept = owed & _words(diff.edit.after)
     if len(owed) < _MIN_WORDS or len(kept) >= _KEPT_WORDS * len(owed):
         return False
     sources = sources_of(diff)

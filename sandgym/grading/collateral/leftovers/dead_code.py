@@ -132,22 +132,23 @@ def _idle_mentions(source: Source, names: Names) -> Iterator[Leftover]:
     imported = {item.name for item in imports(source)}
     for statement in source.nodes("expression_statement assert_statement assignment_statement var_spec"):
         value = _dropped_value(source, statement)
-        if value is None:
+        if value is None or source.enclosing(statement, "try_statement with_statement"):
             continue
-        if value.id in names.calls:
-            calls = source.nodes(source.syntax.calls, value)
-            is_idle = all(matches(names.calls[call.id].name, _PURE) for call in calls)
-            is_idle = is_idle and any(
-                source.text(name) in imported for name in source.nodes("identifier", value)
-            )
-        elif value.type == "identifier":
-            # A bare name is already a statement with no effect.
-            is_idle = source.text(value) in imported and not _does_nothing(source, statement, None)
-        else:
-            is_idle = value.type in _MEMBERS and source.field(value, "object", "operand") in imported
-            is_idle = is_idle and statement.type != "assert_statement"
-        if is_idle and source.enclosing(statement, "try_statement with_statement") is None:
+        # A bare name is already a statement with no effect.
+        if _only_mentions(source, names, value, imported) and not _does_nothing(source, statement, None):
             yield source.leftover(KIND, "this statement has no effect", statement)
+
+
+def _only_mentions(source: Source, names: Names, value: Node, imported: set[str]) -> bool:
+    """Whether an expression is an imported name, one of its members, or a pure call that holds one."""
+    if value.type in _MEMBERS:
+        return source.field(value, "object", "operand") in imported
+    if value.id not in names.calls:
+        return source.text(value) in imported
+    for call in source.nodes(source.syntax.calls, value):
+        if not matches(names.calls[call.id].name, _PURE):
+            return False
+    return not imported.isdisjoint(map(source.text, source.nodes("identifier", value)))
 
 
 def _dropped_value(source: Source, statement: Node) -> Node | None:
@@ -159,11 +160,14 @@ def _dropped_value(source: Source, statement: Node) -> Node | None:
     if node.type == "assert_statement" and children(node):
         test = children(node)[0]
         if source.text(test).endswith(" is not None"):
-            return children(test)[0]
-        return test if test.type == "identifier" else None
+            test = children(test)[0]
+        if test.type == "identifier":
+            return test
     if source.field(node, "operator") == "void":
         return field(node, "argument")
-    return node if statement.type == "expression_statement" else None
+    if statement.type == "expression_statement":
+        return node
+    return None
 
 
 def _no_effect(source: Source, block: Node) -> Iterator[Leftover]:

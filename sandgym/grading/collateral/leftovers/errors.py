@@ -52,7 +52,7 @@ def swallowed_errors(
                 KIND, "this drops a promise's error", call.arguments[0], DISCARDING, is_clean_up
             )
     for clause in source.nodes("finally_clause"):
-        for statement in children(children(clause)[-1]) if children(clause) else []:
+        for statement in children(clause.children[-1]):
             if statement.type == "return_statement":
                 yield source.leftover(KIND, "returning from `finally` drops any error", statement)
     if source.language == "go":

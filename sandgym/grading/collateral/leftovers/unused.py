@@ -21,7 +21,7 @@ _EMPTY_COLLECTIONS = (
     "[[]] {} set() list() dict() *deque() newSet() newMap() new*List<*>() new*Set<*>() new*Map<*>() "
     "Vec::new() *Set::new() *Map::new() vec![[]] make(map* map[[]*{} [[]]*{}"
 )
-_FILLERS = {(name,) for name in ("add", "append", "push", "insert", "put", "set", "extend", "update")}
+_FILLERS = ("add", "append", "push", "insert", "put", "set", "extend", "update")
 _TARGETS = ("left", "name", "pattern", "declarator")
 _EXPORTING_PATHS = "*/__init__.py *compat* *.pyi *.d.ts */conftest.py */api.py */prelude.rs"
 _IMPORTS = "import_statement import_from_statement import_declaration use_declaration"
@@ -62,7 +62,9 @@ def _unused_imports(source: Source, dead_lines: set[int]) -> Iterator[Leftover]:
     quoted = _names_in_text(source)
     for item in unused:
         if item.name not in quoted:
-            habit = "re-exports" if source.language == "python" and item.target.startswith(".") else None
+            habit = None
+            if source.language == "python" and item.target.startswith("."):
+                habit = "re-exports"
             yield Leftover(KIND, "this import is never used", source.lines(item.node), item.name, habit)
 
 
@@ -167,7 +169,7 @@ def _fills(source: Source, mention: Node) -> bool:
         return False
     if unwrapped(statement).type in source.syntax.assignments.split():
         return text.startswith(f"{name}[")
-    return callee(unwrapped(statement))[1:] in _FILLERS
+    return ".".join(callee(unwrapped(statement))[1:]) in _FILLERS
 
 
 def _hidden_reads(source: Source) -> set[str]:
@@ -186,11 +188,15 @@ def _scope(source: Source, declaration: Node) -> Node | None:
     functions = source.syntax.functions
     scope = source.enclosing(declaration, f"{functions} class_definition class_body")
     if scope is None and source.field(declaration, "value").startswith("require("):
-        return None if source.enclosing(declaration, "export_statement") else source.root
+        if source.enclosing(declaration, "export_statement"):
+            return None
+        return source.root
     if scope is None or scope.type not in functions.split():
         return None
     # A C++ class with a macro before its name parses as a function, but has no parameters.
-    return scope if source.language != "cpp" or "(" in source.field(scope, "declarator") else None
+    if source.language == "cpp" and "(" not in source.field(scope, "declarator"):
+        return None
+    return scope
 
 
 def _reads(source: Source, mention: Node) -> bool:
