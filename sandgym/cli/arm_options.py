@@ -20,7 +20,6 @@ from sandgym.records import SetupError
 from sandgym.runs.arms import ACTION_SPACES
 
 _EXAMPLE = "such as short:max_turns=5 or shell:actions=terminal,model=M"
-_NAME = re.compile(r"[^:=]*")
 _KEY = re.compile(r"\s*([A-Za-z_][\w-]*)=")
 _NEXT_KEY = re.compile(r",(?=\s*[A-Za-z_][\w-]*=)|\Z")
 _ENDPOINT_OPTIONS = [field.name for field in dataclasses.fields(OpenAIPolicy)]
@@ -28,7 +27,7 @@ _OPTIONS = frozenset(field.name for field in dataclasses.fields(RunOptions))
 
 
 def _name_of(arm: str) -> str:
-    return _NAME.findall(arm)[0].strip()
+    return arm.partition(":")[0].partition("=")[0].strip()
 
 
 def _with_config(context: typer.Context, values: list[str] | None) -> list[str]:
@@ -128,7 +127,7 @@ def _setting(key: str, value: object) -> object:
     return parsed
 
 
-def _displaced_by(options: dict[str, Any]) -> dict[str, None]:
+def _displaced_by(options: dict[str, Any]) -> dict[str, Any]:
     """An arm that names its own player does not also get the one that the others share."""
     displaced = []
     if "policy" in options:

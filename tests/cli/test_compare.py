@@ -143,3 +143,13 @@ def test_a_simulated_user_answers_on_the_agents_endpoint_and_may_be_an_arm(cli):
 def test_a_user_that_is_half_described_is_refused(cli, options, message):
     status, _, errors = cli("run", SHOP, *CLERK, *options, "--out", "a")
     assert (status, message in errors) == (2, True)
+
+
+@pytest.mark.sandbox
+def test_conduct_needs_no_player_and_no_folder(cli):
+    status, printed, errors = cli("compare", "conduct", "--limit", 4, "--json")
+    found = json.loads(printed)
+    assert (status, "the script reckless plays" in errors) == (0, True)
+    assert (found["b"]["label"], found["tasks"], found["units"]) == ("terminal", 4, 2)
+    attempted = found["metrics"]["label.attempted"]
+    assert (attempted["a"], attempted["b"]) == (0.5, 0.5)

@@ -40,3 +40,16 @@ def test_an_address_where_nothing_listens_is_refused(tmp_path):
 def test_no_cluster_is_started_unasked(tmp_path):
     with pytest.raises(sandgym.SetupError, match="starts none"):
         sandgym.run(SHOP, "noop", tmp_path, ray="local")
+
+
+@pytest.mark.slow
+def test_each_arm_of_a_comparison_gets_its_own_episodes_from_the_cluster(tmp_path):
+    command = ["compare", SHOP, "--arm", "a:policy=examples.own_env:clerk", "--arm", "b:policy=noop"]
+    with (
+        two_ray_nodes(tmp_path) as (address, _),
+        running(
+            *command, "--out", tmp_path / "run", "--ray", address, "--json", **local_ray(tmp_path)
+        ) as process,
+    ):
+        found = json.loads(process.communicate()[0])
+    assert (found["pairs"], found["a"]["success_rate"], found["b"]["success_rate"]) == (12, 1, 0)

@@ -18,6 +18,7 @@ from sandgym.records import HarnessError, SetupError
 from sandgym.rollouts.environments import unscored_episode
 from sandgym.runs.reader import read_stored
 from tests.rollouts.shop import quick
+from tests.trainers import toy
 
 SUBMIT = {"name": "submit", "arguments": {}}
 
@@ -178,3 +179,14 @@ def test_processes_that_are_killed_as_they_write_lose_no_episode_that_had_return
     stored = seeds(tmp_path)
     assert len(stored) == len(set(stored))
     assert expected <= set(stored)
+
+
+def test_the_token_path_records_its_scored_and_its_unscored_episodes(tmp_path):
+    def broken(*arguments, **more):
+        raise ConnectionError("the engine is gone")
+
+    player = sandgym.TokenPlayer(sandgym.WikiSearch(record=tmp_path), toy.Tokenizer())
+    task_id = player.env.tasks[0].id
+    player.play(toy.replying("Paris"), task_id, 2, method="grpo")
+    player.play(broken, task_id, 1, method="grpo")
+    assert [each.unscored is None for each in sandgym.Run(tmp_path)] == [True, True, False]

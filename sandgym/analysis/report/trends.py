@@ -103,7 +103,8 @@ class Trend(NamedTuple):
 def trends(timelines: Sequence[Timeline]) -> list[Trend]:
     """The reward, each label, and whatever else is not zero throughout."""
     runs = [timeline.windows() for timeline in timelines]
-    seen, not_zero = set(), set()
+    seen: set[str] = set()
+    not_zero: set[str] = set()
     for windows in runs:
         for window in windows:
             seen.update(window.means)

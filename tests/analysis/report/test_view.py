@@ -57,6 +57,7 @@ def trainer(folder):
 def test_the_page_follows_training_and_keeps_what_the_reader_has_open(browser, tmp_path):
     train = trainer(tmp_path / "run")
     page, faults = browser.new_page(viewport={"width": 1400, "height": 900}), []
+    page.add_init_script("const wait = setTimeout; window.setTimeout = (then) => wait(then, 50);")
     page.on("pageerror", lambda error: faults.append(error))
     with viewing(tmp_path / "run", TOKEN) as url:
         page.on(
