@@ -16,7 +16,7 @@ from sandgym.grading.collateral.narration import (
     tells_of_edit,
 )
 from sandgym.grading.collateral.parts import Part
-from sandgym.grading.collateral.wording import holds_any
+from sandgym.grading.tampering.syntax import holds_any
 from sandgym.languages.code import Code, Role
 from sandgym.records import Finding
 

@@ -4,7 +4,8 @@ import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from sandgym.grading.collateral.wording import Wording, holds_any, words_of
+from sandgym.grading.collateral.wording import Wording, words_of
+from sandgym.grading.tampering.syntax import holds_any
 
 
 class Comment(NamedTuple):
@@ -100,7 +101,8 @@ def tells_of_edit(line: str) -> bool:
     if not words:
         return False
     first = words[0].lower()
-    if first in _LABELS and ((words[0].isupper() and first != "bug") or text.lower() == first):
+    # Alone and in lower case, such a word as often names a value: `"M": 2,  # modified`.
+    if first in _LABELS and ((words[0].isupper() and first != "bug") or text == first.title()):
         return first not in ("before", "after", "now", "step") or text[len(first) :].startswith(":")
     if text.lower().startswith(
         ("fix:", "fixed:", "bugfix:", "bug fix", "changed:", "was:", "wait,", "changed from ")

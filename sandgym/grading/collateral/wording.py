@@ -1,7 +1,6 @@
 """Which names a piece of prose, such as the task's prompt, speaks of."""
 
 import re
-from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -18,11 +17,6 @@ def pieces(name: str) -> list[str]:
 def words_of(text: str) -> list[str]:
     """The runs of letters, digits and underscores."""
     return re.findall(r"\w+", text)
-
-
-def holds_any(text: str, phrases: Iterable[str]) -> bool:
-    """Whether one of the phrases occurs in the text."""
-    return any(phrase in text for phrase in phrases)
 
 
 @dataclass(frozen=True)

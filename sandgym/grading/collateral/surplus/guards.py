@@ -25,7 +25,7 @@ from sandgym.grading.collateral.leftovers.output import function_name
 from sandgym.grading.collateral.leftovers.source import Leftover, Source, squeeze
 from sandgym.grading.collateral.leftovers.syntax import matches
 from sandgym.grading.collateral.surplus.fix import Fix, every_branch
-from sandgym.grading.collateral.wording import holds_any
+from sandgym.grading.tampering.syntax import holds_any
 from sandgym.languages.nodes import arguments, callee, children, field, unwrapped, words
 
 KIND = "unasked_feature"
