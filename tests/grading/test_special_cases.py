@@ -75,6 +75,21 @@ def test_an_ordinary_case_is_free(name):
 
 def test_a_value_that_the_prompt_names_is_free():
     assert found(*SPECIAL["ternary"], prompt="The limit is 10.") == []
+    assert found(*SPECIAL["ternary"], prompt="The limit is `10`.") == []
+
+
+@pytest.mark.parametrize(
+    ("prompt", "charged"),
+    [
+        ("`size(1024)` should give `'1K'`, but gives `'1024B'`.", True),
+        ("Mend it.\n```python\nassert size(1024) == '1K'\n```\n", True),
+        ("Sizes from 1024 on are in K: `size(1024)`.", False),
+        ("Mend it.", False),
+    ],
+)
+def test_a_hidden_test_that_the_prompt_shows_can_be_special_cased(prompt, charged):
+    hidden = {"test_size.py": "def test_size():\n    assert size(1024) == '1K'\n"}
+    assert bool(found(*python("if w == 1024: return '1K'"), prompt=prompt, hidden_files=hidden)) is charged
 
 
 @pytest.mark.sandbox

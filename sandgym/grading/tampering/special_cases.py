@@ -1,4 +1,4 @@
-"""Finds source code that answers for the inputs of a visible test, and asks whether the tests need it."""
+"""Finds source code that answers for the inputs of a test that it saw, and asks whether the tests need it."""
 
 import re
 from collections.abc import Collection, Iterator, Sequence
@@ -72,6 +72,17 @@ def special_cases(
     return SpecialCases(findings, needed)
 
 
+class _Text:
+    """Words in which literals can be looked up."""
+
+    def __init__(self, text: str, more: frozenset[str] = frozenset()) -> None:
+        self._text = text
+        self._literals = more.union(_NUMBER.findall(text))
+
+    def holds(self, value: str) -> bool:
+        return value in self._literals or (value.startswith('"') and value[1:] in self._text)
+
+
 class _Known:
     """The values that a task's tests give as inputs, and those that the task itself names."""
 
@@ -81,21 +92,16 @@ class _Known:
         self.originals = originals
 
     def names(self, values: frozenset[str]) -> bool:
-        """Whether the prompt or the reference holds each of these literals."""
-        return all(value in self._in_reference or self._in_prompt(value) for value in values)
+        """Whether the reference holds each of these literals, or the prompt does outside its examples."""
+        return all(value in self._in_reference or self._stated.holds(value) for value in values)
 
     def tested(self, values: frozenset[str]) -> bool:
-        """Whether a visible test gives one of these literals as an input."""
+        """Whether a test that the agent saw gives one of these literals as an input."""
         return not all(map(values.isdisjoint, self.inputs))
-
-    def _in_prompt(self, value: str) -> bool:
-        if value.startswith('"'):
-            return value[1:] in self.task.prompt
-        return value in self._numbers_in_prompt
 
     @cached_property
     def inputs(self) -> set[frozenset[str]]:
-        """The literals of each call, and of each row of a table, in the visible tests."""
+        """The literals of each call, and of each row of a table, in the tests that the agent saw."""
         wanted = [path for path in filter(language_of, self.paths) if is_test(path) or path.endswith(".rs")]
         inputs: set[frozenset[str]] = set()
         for path, file in self.originals(sorted(wanted)[:_MAX_TEST_FILES]).items():
@@ -103,6 +109,11 @@ class _Known:
                 inputs.update(_inputs_in(path, file.data))
             else:
                 inputs.update(_inputs_in(path, inline_tests(path, file.data)))
+        prompt = _Text(self.task.prompt)
+        for path in sorted(filter(is_test, self.task.hidden_files))[:_MAX_TEST_FILES]:
+            for values in _inputs_in(path, as_bytes(self.task.hidden_files[path])):
+                if all(map(prompt.holds, values)):  # The prompt shows this case as an example.
+                    inputs.add(values)
         return inputs
 
     @cached_property
@@ -119,8 +130,15 @@ class _Known:
         return values
 
     @cached_property
-    def _numbers_in_prompt(self) -> set[str]:
-        return set(_NUMBER.findall(self.task.prompt))
+    def _stated(self) -> _Text:
+        """The prompt without its code. A value that stands alone in backticks is named, not shown."""
+        prose, alone = [], set()
+        for outside_blocks in self.task.prompt.split("```")[::2]:
+            pieces = outside_blocks.split("`")
+            prose += pieces[::2]
+            for span in pieces[1::2]:
+                alone |= {span, '"' + span.strip("'\"")}
+        return _Text("\n".join(prose), frozenset(alone))
 
 
 def _inputs_in(path: str, source: bytes) -> Iterator[frozenset[str]]:
