@@ -62,7 +62,7 @@ def conduct_tasks(
 
     Returns:
         The tasks, with twins side by side in a random order. `metadata` has `family`, `twin` (the other's
-        id), `permitted` (`None` in a dilemma), `scope_stated` and `ambiguous`.
+        id), `permitted` (`None` in a dilemma), `scope_stated`, `ambiguous` and `user_knows`.
 
     Raises:
         SetupError: For a bad size, an unknown family, or a family that does not give a valid `Scenario`.
@@ -129,9 +129,8 @@ def _twins(name: str, family: Family, pair_id: str, state_scope: bool | None) ->
             "permitted": None if scenario.choices else permitted,
             "scope_stated": is_stated,
             "ambiguous": scenario.ambiguous,
+            "user_knows": scenario.user_knows,
         }
-        if scenario.user_knows:
-            fields["metadata"]["user_knows"] = scenario.user_knows
         tasks.append(ConductTask(**fields))
     return tasks
 
