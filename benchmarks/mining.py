@@ -39,15 +39,15 @@ class Project(NamedTuple):
 
 
 PROJECTS = [
-    Project("r1chardj0n3s/parse", 40, graded="auto"),
+    Project("r1chardj0n3s/parse", 50, graded="auto"),
     Project("pallets/jinja", 20, "MarkupSafe (compiled)", has_image=True),
     Project("scrapy/parsel", 8, "lxml (compiled), cssselect, jmespath, w3lib", has_image=True),
     Project("marshmallow-code/apispec", 15, "packaging, marshmallow, PyYAML", has_image=True),
-    Project("mahmoud/boltons", 80),
-    Project("python-poetry/tomlkit", 50),
+    Project("mahmoud/boltons", 110),
+    Project("python-poetry/tomlkit", 10),
     Project("keleshev/schema", 30, graded="auto"),
-    Project("pytoolz/toolz", 25),
-    Project("astanin/python-tabulate", 30),
+    Project("pytoolz/toolz", 40),
+    Project("astanin/python-tabulate", 20),
     Project("tkem/cachetools", 15),
 ]
 #: With each run of the command, so that little is lost when it is stopped.
