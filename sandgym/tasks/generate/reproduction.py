@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from sandgym.languages.python import names, parse
+from sandgym.tasks.generate.checks import called_name, inner_blocks, is_check, plain_steps
+from sandgym.tasks.generate.slicing import with_lead_up
 from sandgym.tasks.generate.symptoms import Sighting
-from sandgym.tasks.mine.checks import called_name, inner_blocks, is_check, plain_steps
-from sandgym.tasks.mine.slicing import with_lead_up
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from sandgym.languages.python import names
-from sandgym.tasks.mine.checks import called_name, inner_blocks, plain_steps
+from sandgym.tasks.generate.checks import called_name, inner_blocks, plain_steps
+from sandgym.tasks.generate.slicing import rows_in, with_lead_up, without_old_rows
 from sandgym.tasks.mine.probing import Notes
-from sandgym.tasks.mine.slicing import rows_in, with_lead_up, without_old_rows
 from sandgym.tasks.mine.suites import Definition, Function, Suite, Table, tables_of, words
 
 #: Decorators that decide whether a test runs, and not what it does.
@@ -57,7 +57,7 @@ def example_of(test: Definition, classes: list[tuple[str, str]], visible: Suite,
     given = {name for table in tables for name in table.names}
     fixtures = [name for name in parameters if name not in given and name not in ("self", "cls")]
     steps = _decorated(function, tables, fixtures, body)
-    noted = _with_notes(copy.deepcopy(steps), test.path, notes, [])
+    noted = with_notes(copy.deepcopy(steps), test.path, notes, [])
     code = ast.unparse(ast.Module(noted, [])).strip()
     return Example(test, classes, steps, fixtures if steps is body else [], code)
 
@@ -143,13 +143,13 @@ def _decorated(
     return [function]
 
 
-def _with_notes(body: Sequence[ast.stmt], path: str, notes: Notes, said: list[str]) -> list[ast.stmt]:
+def with_notes(body: Sequence[ast.stmt], path: str, notes: Notes, said: list[str]) -> list[ast.stmt]:
     """The steps, with a comment after each that fails. An error that has been `said` is not repeated."""
     noted = []
     for statement in body:
         blocks = [statement.body] if isinstance(statement, Function) else inner_blocks(statement)
         for block in blocks:
-            block[:] = _with_notes(block, path, notes, said)
+            block[:] = with_notes(block, path, notes, said)
         if isinstance(statement, ast.For | ast.Assign):
             put_rows_on_lines(statement)
         noted.append(statement)

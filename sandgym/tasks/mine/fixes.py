@@ -11,7 +11,7 @@ from sandgym.diffs.files import data_of
 from sandgym.grading.runners.results import Overlay
 from sandgym.languages.python import names, parse
 from sandgym.records import Tree
-from sandgym.tasks.mine.checks import called_name
+from sandgym.tasks.generate.checks import called_name
 from sandgym.tasks.mine.suites import Function
 
 #: A shorter statement may stand in a test and in the fix by chance.

@@ -4,10 +4,10 @@ import ast
 import builtins
 from collections.abc import Iterator, Sequence
 
-from sandgym.tasks.mine.checks import called_name, inner_blocks
+from sandgym.tasks.generate.checks import called_name, inner_blocks
 from sandgym.tasks.mine.examples import Example
 from sandgym.tasks.mine.fixes import Name
-from sandgym.tasks.mine.probing import Note, Notes
+from sandgym.tasks.mine.probing import Note, Notes, is_observed
 
 _NAMES_SHOWN = 3
 _LONGEST_SYMPTOM = 200
@@ -59,19 +59,30 @@ def _symptom(step: ast.stmt, note: Note, values: dict[str, ast.expr]) -> str:
             if called_name(call) == "raises":
                 instead = f"it {happens}" if note.error else note.outcome
                 return f"{_code(action)} should raise {_code(expected)}, but {instead}"
-        case ast.Assert(ast.Compare(left, [ast.Eq() | ast.Is()], [right])) if " against " not in note.outcome:
-            sides = [
-                values.get(side.id, side) if isinstance(side, ast.Name) else side for side in (left, right)
-            ]
-            actual, wanted = sorted(sides, key=_calls_project, reverse=True)
-            if _calls_project(actual) and isinstance(wanted, ast.Name):
-                return f"{_code(actual)} wrongly {happens}"
-            if _calls_project(actual):
-                return f"{_code(actual)} should give {_code(wanted)}, but it {happens}"
+        case ast.Assert(ast.Compare(left, [ast.Eq() | ast.Is()], [right])):
+            return _mismatch([left, right], happens, values)
+        case ast.Expr(ast.Call(args=[left, right]) as helper) if called_name(helper) == "assert_equal":
+            return _mismatch([left, right], happens, values)
         case ast.Assert(action) | ast.Expr(action) | ast.Assign(value=action):
             if _calls_project(action) and note.error not in ("", "AssertionError"):
                 return f"{_code(action)} {happens}"
     return ""
+
+
+def _mismatch(sides: list[ast.expr], happens: str, values: dict[str, ast.expr]) -> str:
+    """Empty unless it is plain which of the two sides is the expected one."""
+    wanted, actual = sorted(sides, key=is_observed)
+    if is_observed(wanted) or not is_observed(actual):
+        return ""
+    if isinstance(actual, ast.Name):
+        actual = values.get(actual.id, actual)
+    if isinstance(wanted, ast.Name):
+        wanted = values.get(wanted.id, wanted)
+    if not _calls_project(actual):
+        return ""
+    if isinstance(wanted, ast.Name):
+        return f"{_code(actual)} wrongly {happens}"
+    return f"{_code(actual)} should give {_code(wanted)}, but it {happens}"
 
 
 def _calls_project(node: ast.expr) -> bool:

@@ -3,15 +3,15 @@
 import ast
 from collections.abc import Iterable, Sequence
 from importlib.resources import files
-from typing import NamedTuple
+from typing import NamedTuple, TypeGuard
 
 from sandgym.grading.runners.results import events
 from sandgym.languages.python import names, parse
 from sandgym.records import File, Tree
 from sandgym.records.text import well_formed
 from sandgym.sandboxes.protocol import Sandbox
-from sandgym.tasks.mine.checks import inner_blocks, is_check, plain_steps
-from sandgym.tasks.mine.suites import Function, is_test_function, tables_of
+from sandgym.tasks.generate.checks import inner_blocks, is_check, plain_steps
+from sandgym.tasks.mine.suites import Function, is_set_up, is_test_function, tables_of
 
 _FOLDER = "/tmp/sandgym-probe"
 _SCRIPT = f"{_FOLDER}/sandgym_probe.py"
@@ -78,9 +78,9 @@ def _rewritten(path: str, module: ast.Module) -> str:
 def _loading_steps(path: str, body: Sequence[ast.stmt]) -> list[ast.stmt]:
     steps = []
     for statement in body:
-        if is_test_function(statement):
+        if _is_probed(statement):
             _probe_test(path, statement)
-        elif isinstance(statement, ast.ClassDef) and any(map(is_test_function, statement.body)):
+        elif isinstance(statement, ast.ClassDef) and any(map(_is_probed, statement.body)):
             statement.body = _loading_steps(path, statement.body)
         if isinstance(statement, ast.ImportFrom):
             for alias in statement.names:
@@ -89,6 +89,10 @@ def _loading_steps(path: str, body: Sequence[ast.stmt]) -> list[ast.stmt]:
         else:
             steps.append(_step(path, statement, "load"))
     return steps
+
+
+def _is_probed(statement: ast.stmt) -> TypeGuard[Function]:
+    return is_test_function(statement) or is_set_up(statement)
 
 
 def _probe_test(path: str, test: Function) -> None:
@@ -130,11 +134,13 @@ def _watch_values(statement: ast.stmt) -> None:
             helper.args = list(map(_watched, helper.args))
 
 
-def _watched(value: ast.expr) -> ast.expr:
+def is_observed(value: ast.expr) -> bool:
     """What the test spells out, or calls its expectation, says nothing of the code."""
-    if isinstance(value, ast.Starred) or all(map(_is_expectation, names(value))):
-        return value
-    return _probe_call("seen", value)
+    return not isinstance(value, ast.Starred) and not all(map(_is_expectation, names(value)))
+
+
+def _watched(value: ast.expr) -> ast.expr:
+    return _probe_call("seen", value) if is_observed(value) else value
 
 
 def _is_expectation(name: str) -> bool:

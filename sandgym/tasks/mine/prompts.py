@@ -13,14 +13,16 @@ from sandgym.tasks.mine.fixes import Fix, Name
 from sandgym.tasks.mine.headlines import headline
 from sandgym.tasks.mine.probing import Notes
 from sandgym.tasks.mine.prose import changelog_note, is_changelog, summary
-from sandgym.tasks.mine.suites import Definition, Function, Suite, is_test_function, words
+from sandgym.tasks.mine.suites import Definition, Function, Suite, is_test_function, tables_of, words
 from sandgym.tasks.mine.surroundings import Surroundings
 
 MAX_PROMPT = 10_000
+_FILES_NAMED = 3
 _GUIDE = (
     "The examples below must hold, and so must other cases of the same kind. A `# now:` comment tells what "
     "the step above it gives or raises at present. A name that is not defined here means what it does in the "
-    "test file named. What works now must go on working, unless an example says otherwise."
+    "test file named. An existing test that contradicts an example may be updated to agree with it. All "
+    "else that works now must go on working."
 )
 
 
@@ -64,18 +66,19 @@ class Statement:
         self._state_those_that_pass_by_chance(passing)
         self._check_imports()
 
-    def prompt(self, reference: Overlay) -> Prompt:
-        """The prompt, once the `reference` is known."""
+    def prompt(self, reference: Overlay, broken: Collection[str] = ()) -> Prompt:
+        """The prompt, once the `reference` is known, and the test files that are `broken` even with it."""
         position = self._change.position
         fix = Fix(position.start, {**position.solution, **reference})
         definitions = self._surroundings.needed_by(self._examples)
         mentioned = words(*(one.node for one in definitions)).union(*(one.words for one in self._examples))
         withheld = self._fix.new_words - mentioned
-        names = [name for name in fix.public_among(mentioned) if name.signature not in position.stated_names]
+        used = fix.public_among(mentioned | self._surroundings.words_reached(self._examples))
+        names = [name for name in used if name.signature not in position.stated_names]
         withheld -= {word for name in names for word in words(ast.Constant(name.signature))}
         sections = [
             *_interface(names, withheld),
-            _GUIDE,
+            _GUIDE + _on_broken_tests(sorted(self._visible.files.keys() & broken)),
             *self._by_file(definitions, withheld),
             *self._data(),
         ]
@@ -180,6 +183,13 @@ def _code_words(test: Definition) -> set[str]:
     return found
 
 
+def _on_broken_tests(paths: Sequence[str]) -> str:
+    if not paths:
+        return ""
+    where = ", ".join(paths) if len(paths) <= _FILES_NAMED else f"{len(paths)} files"
+    return f" Some tests in {where} fail for other reasons, and are not graded."
+
+
 def _interface(names: Sequence[Name], withheld: Collection[str]) -> list[str]:
     lines = []
     for name in names:
@@ -199,7 +209,11 @@ def _example_text(example: Example, withheld: Collection[str]) -> str:
         remarks.append(f"`self` is {'each of' if len(example.classes) > 1 else 'a'} {classes}.")
     if example.fixtures:
         remarks.append(f"Fixtures: {', '.join(f'`{name}`' for name in example.fixtures)}.")
-    if "[..., " in example.code or "    ...,\n" in example.code:
+    if "def example(" in example.code:
+        remarks.append("pytest runs `example` as a test.")
+    if tables_of(example.test.node) and (example.fixtures or "def example(" in example.code):
+        remarks.append("Each case of the loop is run on its own.")
+    if "[..." in example.code or "    ...,\n" in example.code:
         remarks.append("`...` stands for the cases that the test file has.")
     remark = " ".join(filter(None, remarks))
     return "\n".join(filter(None, [f"### {example.title}", remark, _fenced(example.code)]))

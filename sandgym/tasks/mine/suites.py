@@ -12,7 +12,7 @@ from typing import NamedTuple, TypeGuard
 from sandgym.grading.collateral.roles import is_test
 from sandgym.languages.python import names, parse
 from sandgym.records import Tree
-from sandgym.tasks.mine.checks import called_name
+from sandgym.tasks.generate.checks import called_name
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 
@@ -71,7 +71,7 @@ class Definition:
     def is_implicit(self) -> bool:
         """Whether it acts on tests that do not name it."""
         if isinstance(self.node, Function):
-            return self.node.name in _IMPLICIT or "autouse" in words(*self.node.decorator_list)
+            return is_set_up(self.node) or "autouse" in words(*self.node.decorator_list)
         return "pytestmark" in self.names
 
     @property
@@ -155,6 +155,11 @@ def is_test_function(node: ast.AST) -> TypeGuard[Function]:
     if not isinstance(node, Function) or not node.name.startswith("test"):
         return False
     return "fixture" not in map(called_name, node.decorator_list)
+
+
+def is_set_up(node: ast.AST) -> TypeGuard[Function]:
+    """Whether it is a function that the runner calls before tests, by its name."""
+    return isinstance(node, Function) and node.name in _IMPLICIT
 
 
 def tables_of(test: Function) -> list[Table]:

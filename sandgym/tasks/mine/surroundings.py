@@ -4,15 +4,16 @@ import ast
 import copy
 import posixpath
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 
 from sandgym.diffs import diff_of
 from sandgym.languages.python import names
 from sandgym.records import Edit
+from sandgym.tasks.generate.slicing import rows_in, without_old_rows
 from sandgym.tasks.mine.dropping import DroppedError, Reason
-from sandgym.tasks.mine.examples import Example, looped_names, put_rows_on_lines
+from sandgym.tasks.mine.examples import Example, looped_names, put_rows_on_lines, with_notes
 from sandgym.tasks.mine.probing import Notes
-from sandgym.tasks.mine.slicing import rows_in, without_old_rows
-from sandgym.tasks.mine.suites import Definition, Suite, is_test_function, test_modules, words
+from sandgym.tasks.mine.suites import Definition, Suite, is_set_up, is_test_function, test_modules, words
 
 _NOT_DATA = ("requirements", "readme", "license", ".git")
 
@@ -39,6 +40,11 @@ class Surroundings:
             needed.update(new, (one for one in imports if one.path in files))
         needed = {one for one in needed if not is_test_function(one.node)}
         return sorted(needed, key=lambda one: (one.path, one.node.lineno, one.text))
+
+    def words_reached(self, examples: Sequence[Example]) -> set[str]:
+        """The names that `examples` use by way of helpers, old or new."""
+        reached = {one for example in examples for one in self._reached(example)}
+        return words(*(one.node for one in reached if not one.is_import))
 
     def failing_on_import(self) -> Iterator[Definition]:
         """The statements that keep a test file from being imported. Of an import, only the new names."""
@@ -124,6 +130,10 @@ class Surroundings:
                 earlier = [one.node for one in self._visible.namesakes(definition)]
                 node.value = without_old_rows(node.value, rows_in(*earlier))
             put_rows_on_lines(node)
+        elif is_set_up(node):
+            node.body = with_notes(copy.deepcopy(node.body), definition.path, self._notes, [])
+        elif isinstance(node, ast.ClassDef):
+            node.body = [self._shortened(replace(definition, node=member), set()) for member in node.body]
         return node
 
 

@@ -116,7 +116,7 @@ def _step(
     change: Change, runs: Runs, statement: Statement, reference: Reference, passed_before: set[str]
 ) -> Step:
     position, required = change.position, reference.required
-    prompt = statement.prompt(reference.files)
+    prompt = statement.prompt(reference.files, set(map(file_of, reference.run.having("failed", "error"))))
     must_pass = _entries(required, (required - statement.stated) & passed_before, reference.run.tests)
     after = replace(
         position,

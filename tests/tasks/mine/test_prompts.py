@@ -10,6 +10,7 @@ from tests.tasks.mine.toy_history import Repository
 pytestmark = pytest.mark.sandbox
 
 TESTS = """\
+import unittest
 from pathlib import Path
 
 import pytest
@@ -49,6 +50,27 @@ def test_fixture(padded):
 def test_times_must_be_a_number():
     with pytest.raises(TypeError):
         words.shout("a", times=None)
+
+
+class SetUpTest(unittest.TestCase):
+    def setUp(self):
+        self.loud = words.shout("a", times=2)
+
+    def test_loud(self):
+        self.assertEqual(self.loud, "AA")
+
+
+def assert_equal(one, other):
+    assert one == other
+
+
+def test_helper():
+    expected = "Y"
+    assert_equal(expected, words.shout("y "))
+
+
+def test_needs_a_network():
+    raise OSError
 
 
 def test_private():
@@ -131,3 +153,13 @@ def test_a_private_name_is_neither_shown_nor_required_and_a_passing_test_stays_h
 
 def test_what_the_tests_leave_behind_is_no_change_of_the_agents(task):
     assert task.caches == [*DEFAULT_CACHES, "/output", r"/tests/log\[1\]"]
+
+
+def test_what_fails_in_a_set_up_or_a_helper_is_told(task):
+    assert "self.loud = words.shout('a', times=2)\n        # now: TypeError: shout() got an" in task.prompt
+    assert "assert_equal(expected, words.shout('y '))\n# now: 'Y '" in task.prompt
+
+
+def test_tests_that_fail_whatever_is_done_are_mentioned_and_not_shown(task):
+    assert "Some tests in tests/test_words.py fail for other reasons, and are not graded." in task.prompt
+    assert "OSError" not in task.prompt

@@ -4,10 +4,10 @@ import pytest
 
 from sandgym.diffs import diff_of
 from sandgym.records import Edit, File
-from sandgym.tasks.mine.checks import plain_steps
+from sandgym.tasks.generate.checks import plain_steps
+from sandgym.tasks.generate.slicing import rows_in, with_lead_up, without_old_rows
 from sandgym.tasks.mine.fixes import Fix
 from sandgym.tasks.mine.prose import changelog_note, summary
-from sandgym.tasks.mine.slicing import rows_in, with_lead_up, without_old_rows
 
 
 def code(statements):

@@ -4,11 +4,10 @@ import ast
 from collections.abc import Callable, Collection, Sequence
 
 from sandgym.languages.python import names
-from sandgym.tasks.mine.checks import is_check
+from sandgym.tasks.generate.checks import is_check
 
 #: A table is shortened only if this many of its rows can be read in the visible tests.
 _FEWEST_ROWS_CUT = 3
-_ROWS_AS_SAMPLE = 2
 
 
 def with_lead_up(
@@ -29,7 +28,7 @@ def with_lead_up(
 def without_old_rows(table: ast.expr, visible: Collection[str]) -> ast.expr:
     """A list or dict of cases, with `...` in place of the rows whose code is among `visible`."""
     rows = _rows(table)
-    new = [index for index, row in enumerate(rows) if row not in visible] or list(range(_ROWS_AS_SAMPLE))
+    new = [index for index, row in enumerate(rows) if row not in visible]
     if len(rows) - len(new) < _FEWEST_ROWS_CUT:
         return table
     more = ast.Constant(...)
