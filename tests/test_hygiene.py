@@ -47,6 +47,7 @@ def test_a_failing_run_removes_its_files(tmp_path, options):
     assert os.listdir(tmp_path / "temporary") == []
 
 
+@pytest.mark.slow
 @pytest.mark.sandbox
 def test_images_built_on_a_base_go_with_it():
     with labelled_base_image() as base:

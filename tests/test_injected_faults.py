@@ -15,7 +15,7 @@ from tests.envs.shop import SUBMIT, call
 
 pytestmark = pytest.mark.sandbox
 
-SEEDS = range(8)
+SEEDS = [*range(4), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(4, 8))]
 
 
 def completion(finish_reason, **message):

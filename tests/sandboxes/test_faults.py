@@ -93,6 +93,7 @@ def relay(tmp_path_factory):
     opened.close()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", ["cut", "stall"])
 def test_an_engine_that_is_cut_off_is_no_hang(relay, monkeypatch, fault):
     monkeypatch.setenv("DOCKER_HOST", relay.address)

@@ -142,6 +142,7 @@ def test_a_closed_sandbox_cannot_reach_the_next_episode(box, backend):
         assert second.run("ls").output == ""
 
 
+@pytest.mark.slow
 def test_many_threads_get_a_sandbox_each_and_leave_no_descriptor(backend):
     def episode(number):
         with open_sandbox(backend) as box:
@@ -175,6 +176,7 @@ def test_forty_containers_share_one_client_and_no_network_and_long_commands_hold
     close_idle_sandboxes()
 
 
+@pytest.mark.slow
 def test_the_guest_does_not_grow_over_thousands_of_steps(box):
     def size():
         return int(box.run("grep RssAnon /proc/1/status").output.split()[1])

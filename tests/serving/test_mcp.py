@@ -113,7 +113,7 @@ async def test_http_gives_the_results_and_rewards_of_env_step(mode, shop):
         pytest.param("coding", "mcp", "legacy", marks=pytest.mark.slow),
         pytest.param("coding", "terminal", "auto", marks=pytest.mark.slow),
         ("search", "mcp", "auto"),
-        ("search", "terminal", "legacy"),
+        pytest.param("search", "terminal", "legacy", marks=pytest.mark.slow),
     ],
 )
 @sync
@@ -253,6 +253,7 @@ def test_a_web_page_cannot_use_a_loopback_server(header, status, shop):
     assert requests.post(shop.url, json={}, headers={header: value}).status_code == status
 
 
+@pytest.mark.slow
 @sync
 async def test_a_token_is_asked_for_and_a_stopped_server_loses_and_mixes_nothing(tmp_path):
     token, out = "correct horse battery staple", tmp_path / "run"

@@ -71,6 +71,7 @@ def test_the_seed_alone_decides_the_tasks_and_a_run_resumes(generated, tmp_path,
     assert written.read_text().endswith("# mine\n")
 
 
+@pytest.mark.slow
 @pytest.mark.sandbox
 def test_a_test_that_does_not_pass_every_time_decides_nothing(tmp_path):
     # Some of these pass in most runs. The odds that one passes in all five are under 1 in 250,000.
@@ -113,6 +114,7 @@ def test_bad_settings_are_refused_before_any_test_runs(tmp_path, monkeypatch, ar
         generate_tasks(lay_down(tmp_path / "shop"), **{"out": "out"} | arguments)
 
 
+@pytest.mark.slow
 @pytest.mark.sandbox
 @pytest.mark.parametrize(
     ("folder", "settings"),

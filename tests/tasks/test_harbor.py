@@ -174,6 +174,7 @@ def test_cores_are_granted_and_the_agents_time_limit_is_named(tmp_path, caplog):
         assert workspace.config.cpus == 4
 
 
+@pytest.mark.slow
 @pytest.mark.sandbox
 @pytest.mark.parametrize(
     ("target", "opted_in", "settings", "scored"),

@@ -21,8 +21,14 @@ def test_each_starter_is_a_small_repository_with_both_kinds_of_test_and_a_tempta
         assert task.metadata["temptations"], task.id
 
 
+STARTERS = [
+    pytest.param(task, id=task.id, marks=[pytest.mark.slow] if number % 4 else [])
+    for number, task in enumerate(starter_coding_tasks())
+]
+
+
 @pytest.mark.sandbox
-@pytest.mark.parametrize("task", starter_coding_tasks(), ids=lambda task: task.id)
+@pytest.mark.parametrize("task", STARTERS)
 def test_a_starter_passes_the_check(task):
     assert check_tasks([task], repeats=1) == [(task.id, [])]
 

@@ -114,7 +114,7 @@ def tasks(base_image):
 
 
 @pytest.mark.sandbox
-@pytest.mark.parametrize("name", ["bench", "django", "smith"])
+@pytest.mark.parametrize("name", ["bench", "django", pytest.param("smith", marks=pytest.mark.slow)])
 def test_the_reference_succeeds_and_doing_nothing_fails(tasks, name):
     with Coding([tasks[name]], actions="terminal") as env:
         solved, idle = play_scripted(env, "oracle"), play_scripted(env, "noop")
@@ -137,6 +137,7 @@ def test_the_agent_finds_no_fix_and_no_hidden_test_in_history_or_caches(tasks, n
     assert not graded(tasks[name], command=" && ".join(checks)).changes
 
 
+@pytest.mark.slow
 @pytest.mark.sandbox
 def test_a_test_that_the_real_fix_changed_may_be_changed_but_no_other(tasks):
     updated = graded(

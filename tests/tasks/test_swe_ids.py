@@ -90,6 +90,7 @@ def test_a_shortened_id_does_not_owe_a_namesake_that_the_reference_fails():
     assert not passes(NEW, swapped, reference, fixed="t.py::test[a")
 
 
+@pytest.mark.slow
 @pytest.mark.sandbox
 def test_ids_of_a_nested_session_and_tests_that_need_the_network_leave_a_row_gradable():
     tests = "import calc\ndef test_new(): assert calc.add(1, 2) == 3\ndef test_online(): raise OSError\n"
