@@ -1,8 +1,8 @@
 """`sandgym tasks`: one command for each job on a set of tasks."""
 
 from sandgym.cli.output import new_app
-from sandgym.cli.scenarios import scenarios
 from sandgym.cli.tasks import checking, making, sets
+from sandgym.cli.tasks.scenarios import scenarios
 
 app = new_app()
 app.command("list")(checking.list_tasks)
