@@ -11,6 +11,8 @@ WORKSPACE = "/workspace"
 HOME = "/home/agent"
 #: Holds the host commands and the shell's output pipe.
 GUEST_FOLDER = "/run/sandgym"
+#: Holds a harness's packages. It is on no path, so the task's Python never finds them.
+HARNESS_ENVIRONMENT = "/opt/harness"
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 #: To change user, end the agent's processes, and read, hand over and remove the agent's files.

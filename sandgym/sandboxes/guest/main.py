@@ -18,6 +18,7 @@ from .jobs import Jobs, which
 from .kernel import Kernel
 from .loop import Loop
 from .processes import Agent, send_signal
+from .relay import Relay
 from .shell import Shell
 from .transfer import Importer, export
 from .tree import COARSE_CLOCK, ChangeTracker
@@ -44,12 +45,14 @@ class Guest:
         python = [*(settings["python"] or [sys.executable]), "-I", "-S", "-X", "utf8"]
         self._commands = HostCommands(loop, settings["folder"], python, agent.bash)
         self._shell = Shell(agent, self._commands, settings["folder"])
-        self._jobs = Jobs(agent, sources["forkserver"] if settings["warm_python"] else None, self._shell.used)
+        server_source = sources["forkserver"] if settings["warm_python"] else None
+        self._jobs = Jobs(agent, server_source, self._may_have_processes)
         self._files = Files(agent)
         self._tracker = ChangeTracker(agent, agent.workdir in settings["places"])
         self._wiper = Wiper(agent, [*settings["places"], settings["folder"], "/dev/mqueue"])
         self._importer = Importer()
         self._watcher = Watcher(loop, agent)
+        self._relay: Relay | None = None
 
     def do_ping(self, body: bytes) -> Frame:
         return _DONE
@@ -71,6 +74,44 @@ class Guest:
     def do_offer(self, body: bytes, names: list[str]) -> Frame:
         self._commands.offer(names)
         return _DONE
+
+    def do_listen(self, body: bytes) -> Frame:
+        self._jobs.stop_server()
+        self._forget_relay()
+        self._relay = Relay(self._agent)
+        return {"port": self._relay.port}, b""
+
+    def do_launch(self, body: bytes, env: dict[str, str], limit: int) -> Frame:
+        self._open_relay().start(body, env, limit)
+        return _DONE
+
+    def do_relay(
+        self, body: bytes, link: int | None, last: bool, timeout: float, restart_clock: bool
+    ) -> Frame:
+        relay = self._open_relay()
+        delivered = link is not None and relay.send(link, body, last)
+        event, data = relay.next_event(timeout if restart_clock else None)
+        return {**event, "delivered": delivered}, data
+
+    def do_relay_send(self, body: bytes, link: int, last: bool) -> Frame:
+        return {"delivered": self._open_relay().send(link, body, last)}, b""
+
+    def do_stop_relay(self, body: bytes) -> Frame:
+        self._open_relay().stop()
+        return _DONE
+
+    def _open_relay(self) -> Relay:
+        if self._relay is None:
+            raise RuntimeError("No port is open.")
+        return self._relay
+
+    def _forget_relay(self) -> None:
+        if self._relay:
+            self._relay.forget()
+            self._relay = None
+
+    def _may_have_processes(self) -> bool:
+        return self._shell.used() or self._relay is not None
 
     def do_read(self, body: bytes, path: str, confined: bool) -> Frame:
         return {}, self._files.read(path, confined)
@@ -158,6 +199,7 @@ class Guest:
         if not self._agent.end_all():
             return {"left": "a process"}, b""
         self._watcher.stop()
+        self._forget_relay()
         used_shell = self._shell.used()
         self._shell.forget()
         self._commands.withdraw()
