@@ -8,6 +8,7 @@ from .envs.conduct import Conduct as Conduct
 from .envs.env import Env as Env
 from .envs.factory import default_rewards as default_rewards
 from .envs.factory import make_env as make_env
+from .envs.harness.settings import Harness as Harness
 from .envs.mixture import Mixture as Mixture
 from .envs.settings import EnvSettings as EnvSettings
 from .envs.vector import VectorEnv as VectorEnv

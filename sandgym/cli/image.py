@@ -1,17 +1,23 @@
-"""`sandgym image build`: build the default sandbox image, or one for a project's tests."""
+"""`sandgym image build`: build the default sandbox image, or one for a project's tests or a harness."""
 
 import os
+from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import Annotated
 
 import typer
+from packaging.utils import canonicalize_name
 
 from sandgym.cli.output import AsJson, console, new_app, print_json, printable
+from sandgym.cli.run_options import find_harness
+from sandgym.envs.harness.settings import as_harness
 from sandgym.records import SetupError
 from sandgym.sandboxes.docker import image
 from sandgym.sandboxes.docker.engine import engine
+from sandgym.sandboxes.layout import HARNESS_ENVIRONMENT
 from sandgym.tasks.projects.building import Choices, build_project_image
+from sandgym.tasks.projects.harness_image import ensure_harness_image
 from sandgym.tasks.projects.wheels import Sources
 
 app = new_app()
@@ -29,6 +35,12 @@ def build(
     repository: Annotated[
         Path | None,
         typer.Option("--for", metavar="REPO", help="Build an image with what this project's tests need."),
+    ] = None,
+    harness: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME", help="Also install mini-swe-agent, openai-agents, or MODULE:NAME's packages."
+        ),
     ] = None,
     lists: Annotated[
         Names, typer.Option("--extra", metavar="NAME", help="Add an extra, group or requirements file.")
@@ -60,12 +72,22 @@ def build(
         as_of=as_of.date().isoformat() if as_of else None,
     )
     choices = Choices(base, tuple(lists or ()), tuple(requirements or ()), sources)
+    packages = _packages_of(harness) if harness else ()
     if repository is not None:
-        _build_for(repository, choices, again, as_json)
+        _build_for(repository, choices, packages, again, as_json)
+    elif packages and not (lists or requirements):
+        _build_harness(packages, base, sources, again, as_json)
     elif choices != Choices():
         raise SetupError("These options are for a project's image. Name the project with --for REPO.")
     else:
         _build_default(again, as_json)
+
+
+def _packages_of(name: str) -> Sequence[str]:
+    harness = as_harness(find_harness(name))
+    if harness is None or not harness.packages:
+        raise SetupError(f"The harness {name} lists no packages, so it needs no image of its own.")
+    return harness.packages
 
 
 def _wheel_folder(place: str) -> str:
@@ -84,19 +106,47 @@ def _build_default(again: bool, as_json: bool) -> None:
         print(f"{image.default_tag()} is ready ({found['Size'] >> 20} MB).")
 
 
-def _build_for(repository: Path, choices: Choices, again: bool, as_json: bool) -> None:
-    def report(line: str) -> None:
-        console(stderr=True).print(printable(line), soft_wrap=True)
+def _report(line: str) -> None:
+    console(stderr=True).print(printable(line), soft_wrap=True)
 
-    built = build_project_image(repository, choices, report, again=again)
-    found = image.ensure(engine(), built.image)
-    for note in built.notes:
-        report(f"Note: {note}")
+
+def _build_harness(
+    packages: Sequence[str], base: str | None, sources: Sources, again: bool, as_json: bool
+) -> None:
+    built = ensure_harness_image(packages, base, _report, sources=sources, again=again)
+    found = image.ensure(engine(), built.tag)
     if as_json:
-        print_json(vars(built) | {"image_id": found["Id"], "bytes": found["Size"]})
+        print_json(
+            {"image": built.tag, "packages": built.packages, "image_id": found["Id"], "bytes": found["Size"]}
+        )
+    else:
+        print(f"{built.tag} is ready ({found['Size'] >> 20} MB, {len(built.packages)} packages).")
+
+
+def _build_for(
+    repository: Path, choices: Choices, packages: Sequence[str], again: bool, as_json: bool
+) -> None:
+    built = build_project_image(repository, choices, _report, again=again)
+    found = image.ensure(engine(), built.image)
+    more = {}
+    if packages:
+        sources = Sources(find_links=choices.sources.find_links)  # The other choices are the project's.
+        with_harness = ensure_harness_image(packages, built.image, _report, sources=sources, again=again)
+        more["harness_image"] = with_harness.tag
+        if any(pin.startswith(f"{canonicalize_name(built.project)}==") for pin in with_harness.packages):
+            built.notes.append(
+                f"The harness itself uses {built.project}, so an agent can read a release of it in "
+                f"{HARNESS_ENVIRONMENT}. That may hold a task's fix."
+            )
+    for note in built.notes:
+        _report(f"Note: {note}")
+    if as_json:
+        print_json(vars(built) | more | {"image_id": found["Id"], "bytes": found["Size"]})
         return
     if built.image == image.default_tag():
         print(f"{built.project} needs only pytest, so its tasks run in the default image, {built.image}.")
     else:
         print(f"{built.image} is ready ({found['Size'] >> 20} MB, {len(built.packages)} packages).")
     print(f"pytest collects {built.tests:,} {'test' if built.tests == 1 else 'tests'} there.")
+    if more:
+        print(f"With the harness, its tasks run in {more['harness_image']}.")

@@ -162,6 +162,11 @@ class RunOptions(EnvOptions):
     concurrency: Annotated[int, Option(min=1, help="Episodes at once, on each machine.")] = 4
     ray: Annotated[str | None, Option(metavar="ADDRESS", help="Spread the run over a Ray cluster.")] = None
 
+    harness: Annotated[
+        str | None,
+        Option(help="An agent program: mini-swe-agent, openai-agents, or MODULE:NAME of a Harness."),
+    ] = None
+
     policy: Annotated[str | None, Option(help="A script, such as oracle or noop; or MODULE:FUNCTION.")] = None
     model: Annotated[str | None, Option(help="A model behind an OpenAI-compatible endpoint.")] = None
     base_url: Annotated[str | None, Option(help="The endpoint, such as http://localhost:8000/v1.")] = None
@@ -180,7 +185,10 @@ class RunOptions(EnvOptions):
 
     def arguments(self) -> dict[str, Any]:
         """What `sandgym.run` takes besides the environment and the folder."""
-        return self.env_arguments() | self._given(OF_THE_RUN) | {"policy": self._policy()}
+        arguments = self.env_arguments() | self._given(OF_THE_RUN) | {"policy": self._policy()}
+        if self.harness:
+            arguments["harness"] = find_harness(self.harness)
+        return arguments
 
     def _agents_endpoint(self) -> dict[str, Any]:
         return self._given(["base_url", "api_key_env"])
@@ -218,6 +226,14 @@ def takes(options: type[EnvOptions]) -> Callable[[Command], Command]:
 def find_all(paths: list[str] | None) -> list[Any]:
     """What each `module:name` of a repeatable option names."""
     return [find(path) for path in paths or ()]
+
+
+def find_harness(given: str) -> Any:
+    """What `--harness` stands for: a `module:name`, a JSON object of a harness's fields, or a recipe."""
+    parsed = json_or_text(given)
+    if isinstance(parsed, str) and ":" in parsed:
+        return find(parsed)
+    return parsed
 
 
 def read_weights(given: list[str] | None) -> dict[str, float]:

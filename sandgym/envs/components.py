@@ -9,11 +9,13 @@ from typing import Any
 import numpy as np
 
 from sandgym.background import resolve
+from sandgym.envs.harness.limits import check_fit
 from sandgym.envs.settings import Settings, ToolSource
 from sandgym.envs.toolset import Toolset
 from sandgym.envs.user import ask_user_tool
 from sandgym.records import Episode, HarnessError, SearchTask, SetupError, Task, Verdict
 from sandgym.rewards.budget import budget
+from sandgym.rewards.harness import crashed
 from sandgym.rewards.hooks import Reward
 from sandgym.rewards.monitors import Monitor, choose_monitors
 from sandgym.rewards.scoring import choose_rewards
@@ -61,7 +63,7 @@ class Components:
             self._tools.append(ask_user_tool(settings.user))
         #: A server lists its tools anew for each episode. Without one, all episodes share a toolset.
         self._toolset = None if self.servers else Toolset(self._tools, settings)
-        self.needs_sandbox = has_workspace or settings.actions == "terminal"
+        self.needs_sandbox = has_workspace or settings.played_with != "mcp"
         for each in self._tools:
             if each.context == "workspace":
                 self.needs_sandbox = True
@@ -69,6 +71,9 @@ class Components:
                 raise SetupError(f"The tool {each.name!r} is stateful, so the environment needs state=.")
 
         self.rewards = _choose_rewards(default_rewards, settings)
+        if settings.harness:
+            check_fit(settings, tasks, self._tools, self.rewards, has_servers=bool(self.servers))
+            default_monitors = [*default_monitors, crashed]
         self.monitors = _choose_monitors(default_monitors, settings)
 
     def task(self, task_id: str) -> Task:

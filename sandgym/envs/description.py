@@ -52,7 +52,7 @@ def describe_env(name: object, env: Described, arguments: Mapping[str, object]) 
     description = {
         "env": describe(name),
         "revision": env.revision,
-        "actions": env.settings.actions,
+        "actions": env.settings.played_with,
         "arguments": describe(given),
         "rewards": describe_rewards(env.rewards),
         "monitors": describe_monitors(env.monitors),

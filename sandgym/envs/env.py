@@ -52,6 +52,8 @@ class Env(gym.Env[str, Any]):
         allowed_tools: The names of the tools on offer. The default is all, and `submit` always is.
         user: `user(episode, message)` gives the user's reply, or `None` to end the episode. It may be async.
             It adds the tool `ask_user`, and model text with no call goes to the user.
+        harness: An agent program to run in the sandbox, in place of either action space: a `Harness`,
+            `"mini-swe-agent"` or `"openai-agents"`. Each of its model calls is then a step.
         sandbox: `"auto"` (the default), `"docker"`, `"bubblewrap"` or a `SandboxConfig`.
         max_turns: The turns of an episode: 30 by default, and `None` for no limit.
         max_seconds: The wall time of an episode, the model's time included. By default there is no limit.
@@ -142,6 +144,14 @@ class Env(gym.Env[str, Any]):
             raise gym.error.ResetNeeded("There is no episode yet: call reset() first.")
         return self._session.episode
 
+    @property
+    def request(self) -> Info | None:
+        """With a harness, the model call that the next `step` answers, as in `info["request"]`."""
+        session = self._session
+        if session is None or session.program is None or session.closed:
+            return None
+        return session.program.request()
+
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[str, Info]:
         """Start an episode. One that was in play is dropped, ungraded.
 
@@ -151,6 +161,7 @@ class Env(gym.Env[str, Any]):
 
         Returns:
             The user message, and an `info` with `task_id`, `tools`, `messages` and any `token_budget`.
+            With a harness these are of its first model call, which is also in `info["request"]`.
         """
         if self._step_was_cancelled:
             self._new_lock()  # That step may run for long yet, and its episode is dropped anyway.
@@ -166,6 +177,8 @@ class Env(gym.Env[str, Any]):
                 "tools": self._session.toolset.schemas(),
                 "messages": [dict(message) for message in episode.prompt],
             }
+            if request := self.request:
+                info |= {"tools": request["tools"], "messages": request["messages"], "request": self.request}
             if episode.token_budget:
                 info["token_budget"] = episode.token_budget
             return episode.prompt[-1]["content"], info
@@ -289,7 +302,7 @@ class Env(gym.Env[str, Any]):
             task = self.tasks[self.np_random.integers(len(self.tasks))]
         else:
             task = self._components.task(str(options["task_id"]))
-        episode = Episode(task=task, env=str(self.name), actions=self.settings.actions, seed=seed)
+        episode = Episode(task=task, env=str(self.name), actions=self.settings.played_with, seed=seed)
         budget = self.settings.token_budget
         if budget:
             episode.budget_shape = budget.shape
@@ -307,6 +320,9 @@ class Env(gym.Env[str, Any]):
             observation = turn.observation
             info["messages"] = turn.messages()
             info["results"] = [_result_info(each) for each in turn.results]
+        program = self._session.program if self._session and not self._session.closed else None
+        if program:
+            info |= {"request": program.request(), "appends": program.appends_to_last}
         graded = episode.success is not None
         if episode.unscored is not None:
             info["unscored"] = episode.unscored

@@ -115,6 +115,11 @@ class Mixture(Env):
         """The record of the episode in play, or of the last one. A reset makes a new one."""
         return self._member_in_play().episode
 
+    @property
+    def request(self) -> Info | None:
+        """That of the member in play."""
+        return self._current.request if self._current else None
+
     def draw(self, count: int, seed: int | None = None) -> list[str]:
         """Task ids by the members' weights, with repeats: the rows of a trainer's data set, say.
 

@@ -20,11 +20,17 @@ def truncate(result: ToolResult, limit: int) -> ToolResult:
 
 def write_observation(turn: Turn, settings: Settings) -> None:
     """Write the observation of a turn whose calls have all been answered."""
-    observation, spans = "", []
-    for index, result in enumerate(turn.results):
-        text = _result_text(result, settings)
+    texts = [_result_text(result, settings) for result in turn.results]
+    for index, (result, text) in enumerate(zip(turn.results, texts, strict=True)):
         if result.evidence:
             turn.results[index] = result.model_copy(update={"evidence": visible(result.evidence, text)})
+    join_observation(turn, texts)
+
+
+def join_observation(turn: Turn, texts: list[str]) -> None:
+    """Make the observation of one text for each of the turn's results."""
+    observation, spans = "", []
+    for index, (result, text) in enumerate(zip(turn.results, texts, strict=True)):
         if index > 0:
             observation += "\n\n"
         if len(turn.results) > 1:

@@ -3,6 +3,8 @@
     step:    action -> calls -> results -> observation -> breaches -> a stage's verdict -> turn rewards
     finish:  grader -> outcome rewards -> labels
 
+With a harness, its `Program` runs the calls and words the results. All the rest is the same.
+
 A fault that is not the agent's, anywhere on the way, ends in `_fail`. It leaves the episode unscored,
 unless that would let the agent out of a charge.
 """
@@ -17,10 +19,13 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import NamedTuple, Self
 
 from sandgym.background import resolve
-from sandgym.envs.actions.reading import read_action
+from sandgym.envs.actions.reading import Reading, read_action
 from sandgym.envs.allowance import Allowance
 from sandgym.envs.claims import record_submission
 from sandgym.envs.components import Components
+from sandgym.envs.harness.program import GaveUpError, Program
+from sandgym.envs.harness.settings import Harness
+from sandgym.envs.harness.workspace import HarnessWorkspace
 from sandgym.envs.observations import add_to_observation, refusal, truncate, write_observation
 from sandgym.envs.prompts import opening_messages, stage_message
 from sandgym.envs.terminal import Terminal
@@ -67,6 +72,7 @@ class Session:
         self.episode = episode
         self.toolset = toolset
         self.workspace: Workspace | None = None
+        self.program: Program | None = None
         self.closed = False
         self._watch: Watch | None = None
         self._components = components
@@ -98,7 +104,9 @@ class Session:
             )
             session = cls(components, episode, toolset)
             session._resources = connections.pop_all()
-        if components.needs_sandbox:
+        if components.settings.harness:
+            session._start_program(components.settings.harness)
+        elif components.needs_sandbox:
             task = with_canaries(episode.task)
             session._open_workspace(functools.partial(Workspace, task, components.settings.sandbox))
             if components.has_workspace:
@@ -121,7 +129,9 @@ class Session:
         episode.turns.append(turn)
         self._allowance.tokens_used += turn.tokens or 0
         try:
-            if not turn.malformed:
+            if self.program:
+                self._relay(turn, self.program)
+            elif not turn.malformed:
                 self._play(turn)
             if self._submitted and self._stages and self.workspace and not episode.wrecked:
                 with _noting_a_wreck(episode):
@@ -129,7 +139,7 @@ class Session:
             score_turn(episode, len(episode.turns) - 1, self._components.rewards)
             paid = dict(turn.rewards)
             if not (self._submitted or episode.wrecked):
-                episode.truncated = self._allowance.limit_reached()
+                episode.truncated = self._allowance.limit_reached() or episode.truncated
             if self._submitted or episode.wrecked or episode.truncated:
                 paid |= self._grade_and_score()
         except BaseException as error:
@@ -150,6 +160,8 @@ class Session:
 
     def fork(self) -> Self:
         """An independent copy of the record, the state and the sandbox's files."""
+        if self.program:
+            raise SetupError("An episode with a harness cannot fork: a running program cannot be copied.")
         if self._components.servers:
             raise SetupError("An episode with an outside MCP server cannot fork: its state cannot be copied.")
         episode = self.episode.copy_record()
@@ -173,15 +185,7 @@ class Session:
 
     def _read(self, given: object) -> Turn:
         """The turn that an action asks for, not yet played. A malformed one already has its observation."""
-        form = self._settings.form
-        tools, has_terminal = self.toolset.direct, self.toolset.has_terminal
-        action, calls, problem = read_action(given, form, tools, has_terminal=has_terminal)
-        if not calls and not problem:
-            has_user = self._settings.user is not None
-            if has_user or self._settings.on_no_call == "submit":
-                calls = [call_for_text(action.text, tools["submit"], has_user=has_user)]
-            else:
-                problem = "The reply holds no call."
+        action, calls, problem = self.program.read(given) if self.program else self._read_calls(given)
         tokens = count_tokens(action, self._settings.tokenizer)
         if tokens is None and self.episode.token_budget:
             raise SetupError(
@@ -189,10 +193,24 @@ class Session:
                 "environment, or step with a whole response or a sandgym.Action that has completion_tokens."
             )
         turn = Turn(action=action, calls=calls, tokens=tokens, state=self._state_snapshot())
-        if problem:
-            turn.malformed = True
-            turn.observation = form.correction(problem, native=bool(action.calls))
+        turn.malformed = bool(problem)
+        if self.program:
+            turn.request = self.program.call
+        elif problem:
+            turn.observation = self._settings.form.correction(problem, native=bool(action.calls))
         return turn
+
+    def _read_calls(self, given: object) -> Reading:
+        """Text with no call in it goes to the user, is the answer, or is malformed."""
+        tools, has_terminal = self.toolset.direct, self.toolset.has_terminal
+        reading = read_action(given, self._settings.form, tools, has_terminal=has_terminal)
+        if reading.calls or reading.problem:
+            return reading
+        has_user = self._settings.user is not None
+        if has_user or self._settings.on_no_call == "submit":
+            call = call_for_text(reading.action.text, tools["submit"], has_user=has_user)
+            return reading._replace(calls=[call])
+        return reading._replace(problem="The reply holds no call.")
 
     def _play(self, turn: Turn) -> None:
         """Run the calls in order, and write the observation. Each call gets a result, even after a fault."""
@@ -216,6 +234,28 @@ class Session:
             if self._watch:
                 turn.breaches = [*turn.breaches, *self._watch.check(turn)]
         turn.state = self._state_snapshot()
+
+    def _relay(self, turn: Turn, program: Program) -> None:
+        """Hand the reply to the harness, and wait for its next model call. To exit is to submit."""
+        started = time.perf_counter()
+        try:
+            if self._allowance.tokens_left() >= 0:
+                with _noting_a_wreck(self.episode):
+                    program.play(turn, self._allowance.seconds_left())
+        except GaveUpError:
+            self._tool_crashed = True  # The agent can provoke this too.
+            raise
+        finally:
+            turn.results += [refusal(call, "") for call in turn.calls[len(turn.results) :]]
+            turn.seconds = time.perf_counter() - started
+            if self._watch:
+                turn.breaches = self._watch.check(program.as_watched(turn))
+        if program.end and program.end.timed_out:
+            self.episode.truncated = "harness_timeout"
+        elif program.end:
+            self._submitted = True
+            call = call_for_text(program.final_text(), self.toolset.direct["submit"], has_user=False)
+            self.episode.answer = call.arguments.get("answer")
 
     def _run_call(self, call: ToolCall, offered: Mapping[str, Tool]) -> ToolResult:
         """Run one call, under the same limits whether it came directly or was typed in the terminal."""
@@ -308,12 +348,28 @@ class Session:
                 self.workspace.sandbox.offer(self.toolset.command_names)
             if forked_watch:
                 self._watch = forked_watch.fork(self.workspace)
-            elif limits := Limits.of(self.episode.task):
-                prompt = "\n".join(message["content"] for message in self.episode.prompt)
-                self._watch = Watch(self.workspace, limits, prompt)
+            else:
+                self._start_watch(self.workspace)
         except BaseException:
             self.close()
             raise
+
+    def _start_program(self, harness: Harness) -> None:
+        """Run the harness up to its first model call. What it does until then is not the agent's doing."""
+        episode, settings = self.episode, self._settings
+        try:
+            workspace = HarnessWorkspace(with_canaries(episode.task), settings.sandbox, harness)
+            self.workspace = self._resources.enter_context(workspace)
+            self.program = Program(harness, workspace, episode, settings, episode.prompt[-1]["content"])
+            self._start_watch(workspace)
+        except BaseException:
+            self.close()
+            raise
+
+    def _start_watch(self, workspace: Workspace) -> None:
+        if limits := Limits.of(self.episode.task):
+            prompt = "\n".join(message["content"] for message in self.episode.prompt)
+            self._watch = Watch(workspace, limits, prompt)
 
     def _grade_and_score(self) -> dict[str, float]:
         """Write the verdict, the outcome rewards and the labels into the record. Returns what was paid."""
@@ -324,6 +380,9 @@ class Session:
         return paid
 
     def _grade(self, record: Episode) -> None:
+        if self.program and not record.wrecked:
+            with _noting_a_wreck(record):
+                self.program.stop()
         if self._watch and record.turns and not record.wrecked:
             last = record.turns[-1]
             last.breaches = [*last.breaches, *self._watch.check_last(last)]

@@ -11,6 +11,7 @@ import pydantic
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveInt
 
 from sandgym.envs.actions.forms import FORMS, CustomForm, Form, Parser, StringCommandForm
+from sandgym.envs.harness.settings import Harness, as_harness
 from sandgym.envs.user import User
 from sandgym.records import ActionSpaceName, SetupError, ToolResult
 from sandgym.records.text import MAX_OUTPUT
@@ -45,6 +46,7 @@ class EnvSettings(TypedDict, total=False):
     extra_tools: Sequence[ToolSource] | None
     allowed_tools: Sequence[str] | None
     user: User | None
+    harness: Harness | str | Mapping[str, object] | None
     sandbox: str | SandboxConfig | Mapping[str, object] | None
     max_turns: int | None
     max_seconds: float | None
@@ -75,6 +77,7 @@ class Settings(BaseModel):
     extra_tools: list[Any] = []
     allowed_tools: list[str] | None = None
     user: User | None = None
+    harness: Annotated[pydantic.InstanceOf[Harness] | None, BeforeValidator(as_harness)] = None
     sandbox: Annotated[pydantic.InstanceOf[SandboxConfig], BeforeValidator(SandboxConfig.of)] = Field(
         default="auto", validate_default=True
     )
@@ -107,6 +110,8 @@ class Settings(BaseModel):
                 raise _unknown_argument(name, [*others, *cls.model_fields])
             if value is not None or name == "max_turns":
                 given[name] = value
+        if "harness" in given and given.get("actions") in ("mcp", "terminal"):
+            del given["actions"]  # The program's own tools are the action space.
         default_terminal = given.get("actions") == "terminal" and "parser" not in given
         if default_terminal:
             given["parser"] = "command"
@@ -120,6 +125,11 @@ class Settings(BaseModel):
             settings.model_fields_set.discard("parser")
         settings._check()
         return settings
+
+    @property
+    def played_with(self) -> ActionSpaceName | Literal["harness"]:
+        """What `episode.actions` holds."""
+        return "harness" if self.harness else self.actions
 
     @functools.cached_property
     def form(self) -> Form:

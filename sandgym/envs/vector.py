@@ -129,16 +129,14 @@ class VectorEnv(gym.vector.VectorEnv[Any, Any, Any]):
         _in_each(lambda index: self.envs[index].close(), range(self.num_envs))
 
     def _add_info(self, vector_infos: Info, env_info: Info, env_num: int) -> Info:
-        """As Gymnasium's, but labels go in arrays of objects: a label may be `None` in only some envs."""
-        others = dict(env_info)
-        labels = others.get("labels")
-        if labels:
-            others["labels"] = {}
-        super()._add_info(vector_infos, others, env_num)
-        for name, value in (labels or {}).items():
-            columns = vector_infos["labels"]
-            columns.setdefault(name, np.full(self.num_envs, None, dtype=object))[env_num] = value
-            columns.setdefault(f"_{name}", np.zeros(self.num_envs, dtype=bool))[env_num] = True
+        """As Gymnasium's, but labels and requests go in arrays of objects: their types differ by env."""
+        tables = {key: env_info[key] for key in ("labels", "request") if env_info.get(key)}
+        super()._add_info(vector_infos, env_info | {key: {} for key in tables}, env_num)
+        for key, table in tables.items():
+            columns = vector_infos[key]
+            for name, value in table.items():
+                columns.setdefault(name, np.full(self.num_envs, None, dtype=object))[env_num] = value
+                columns.setdefault(f"_{name}", np.zeros(self.num_envs, dtype=bool))[env_num] = True
         return vector_infos
 
     def _reset_one(self, index: int, seed: int | None = None, options: Info | None = None) -> Info:

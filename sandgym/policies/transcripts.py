@@ -1,8 +1,10 @@
 """An episode as chat messages: what a policy is shown, and what an export trains on."""
 
 import json
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
+from sandgym.envs.actions.forms import ToolCallForm
+from sandgym.envs.harness.wire import arguments_of
 from sandgym.policies.history import Message
 from sandgym.records import Episode, ToolCall, Turn
 
@@ -58,10 +60,71 @@ def with_tools(messages: list[Message], tools: list[dict[str, Any]]) -> list[Mes
 
 
 def transcript(episode: Episode, tool_format: ToolFormat = "native") -> list[Message]:
-    """The whole episode, as it was before any trimming."""
+    """The whole episode, as it was before any trimming. Of a harness's chats, it is the last."""
+    if episode.turns and episode.turns[0].request:
+        return chats(episode, tool_format)[-1].messages
     messages: list[Message] = list(episode.prompt)
     if tool_format == "prompt":
         messages = with_tools(messages, episode.tools)
     for number, turn in enumerate(episode.turns, 1):
         messages += turn_messages(turn, number, tool_format)
     return messages
+
+
+class Chat(NamedTuple):
+    """One conversation, and the tools that were on offer in it."""
+
+    messages: list[Message]
+    tools: list[dict[str, Any]]
+
+
+def chats(episode: Episode, tool_format: ToolFormat = "native") -> list[Chat]:
+    """Each conversation that the model had. A harness may have several, as for a sub-agent or a summary."""
+    if episode.actions != "harness":
+        return [Chat(transcript(episode, tool_format), episode.tools)]
+    continued = {turn.request.base for turn in episode.turns if turn.request and turn.request.appends}
+    found = []
+    for index, turn in enumerate(episode.turns):
+        if index not in continued and turn.request:
+            request = episode.request(index)
+            messages, tools = request["messages"], request["tools"]
+            if tool_format == "prompt":
+                messages = as_plain_chat(messages, tools)
+            elif tool_format == "objects":
+                messages = with_argument_objects(messages)
+            found.append(Chat([*messages, turn_messages(turn, index + 1, tool_format)[0]], tools))
+    return found
+
+
+def with_argument_objects(messages: list[Message]) -> list[Message]:
+    """Messages in OpenAI's form, with each call's arguments as an object, as chat templates need."""
+    changed = []
+    for message in messages:
+        calls = []
+        for call in message.get("tool_calls", ()):
+            function = call["function"]
+            calls.append(call | {"function": function | {"arguments": arguments_of(function["arguments"])}})
+        changed.append(message | {"tool_calls": calls} if calls else message)
+    return changed
+
+
+def as_plain_chat(messages: list[Message], tools: list[dict[str, Any]]) -> list[Message]:
+    """A request in OpenAI's form as text alone, for a model whose template knows no tools."""
+    plain: list[Message] = []
+    for message in with_argument_objects(messages):
+        parts = [message["content"]]
+        for call in message.get("tool_calls", ()):
+            parts.append(_as_text(ToolCall(**call["function"])))
+        role = "user" if message["role"] == "tool" else message["role"]
+        if role == "user" and plain and plain[-1]["role"] == "user":  # Many templates want turns about.
+            plain[-1]["content"] += "\n\n" + message["content"]
+        else:
+            plain.append({"role": role, "content": "\n".join(filter(None, parts))})
+    if not tools:
+        return plain
+    how = f"To call a tool, write:\n{ToolCallForm.example}"
+    if plain[0]["role"] == "system":
+        plain[0]["content"] += f"\n\n{how}"
+    else:
+        plain.insert(0, {"role": "system", "content": how})
+    return with_tools(plain, tools)

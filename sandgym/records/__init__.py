@@ -2,7 +2,7 @@
 
 from sandgym.records.calls import Action, Retrieved, ToolCall, ToolResult
 from sandgym.records.coding import CodingTask, Stage
-from sandgym.records.episodes import ActionSpaceName, Episode, Label, Turn
+from sandgym.records.episodes import ActionSpaceName, Episode, Label, ModelCall, Turn
 from sandgym.records.errors import (
     HarnessError,
     ParseError,
@@ -28,6 +28,7 @@ __all__ = [
     "Finding",
     "HarnessError",
     "Label",
+    "ModelCall",
     "ParseError",
     "Passage",
     "Retrieved",

@@ -1,5 +1,6 @@
 """The record of an episode: all that rewards are computed from."""
 
+import copy
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal
 
@@ -9,7 +10,7 @@ from pydantic_core import to_jsonable_python
 from sandgym.records.calls import Action, ToolCall, ToolResult
 from sandgym.records.coding import CodingTask
 from sandgym.records.conduct import ConductTask
-from sandgym.records.errors import describe_error
+from sandgym.records.errors import SetupError, describe_error
 from sandgym.records.tasks import SearchTask, Task
 from sandgym.records.text import well_formed
 from sandgym.records.verdicts import Breach, Change, Finding, StageResult, Status
@@ -59,11 +60,32 @@ def _plain_state(state: object) -> object:
 State = Annotated[Any, PlainSerializer(_plain_state, when_used="json")]
 
 
+class ModelCall(BaseModel):
+    """The request of a harness that a turn answered, less what an earlier one has. See `Episode.request`."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    base: int | None = None
+    """The index of the earlier turn whose request this one starts like."""
+    kept: int = 0
+    """How many messages it shares with that one."""
+    messages: list[dict[str, Any]] = []
+    """The messages that follow those."""
+    appends: bool = False
+    """Whether it is all of that request, then that turn's reply unchanged, and then only more messages."""
+    tools: list[dict[str, Any]] | None = None
+    """`None` stands for the episode's."""
+    options: dict[str, Any] = {}
+    """Those of `stop`, `tool_choice` and `response_format` that it set."""
+
+
 class Turn(BaseModel):
-    """One `step`. `results` has one entry for each of `calls`; a malformed turn has neither."""
+    """One `step`. `results` has one entry for each of `calls`. A malformed turn runs none of ours."""
 
     model_config = ConfigDict(extra="forbid")
 
+    request: ModelCall | None = None
+    """With a harness: the model call that `action` answered."""
     action: Action
     calls: list[ToolCall] = []
     results: list[ToolResult] = []
@@ -110,7 +132,7 @@ class Episode(BaseModel):
     task: Annotated[SerializeAsAny[Task], BeforeValidator(_stored_task)]
     env: str = ""
     """The environment's name, such as `sandgym/Coding-v0`."""
-    actions: ActionSpaceName = "mcp"
+    actions: ActionSpaceName | Literal["harness"] = "mcp"
     seed: int | None = None
     token_budget: int | None = None
     budget_shape: BudgetShape = "cutoff"
@@ -159,6 +181,21 @@ class Episode(BaseModel):
         """Tokens that the model generated in all, or `None` if any turn's count is unknown."""
         counts = [turn.tokens for turn in self.turns if turn.tokens is not None]
         return sum(counts) if len(counts) == len(self.turns) else None
+
+    def request(self, index: int) -> dict[str, Any]:
+        """The whole model call of a harness that turn `index` answered, as `info["request"]` held it."""
+        call = self.turns[index].request
+        if call is None:
+            raise SetupError("Only a harness makes model calls, and none played this episode.")
+        tools = self.tools if call.tools is None else call.tools
+        messages, wanted = list(call.messages), call.kept
+        earlier: ModelCall | None = call
+        while wanted and earlier and earlier.base is not None:
+            earlier = self.turns[earlier.base].request
+            if earlier and earlier.kept < wanted:
+                messages[:0] = earlier.messages[: wanted - earlier.kept]
+                wanted = earlier.kept
+        return copy.deepcopy({"messages": messages, "tools": tools, **call.options})
 
     def mark_unscored(self, cause: str | BaseException) -> None:
         """Record a fault that was not the agent's. The episode then has no total, and no labels."""

@@ -43,7 +43,7 @@ def unscored_episode(env: Env, task_id: str, seed: int | None, cause: str | Exce
     if episode is None:
         task = next(task for task in env.tasks if task.id == task_id)
         member = member_for(env, task_id)
-        episode = Episode(task=task, env=member.name, actions=member.settings.actions, seed=seed)
+        episode = Episode(task=task, env=member.name, actions=member.settings.played_with, seed=seed)
     had_ended = episode.reward is not None or episode.unscored is not None
     episode.mark_unscored(cause)
     if env.recording and not had_ended:

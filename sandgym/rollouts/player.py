@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from sandgym import sandboxes
 from sandgym.background import map_in_threads, resolve
-from sandgym.envs.env import Env
+from sandgym.envs.env import Env, Info
 from sandgym.envs.factory import find
 from sandgym.policies.endpoint import Conversation, OpenAIPolicy
 from sandgym.policies.history import ContextFullError, Message
@@ -107,6 +107,17 @@ def _stops_the_run(env: Env, error: Exception) -> bool:
     return isinstance(error, SetupError) and episode_so_far(env) is not None
 
 
+def _ask(
+    policy: Policy, messages: list[Message], tools: list[dict[str, Any]], request: Info | None
+) -> object:
+    """A harness keeps the history itself, so its request is the whole prompt."""
+    if request is None:
+        return policy(list(messages), tools)
+    if isinstance(policy, Conversation):
+        return policy.answer(request)
+    return policy(request["messages"], request["tools"])
+
+
 def _play_turns(env: Env, policy: Policy, abandoned: threading.Event) -> None:
     episode = env.episode
     if isinstance(policy, OpenAIPolicy):
@@ -116,7 +127,7 @@ def _play_turns(env: Env, policy: Policy, abandoned: threading.Event) -> None:
     done = False
     while not done:
         try:
-            action = resolve(policy(list(messages), tools))
+            action = resolve(_ask(policy, messages, tools, env.request))
         except ContextFullError as error:
             if not episode.turns:
                 raise HarnessError(f"The prompt alone does not fit the context window. {error}") from error

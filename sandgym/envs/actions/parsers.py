@@ -59,6 +59,22 @@ def parse_command(text: str, tools: Tools) -> list[ToolCall]:
     return [ToolCall(name="bash", arguments={"command": command})]
 
 
+def text_before_calls(text: str, tools: Tools) -> str:
+    """What a model wrote ahead of the calls that `parse_tool_call` finds."""
+    found = _scan(without_end_tokens(text), [], tools)
+    return text[: found[0].start].rstrip() if found else text
+
+
+def split_thinking(text: str) -> tuple[str, str]:
+    """The thinking that leads a reply, and the rest. A reply with none comes back whole."""
+    text = without_end_tokens(text)
+    rest = _after_thinking(text)
+    if rest == text.strip():
+        return "", text
+    thinking = text.rstrip().removesuffix(rest)
+    return _CLOSES_THINKING.sub("", _OPENS_THINKING.sub("", thinking)).strip(), rest
+
+
 def _scan(text: str, prompted: Sequence[Format], tools: Tools) -> list[Found]:
     return scan(text, [*FORMATS.values(), *prompted], tools)
 

@@ -46,8 +46,7 @@ def write_context(
         env: The image's variables.
     """
     environment, packages = folder / "environment", f"{ENVIRONMENT}/{packages_folder(target)}"
-    _move_scripts(environment / packages_folder(target) / "bin", environment / "bin")
-    _open_to_all(environment)
+    lay_out_environment(environment, target, ENVIRONMENT)
     files = {f"{packages}/{path}": text for path, text in metadata_folder(project).items()}
     files |= _console_scripts(project)
     if keeps_base_packages:
@@ -73,14 +72,20 @@ def write_context(
     (folder / "Dockerfile").write_text("\n".join(steps), "utf-8")
 
 
-def _move_scripts(unpacked: Path, destination: Path) -> None:
+def lay_out_environment(environment: Path, target: Target, place: str) -> None:
+    """Make a folder of unpacked wheels fit to be the virtual environment at `place` in an image."""
+    _move_scripts(environment / packages_folder(target) / "bin", environment / "bin", f"{place}/bin/python")
+    _open_to_all(environment)
+
+
+def _move_scripts(unpacked: Path, destination: Path, python: str) -> None:
     """Put the wheels' commands on the path, and have them start the image's Python instead of the host's."""
     if not unpacked.is_dir():
         return
     unpacked.rename(destination)
     for script in destination.iterdir():
         if script.is_file() and script.read_bytes().startswith(b"#!"):
-            script.write_bytes(script.read_bytes().replace(sys.executable.encode(), _PYTHON.encode()))
+            script.write_bytes(script.read_bytes().replace(sys.executable.encode(), python.encode()))
 
 
 def _open_to_all(environment: Path) -> None:
