@@ -5,6 +5,7 @@ TRL's own `environment_factory` plays rollouts one after another and never close
 """
 
 import functools
+import os
 from collections.abc import Callable
 from typing import Any, TypedDict
 
@@ -14,10 +15,13 @@ from datasets import Dataset
 from trl import GRPOTrainer
 
 from sandgym.envs.env import Env
+from sandgym.envs.recording import Recording
 from sandgym.records import Episode, SetupError, Task
 from sandgym.rewards.advantages import Method, advantages
 from sandgym.rollouts.environments import EnvSource
-from sandgym.training.environments import episode_metrics, group_seed, model_env
+from sandgym.runs.metrics import MetricSums
+from sandgym.trainers.trl_rows import RowByRow, end_to_end
+from sandgym.training.environments import group_seed, model_env
 from sandgym.training.rows import Rollout, Sample
 from sandgym.training.token_episode import ToolFormat
 from sandgym.training.tokens import TokenPlayer
@@ -32,21 +36,30 @@ class GRPOArguments(TypedDict):
 
 
 def grpo_arguments(
-    env: EnvSource, *, max_length: int | None = None, tool_format: ToolFormat = "prompt"
+    env: EnvSource,
+    *,
+    max_length: int | None = None,
+    tool_format: ToolFormat = "prompt",
+    record: str | os.PathLike[str] | None = None,
 ) -> GRPOArguments:
     """The arguments that make `GRPOTrainer` or `TurnLevelTrainer` play an environment.
 
     Args:
         env: `"coding"`, `"search"` or `"module:factory"`; or an environment that reads model text.
-        max_length: The most tokens in a whole episode. The default fits the model's context. TRL's own
-            `max_completion_length` bounds one reply.
+        max_length: The most tokens in a whole episode, or in each of a harness's conversations. The default
+            fits the model's context. TRL's own `max_completion_length` bounds one reply.
         tool_format: As for `TokenPlayer`.
+        record: A run folder, to which each finished episode is added. All processes may share it.
 
     Returns:
         `train_dataset`, `rollout_func` and `reward_funcs`. TRL hands a rollout nothing but the prompt, so
         each row's prompt is a task's id.
     """
-    rollouts = _Rollouts(model_env(env), max_length, tool_format)
+    made = model_env(env)
+    if record is not None:
+        made = made.clone()
+        made.recording = Recording(record)
+    rollouts = _Rollouts(made, max_length, tool_format)
     return {
         "train_dataset": Dataset.from_dict({"prompt": [task.id for task in rollouts.env.tasks]}),
         "rollout_func": rollouts,
@@ -69,6 +82,7 @@ class _Rollouts:
         if trainer.tools:
             raise SetupError("Give tools to the environment, as extra_tools, and not to the trainer.")
         if self._player is None:
+            _check_sampling(trainer)
             self._player = self._new_player(trainer)
         # TRL has already repeated each prompt once for each generation.
         seed, step = trainer.args.seed, trainer.state.global_step
@@ -77,13 +91,18 @@ class _Rollouts:
         one_token = self.last[0].rows[0].ids[:1]
         while _any_process_generates(trainer, this_one=False):
             trainer._generate_single_turn([one_token], None, {}, 1)
+        _expect_rows(trainer, self.last)
         return _as_batch(self.last, with_logprobs=trainer.use_vllm)
 
     def sandgym(self, log_metric: Callable[[str, float], None], **_: Any) -> list[float | None]:
         """The reward function, whose name TRL logs. It leaves a `None` out of the group's baseline."""
+        own, of_all = MetricSums(), MetricSums()
         for rollout in self.last:
-            for name, value in episode_metrics(rollout.episode).items():
-                log_metric(f"sandgym/{name}", value)
+            own.add(rollout.episode)
+        for sums in gather_object([own]):
+            of_all.merge(sums)
+        for name, value in of_all.means().items():
+            log_metric(f"sandgym/{name}", value)
         return [rollout.episode.reward for rollout in self.last]
 
     def _new_player(self, trainer: Any) -> TokenPlayer:
@@ -91,16 +110,46 @@ class _Rollouts:
             self.env,
             trainer.processing_class,
             max_length=self._max_length or _usable_context(trainer),
-            history="append",  # TRL takes one row an episode.
+            history="append",  # Only a harness that rewrites its history then needs a second row.
             tool_format=self._tool_format,
             template_arguments=trainer.chat_template_kwargs,
         )
 
 
+def _check_sampling(trainer: Any) -> None:
+    """TRL corrects vLLM's filtered sampling over each token's candidates, but drops a `rollout_func`'s."""
+    if not (trainer.use_vllm and trainer.vllm_importance_sampling_correction):
+        return
+    args = trainer.args
+    given = {"top_p": args.top_p, "top_k": args.top_k, "min_p": args.min_p} | (args.generation_kwargs or {})
+    filters = {
+        "top_p": (given["top_p"] or 1) < 1,
+        "top_k": (given["top_k"] or 0) > 0,
+        "min_p": (given["min_p"] or 0) > 0,
+        "structured outputs": args.vllm_structured_outputs_regex or given.get("structured_outputs"),
+    }
+    in_use = [name for name, is_set in filters.items() if is_set]
+    if in_use:
+        raise SetupError(
+            f"With {' and '.join(in_use)}, TRL's importance ratio shrinks with an episode's length, and the "
+            "gradient fades. Sample with no filter, or set vllm_importance_sampling_correction=False."
+        )
+
+
+def _expect_rows(trainer: Any, rollouts: list[Rollout]) -> None:
+    """Have the trainer, of whichever class, score each row apart. It is left alone while none needs that."""
+    score = trainer._get_per_token_logps_and_entropies
+    if not hasattr(trainer, "_sandgym_rows"):
+        if all(len(rollout.rows) == 1 for rollout in rollouts):
+            return
+        trainer._sandgym_rows = trainer._get_per_token_logps_and_entropies = RowByRow(score)
+    trainer._sandgym_rows.expect(rollouts, training=trainer.model.training)
+
+
 def _as_batch(rollouts: list[Rollout], *, with_logprobs: bool) -> dict[str, Any]:
     batch: dict[str, Any] = {"prompt_ids": [], "completion_ids": [], "env_mask": [], "logprobs": []}
     for rollout in rollouts:
-        row = rollout.rows[0]
+        row = end_to_end(rollout)
         start = row.prompt_length
         batch["prompt_ids"].append(row.ids[:start])
         batch["completion_ids"].append(row.ids[start:])
@@ -114,11 +163,23 @@ def _as_batch(rollouts: list[Rollout], *, with_logprobs: bool) -> dict[str, Any]
 def _usable_context(trainer: Any) -> int | None:
     """TRL samples a whole `max_completion_length` whatever the prompt, so that much must stay free."""
     context: int | None = getattr(trainer.model.config.get_text_config(), "max_position_embeddings", None)
-    if trainer.use_vllm and trainer.args.vllm_max_model_length:
+    if trainer.use_vllm and trainer.vllm_mode == "server":
+        context = _servers_context(trainer) or context
+    elif trainer.use_vllm and trainer.args.vllm_max_model_length:
         context = trainer.args.vllm_max_model_length
     reply: int = trainer.max_completion_length or 0
     if context and context > 2 * reply:
         return context - reply
+    return context
+
+
+def _servers_context(trainer: Any) -> int | None:
+    """Only the main process has a client."""
+    found = None
+    if trainer.accelerator.is_main_process:
+        client = trainer.vllm_generation.vllm_client
+        found = client._get(f"{client.base_url}/v1/models")["data"][0].get("max_model_len")
+    context: int | None = gather_object([found])[0]
     return context
 
 
@@ -180,7 +241,7 @@ class TurnLevelTrainer(GRPOTrainer):
         estimates = self._turn_advantages([rollout.episode for rollout in rollouts])
         for index, rollout in enumerate(rollouts):
             rollout.credit(estimates[index])
-            row = rollout.rows[0]
+            row = end_to_end(rollout)
             values = row.advantages[row.prompt_length :]
             per_token[index, : len(values)] = torch.tensor(values)
         return batch | {"advantages": per_token}

@@ -31,6 +31,15 @@ def model_env(env: EnvSource, arguments: Mapping[str, Any] | None = None) -> Env
     return made
 
 
+def refuse_harness(env: Env, who: str) -> None:
+    """Raise `SetupError` if `env` has a harness. `who` keeps a history of its own, and so cannot play one."""
+    if any(member.settings.harness for member in members_of(env)):
+        raise SetupError(
+            f"{who} keeps the conversation itself, and a harness keeps its own. "
+            "Use TRL, TokenPlayer or `sandgym run` with a harness."
+        )
+
+
 def fresh_env(name: str, arguments: Mapping[str, Any]) -> Env:
     """A clone with no episode. Trainers ask for one an episode, so tasks and index are loaded only once."""
     key = json.dumps([name, arguments], sort_keys=True, default=id)

@@ -72,7 +72,7 @@ class Row:
 
 @dataclasses.dataclass
 class Rollout:
-    """An episode and its tokens: one row, or more where the chat template rewrote the history."""
+    """An episode and its tokens: one row, or more where a template or a harness rewrote the history."""
 
     episode: Episode
     rows: list[Row]

@@ -4,10 +4,11 @@ import contextlib
 import dataclasses
 import logging
 from collections.abc import Iterator
-from typing import Any, Literal, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
 from sandgym.envs.env import Env
 from sandgym.policies.history import Message
+from sandgym.policies.transcripts import as_plain_chat, with_argument_objects
 from sandgym.records import Action, Episode, HarnessError, SetupError, Turn
 from sandgym.rollouts.environments import unscored_episode
 from sandgym.training.chat import ChatTemplate
@@ -35,6 +36,15 @@ class TokenSettings:
                 raise SetupError(f"{name} is {' or '.join(get_args(kind))}, not {getattr(self, name)!r}.")
         if self.max_length is not None and not (isinstance(self.max_length, int) and self.max_length > 1):
             raise SetupError(f"max_length must be a whole number above 1, not {self.max_length!r}.")
+
+
+class _Reply(NamedTuple):
+    """The last reply to a harness."""
+
+    text: str
+    end_token: str
+    repeated: bool
+    """Whether the next request is the last one, then this reply, and then only more messages."""
 
 
 class TokenEpisode:
@@ -66,16 +76,11 @@ class TokenEpisode:
     def start(self) -> None:
         with self.faults_unscored():
             self._env.reset(seed=self._seed, options={"task_id": self._task_id})
-            template, episode = self._settings.template, self._env.episode
-            if self._settings.tool_format == "native":
-                self._opening, self._tools = list(episode.prompt), episode.tools
+            request = self._env.request
+            if request is None:
+                self._first_prompt()
             else:
-                self._opening = opening_messages(self._env)
-            self._messages = list(self._opening)
-            self._text = template.render(self._opening, self._tools)
-            if self._tools is not None and self._text == template.render(self._opening):
-                raise SetupError("This chat template does not show tools: use tool_format='prompt'.")
-            self.prompt = template.encode(self._text)
+                self._prompt_for(request)
             if self._is_full():
                 raise HarnessError(
                     f"The prompt has {len(self.prompt)} tokens, and max_length is {self.max_length}."
@@ -95,14 +100,17 @@ class TokenEpisode:
                 reply, end_token = template.decode(ids), ""
                 reason = reason or "length"
             action = Action(reply, finish_reason=reason, token_ids=ids, logprobs=logprobs)
-            _, _, terminated, truncated, _ = self._env.step(action)
+            _, _, terminated, truncated, info = self._env.step(action)
             self._record(ids, logprobs)
             if terminated or truncated:
                 self.over = True
             if self.over:
                 return
-            self._next_prompt(reply, end_token)
-            if self._is_full():
+            if "request" in info:
+                self._follow_harness(info["request"], _Reply(reply, end_token, repeated=info["appends"]))
+            else:
+                self._next_prompt(reply, end_token)
+            if not self.over and self._is_full():
                 self.over = True
                 self._env.finish(truncated="context")
 
@@ -159,6 +167,51 @@ class TokenEpisode:
         row.ids = self.prompt + ids
         row.spans.append((start, len(row.ids)))
 
+    def _first_prompt(self) -> None:
+        episode = self._env.episode
+        if self._settings.tool_format == "native":
+            self._opening, self._tools = list(episode.prompt), episode.tools
+        else:
+            self._opening = opening_messages(self._env)
+        self._messages = list(self._opening)
+        self._text = self._settings.template.render(self._opening, self._tools)
+        self._check_tools_are_shown()
+        self.prompt = self._settings.template.encode(self._text)
+
+    def _check_tools_are_shown(self) -> None:
+        if self._tools is not None and self._text == self._settings.template.render(self._messages):
+            raise SetupError("This chat template does not show tools: use tool_format='prompt'.")
+
+    def _follow_harness(self, request: dict[str, Any], last: _Reply) -> None:
+        """The agent can send a request too, so one that the template refuses must not end the training."""
+        try:
+            self._prompt_for(request, last)
+        except SetupError as error:
+            self.over = True
+            self._env.abort(str(error))
+
+    def _prompt_for(self, request: dict[str, Any], last: _Reply | None = None) -> None:
+        """The prompt for a harness's model call. It extends the last row only if the request does."""
+        template = self._settings.template
+        earlier, before = self._messages, self._text
+        if self._settings.tool_format == "native":
+            self._messages, self._tools = _for_template(request["messages"]), request["tools"] or None
+        else:
+            self._messages = as_plain_chat(request["messages"], request["tools"])
+        if last and last.repeated and self._history == "append":
+            answers = self._messages[len(earlier) + 1 :]
+            self._extend_row(template.after_reply(earlier, answers, self._tools), last.end_token)
+            self._text = ""  # The row is no longer what the template would write.
+            return
+        self._text = template.render(self._messages, self._tools)
+        if last and before:
+            for written in (last.text, last.text.strip()):  # Many templates trim a reply.
+                if self._text.startswith(before + written + last.end_token):
+                    self._extend_row(self._text[len(before + written) :], last.end_token)
+                    return
+        self._check_tools_are_shown()
+        self._extends_row, self.prompt = False, template.encode(self._text)
+
     def _next_prompt(self, reply: str, end_token: str) -> None:
         template = self._settings.template
         answers = self._answers(self._env.episode.turns[-1])
@@ -171,12 +224,17 @@ class TokenEpisode:
             before, self._text = self._text, template.render(self._messages, self._tools)
             # Many templates trim a reply. White space alone is no reason to train on the history twice.
             self._extends_row = self._text in (before + reply + between, before + reply.strip() + between)
-        if not self._extends_row:
+        if self._extends_row:
+            self._extend_row(between, end_token)
+        else:
             self.prompt = template.encode(self._text)
-            return
+
+    def _extend_row(self, between: str, end_token: str) -> None:
+        """Make the prompt of the last row's own ids, and of the text that follows its reply."""
         if end_token and between.lstrip().startswith(end_token):  # The sampled ids have it already.
             between = between.lstrip().removeprefix(end_token)
-        self.prompt = self._rows[-1].ids + template.encode(between)
+        self._extends_row = True
+        self.prompt = self._rows[-1].ids + self._settings.template.encode(between)
 
     def _answers(self, turn: Turn) -> list[Message]:
         if self._tools is None or not turn.results:
@@ -185,3 +243,15 @@ class TokenEpisode:
             {"role": "tool", "name": result.name, "content": turn.observation[start:end]}
             for result, (start, end) in zip(turn.results, turn.shown, strict=True)
         ]
+
+
+def _for_template(messages: list[Message]) -> list[Message]:
+    """Messages as chat templates take them: arguments are objects, and a result names its tool."""
+    names, changed = {}, []
+    for message in with_argument_objects(messages):
+        for call in message.get("tool_calls", ()):
+            names[call["id"]] = call["function"]["name"]
+        if message["role"] == "tool":
+            message = message | {"name": names.get(message["tool_call_id"], "")}
+        changed.append(message)
+    return changed

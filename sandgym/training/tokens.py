@@ -37,7 +37,7 @@ class TokenPlayer:
         max_length: The most tokens in a row. A longer reply is cut off. With no room for another, the
             episode is truncated and graded.
         history: `"template"` starts a new row whenever the chat template rewrites earlier turns, as by
-            dropping their thinking. `"append"` always keeps one row.
+            dropping their thinking. `"append"` keeps one row, unless a harness rewrites its own history.
         tool_format: `"prompt"` describes the tools in the system message, and results are user messages.
             `"native"` leaves the tools to the chat template, and results are tool messages.
         template_arguments: For the tokenizer's `apply_chat_template`, such as `{"enable_thinking": False}`.
