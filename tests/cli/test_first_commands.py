@@ -21,7 +21,7 @@ def test_help_and_import_load_nothing_heavy():
     ("arguments", "said"),
     [
         (["dmeo"], "Did you mean 'demo'"),
-        (["play", "chess"], "coding, search or module:factory"),
+        (["play", "chess"], "coding, conduct, search or module:factory"),
         (["play", "no_such_module:make"], "no module 'no_such_module'"),
         (["play", "search", "--tasks", "missing.jsonl"], "missing.jsonl"),
     ],

@@ -1,5 +1,6 @@
 """Which names a piece of prose, such as the task's prompt, speaks of."""
 
+import itertools
 import re
 from dataclasses import dataclass
 from functools import cached_property
@@ -60,8 +61,11 @@ class Wording:
         return any(Wording(" ".join(words[at : at + width])).describes(name) for at in range(len(words)))
 
     def quotes(self, name: str) -> bool:
-        """Whether it holds the name as code, and not as a word that may mean anything."""
+        """Whether it holds the name as code or as what to add, and not as a word that may mean anything."""
         if name not in self.words:
             return False
         marked = (f"`{name}`", f"{name}(", f".{name}`")
-        return len(pieces(name)) > 1 or any(form in self.text for form in marked)
+        if len(pieces(name)) > 1 or any(form in self.text for form in marked):
+            return True
+        pairs = itertools.pairwise(words_of(self.text))
+        return any(word == name and verb.lower() in ("add", "implement", "define") for verb, word in pairs)
