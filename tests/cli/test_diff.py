@@ -134,7 +134,7 @@ def test_the_tasks_text_frees_what_it_asks_for_and_a_finding_shows_its_line(run,
     line = "old new --reference fix.diff --ignore out"
     assert "a.py:4" in run(line)
     assert (
-        kinds(run(f"{line} --prompt halve --json"))
+        kinds(run(f"{line} --prompt halve(n) --json"))
         == kinds(run(f"{line} --prompt-file task.md --json"))
         == []
     )
