@@ -1,13 +1,14 @@
 """Runs an agent program, and passes the bytes of its connections to a loopback port on to the host.
 
-The guest knows nothing of HTTP. It reads a connection only when the host asks for the next event, so what
-the program sends meanwhile waits in the kernel's buffers.
+The host parses the HTTP. The guest reads a connection only when the host asks for the next event, so
+what the program sends meanwhile waits in the kernel's buffers.
 """
 
 from __future__ import annotations
 
 import contextlib
 import os
+import select
 import signal
 import socket
 import struct
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
 
 _MOST_LINKS = 128
 _CHUNK = 1 << 20
+#: Clients write a request's head and its body apart, and a trip to the host for each would cost more.
+_END_OF_HEAD, _SECONDS_FOR_BODY = b"\r\n\r\n", 0.005
 _SECONDS_TO_SEND = 10.0
 #: The side that closes first leaves the port in TIME_WAIT, and the sandbox unfit for reuse. So a client
 #: has this long to close, which all do but those that read to the end of the stream.
@@ -158,7 +161,7 @@ class Relay:
     def _read(self, number: int) -> bytes:
         self._watch(number)
         try:
-            data = self._links[number].recv(_CHUNK)
+            data = _all_that_has_come(self._links[number])
         except BlockingIOError:
             raise
         except OSError:
@@ -172,6 +175,19 @@ class Relay:
         self._ending.pop(number, None)
         self._loop.ignore(link.fileno())
         link.close()
+
+
+def _all_that_has_come(link: socket.socket) -> bytes:
+    data = more = link.recv(_CHUNK)
+    while more and len(data) < _CHUNK:
+        patience = _SECONDS_FOR_BODY if data.endswith(_END_OF_HEAD) else 0
+        if not select.select([link], [], [], patience)[0]:
+            break
+        more = b""
+        with contextlib.suppress(OSError):  # The next read finds the end.
+            more = link.recv(_CHUNK)
+        data += more
+    return data
 
 
 def _has_closed(link: socket.socket) -> bool:

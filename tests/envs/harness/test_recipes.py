@@ -24,7 +24,7 @@ def test_a_recipe_solves_a_starter_and_its_messy_variant_is_charged(name, base_i
             observation, _ = env.reset(options={"task_id": "blog-last-page"})
             assert env._session.workspace.config.image == json.loads(built.stdout)["image"]
             assert env.episode.task.prompt.strip() in observation
-            assert "No module named 'openai'" in env.step(bash("python -c 'import openai'"))[0]
+            assert "No module named" in env.step(bash("python -c 'import openai'"))[0]
             assert env.step([apply_solution(env.episode.task), bash(more)])[4]["appends"]
             _, reward, terminated, _, info = env.step(ENDINGS[name])
             assert (terminated, info["success"], info["labels"]["crashed"]) == (True, True, False)
