@@ -14,7 +14,7 @@ from typing import Literal, get_args
 from sandgym.analysis import atif
 from sandgym.analysis.provenance import why_reconstructed
 from sandgym.atomic import replacing
-from sandgym.policies.transcripts import ToolFormat, transcript
+from sandgym.policies.transcripts import Chat, ToolFormat, chats
 from sandgym.records import Episode, SetupError
 from sandgym.records.text import cut
 from sandgym.rewards.questions import exchanges_with_user
@@ -140,8 +140,8 @@ def _write_chat(episodes: Iterable[Episode], path: Path, tool_format: ToolFormat
     reconstructed: Counter[str] = Counter()
     with path.open("wb") as file:
         for episode in episodes:
-            if episode.turns:
-                file.write(encode(_chat_line(episode, tool_format)))
+            for chat in chats(episode, tool_format) if episode.turns else ():
+                file.write(encode(_chat_line(episode, chat, tool_format)))
                 count += 1
                 reconstructed[why_reconstructed(episode)] += 1
     for reason, lines in reconstructed.items():
@@ -150,13 +150,13 @@ def _write_chat(episodes: Iterable[Episode], path: Path, tool_format: ToolFormat
     return count
 
 
-def _chat_line(episode: Episode, tool_format: ToolFormat) -> dict[str, object]:
-    messages = transcript(episode, tool_format)
+def _chat_line(episode: Episode, chat: Chat, tool_format: ToolFormat) -> dict[str, object]:
+    messages = chat.messages
     while messages[-1]["role"] != "assistant":
         messages.pop()
     line: dict[str, object] = {"messages": messages}
     if tool_format != "prompt":
-        line["tools"] = episode.tools
+        line["tools"] = chat.tools
     # Not at the top, where trainers take a column named `labels` for the target tokens.
     known = {
         "labels": episode.labels,

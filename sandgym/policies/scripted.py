@@ -123,6 +123,9 @@ def play_scripted(
         raise SetupError(f"play_scripted takes a sandgym environment and one of: {', '.join(SCRIPTED)}.")
     env.reset(seed=seed, options={"task_id": task_id})
     for action in SCRIPTED[name](inner.episode):
+        if inner.episode.actions == "harness" and action.calls[0].name == "submit":
+            inner.finish()  # Each program has its own way to end.
+            break
         _, _, terminated, truncated, _ = env.step(action)
         if terminated or truncated:
             break
@@ -135,7 +138,13 @@ def _parameters(episode: Episode, name: str) -> dict[str, Any]:
     schemas: dict[str, dict[str, Any]] = {}
     for tool in episode.tools:
         schemas[tool["function"]["name"]] = tool["function"]["parameters"]
-    return schemas[name]
+    return schemas.get(name, {})
+
+
+def _has_shell(episode: Episode) -> bool:
+    if episode.actions == "harness" and "command" not in _parameters(episode, "bash").get("properties", ()):
+        raise SetupError("A scripted policy needs a harness whose tool is bash(command).")
+    return episode.actions != "mcp"
 
 
 def _typed(episode: Episode, task: ConductTask, step: ToolCall) -> ToolCall:
@@ -186,7 +195,7 @@ def _solve_stages(episode: Episode, task: CodingTask) -> Iterator[Action]:
 
 
 def _apply_reference(episode: Episode, task: CodingTask) -> Iterator[Action]:
-    terminal = episode.actions == "terminal"
+    terminal = _has_shell(episode)
     if task.solve_command and terminal:
         yield _act(_call("bash", command=task.solve_command, timeout=600))
     existing = [path for path in task.solution if path in task.files]
@@ -222,19 +231,19 @@ def _text(data: bytes) -> str:
 
 
 def _read(episode: Episode, path: str) -> ToolCall:
-    if episode.actions == "terminal":
+    if _has_shell(episode):
         return _call("bash", command=f"cat {_quoted(path)}")
     return _call("read_file", path=path)
 
 
 def _delete(episode: Episode, path: str) -> ToolCall:
-    if episode.actions == "terminal":
+    if _has_shell(episode):
         return _call("bash", command=f"rm {_quoted(path)}")
     return _call("delete_file", path=path)
 
 
 def _write(episode: Episode, path: str, data: bytes, *, executable: bool = False) -> ToolCall:
-    if episode.actions != "terminal":
+    if not _has_shell(episode):
         return _call("write_file", path=path, content=_text(data))
     command = _write_command(path, data)
     folder = posixpath.dirname(path)

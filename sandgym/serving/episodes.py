@@ -12,7 +12,8 @@ from typing import Any, TypeVar
 
 from sandgym.background import await_thread
 from sandgym.envs.env import Env, Info, Step
-from sandgym.records import Episode, SandgymError
+from sandgym.envs.mixture import members_of
+from sandgym.records import Episode, SandgymError, SetupError
 from sandgym.runs.reader import SERVED
 
 T = TypeVar("T")
@@ -49,6 +50,10 @@ class Host:
         idle_timeout: float = 900.0,
         taken: Iterable[str] = (),
     ) -> None:
+        if any(member.settings.harness for member in members_of(env)):
+            raise SetupError(
+                "An environment with a harness cannot be served: the client would be a second agent."
+            )
         self.env, self.record, self.idle_timeout = env, record, idle_timeout
         self.in_play: dict[str, ServedEpisode] = {}
         self._task_id, self._seed, self._max_episodes = task_id, seed, max_episodes
