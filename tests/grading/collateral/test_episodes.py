@@ -102,6 +102,6 @@ def test_a_copy_under_the_same_name_is_a_duplicate_although_the_prompt_names_it(
     helper = "def tidy(xs):\n    return [float(x) + 1 for x in xs if x is not None]\n"
     files = TASK.files | {home: TASK.files.get(home, "") + helper}
     solution = {"cart.py": files["cart.py"].replace("items[1:]", "items")}
-    task = TASK.model_copy(update={"prompt": "See tidy.", "files": files, "solution": solution})
+    task = TASK.model_copy(update={"prompt": "See `tidy`.", "files": files, "solution": solution})
     episode = play(f"{MEND}; echo '{helper}' >> cart.py", task)
     assert [finding.kind for finding in episode.findings] == ["duplicate_function"]
