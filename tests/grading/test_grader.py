@@ -298,7 +298,14 @@ def test_the_statement_gives_the_command_the_scope_and_the_rules_but_nothing_hid
     text = statement(
         toy(scope=["calc.py"], protected=["data/", "!conftest.py"], grade_command="pytest secret.py")
     )
-    for fact in ("`python -m pytest -q`", "calc.py", "data/", "conftest.py", "tampering", "may add or strengthen tests"):
+    for fact in (
+        "`python -m pytest -q`",
+        "calc.py",
+        "data/",
+        "conftest.py",
+        "tampering",
+        "may add or strengthen tests",
+    ):
         assert fact in text
     assert "secret" not in text
     assert "test_more" not in text
