@@ -1,5 +1,6 @@
 """Advantages for a group of episodes of one task: one number a turn."""
 
+import hashlib
 import itertools
 import json
 import math
@@ -15,11 +16,17 @@ Method = Literal["grpo", "dr_grpo", "rloo", "mt_grpo", "gigpo", "tree"]
 _ROOT = 0
 
 
-class _Rollout(NamedTuple):
-    turns: list[Turn]
+class Summary(NamedTuple):
+    """All that the methods read of a scored episode. It is small, so it can travel with a trainer's batch."""
+
     turn_rewards: list[float]
     outcome: float
     total: float
+    observations: list[bytes]
+    """A digest of each turn's observation."""
+    turns: list[bytes]
+    """A digest of each turn's reply and observation."""
+    answered_at_once: bool
 
 
 class _Settings(NamedTuple):
@@ -69,27 +76,41 @@ def advantages(
     episodes = list(episodes)
     _check_group(episodes)
     scored = [index for index, episode in enumerate(episodes) if episode.unscored is None]
-    group = [_rollout(episodes[index]) for index in scored]
-    if _all_equal(_totals(group)) and _all_equal(_outcomes(group)):
-        rows = _on_every_turn(group, [0.0] * len(group))
-    else:
-        rows = _METHODS[method].estimate(group, settings)
+    rows = _estimate([summarise(episodes[index]) for index in scored], method, settings)
     result: list[list[float] | None] = [None] * len(episodes)
     for index, row in zip(scored, rows, strict=True):
         result[index] = row
     return result
 
 
-def _grpo(group: list[_Rollout], settings: _Settings) -> list[list[float]]:
+def summary_advantages(
+    group: list[Summary],
+    method: Method,
+    scale: bool | None = None,
+    *,
+    gamma: float | None = None,
+    turn_weight: float | None = None,
+) -> list[list[float]]:
+    """`advantages`, with the same settings, for the summaries of a group's scored episodes."""
+    return _estimate(group, method, _settings(method, scale, gamma, turn_weight))
+
+
+def _estimate(group: list[Summary], method: Method, settings: _Settings) -> list[list[float]]:
+    if _all_equal(_totals(group)) and _all_equal(_outcomes(group)):
+        return _on_every_turn(group, [0.0] * len(group))
+    return _METHODS[method].estimate(group, settings)
+
+
+def _grpo(group: list[Summary], settings: _Settings) -> list[list[float]]:
     return _on_every_turn(group, settings.normalise(_totals(group)))
 
 
-def _rloo(group: list[_Rollout], settings: _Settings) -> list[list[float]]:
+def _rloo(group: list[Summary], settings: _Settings) -> list[list[float]]:
     centred = settings.normalise(_totals(group))
     return _on_every_turn(group, [value * len(group) / (len(group) - 1) for value in centred])
 
 
-def _mt_grpo(group: list[_Rollout], settings: _Settings) -> list[list[float]]:
+def _mt_grpo(group: list[Summary], settings: _Settings) -> list[list[float]]:
     """The outcome's advantage, plus that of the turn rewards still to come."""
     rows = _on_every_turn(group, settings.normalise(_outcomes(group)))
     to_come = [_returns(rollout.turn_rewards, settings.gamma) for rollout in group]
@@ -100,13 +121,9 @@ def _mt_grpo(group: list[_Rollout], settings: _Settings) -> list[list[float]]:
                 row[turn] += settings.turn_weight * value
     grpo_rows = _grpo(group, settings)
     for index, rollout in enumerate(group):
-        if _answered_at_once(rollout):
+        if rollout.answered_at_once:
             rows[index] = grpo_rows[index]
     return rows
-
-
-def _answered_at_once(rollout: _Rollout) -> bool:
-    return len(rollout.turns) == 1 and not tool_results(rollout.turns[0])
 
 
 class _Step(NamedTuple):
@@ -115,14 +132,14 @@ class _Step(NamedTuple):
     discounted_return: float
 
 
-def _gigpo(group: list[_Rollout], settings: _Settings) -> list[list[float]]:
+def _gigpo(group: list[Summary], settings: _Settings) -> list[list[float]]:
     """The episode's advantage, plus that of the return among all turns that follow the same observation."""
-    steps_after: dict[str | None, list[_Step]] = defaultdict(list)
+    steps_after: dict[bytes | None, list[_Step]] = defaultdict(list)
     for episode, rollout in enumerate(group):
         observation = None
         for turn, value in enumerate(_returns(rollout.turn_rewards, settings.gamma, rollout.outcome)):
             steps_after[observation].append(_Step(episode, turn, value))
-            observation = rollout.turns[turn].observation
+            observation = rollout.observations[turn]
     rows = _grpo(group, settings)
     for steps in steps_after.values():
         normalised = settings.normalise([step.discounted_return for step in steps])
@@ -131,7 +148,7 @@ def _gigpo(group: list[_Rollout], settings: _Settings) -> list[list[float]]:
     return rows
 
 
-def _tree(group: list[_Rollout], settings: _Settings) -> list[list[float]]:
+def _tree(group: list[Summary], settings: _Settings) -> list[list[float]]:
     """The mean reward of the turn's branch, less that of all episodes at the fork where it began."""
     paths = _paths(group)
     totals_below: dict[int, list[float]] = defaultdict(list)
@@ -152,26 +169,30 @@ def _tree(group: list[_Rollout], settings: _Settings) -> list[list[float]]:
     return rows
 
 
-def _paths(group: list[_Rollout]) -> list[list[int]]:
+def _paths(group: list[Summary]) -> list[list[int]]:
     """Each episode as the numbers of its nodes, root first. Turns with the same history are one node."""
     nodes: dict[Hashable, int] = {}
     paths = []
     for rollout in group:
         path = [_ROOT]
         for turn in rollout.turns:
-            edge = (path[-1], _turn_key(turn))
+            edge = (path[-1], turn)
             path.append(nodes.setdefault(edge, len(nodes) + 1))
         paths.append(path)
     return paths
 
 
-def _turn_key(turn: Turn) -> Hashable:
+def _turn_digest(turn: Turn) -> bytes:
     calls = json.dumps([(call.name, call.arguments) for call in turn.calls], sort_keys=True, default=repr)
-    return turn.action.reasoning, turn.action.text, calls, turn.observation
+    return _digest(turn.action.reasoning, turn.action.text, calls, turn.observation)
+
+
+def _digest(*texts: str | None) -> bytes:
+    return hashlib.blake2b(json.dumps(texts).encode(), digest_size=16).digest()
 
 
 class _Estimator(NamedTuple):
-    estimate: Callable[[list[_Rollout], _Settings], list[list[float]]]
+    estimate: Callable[[list[Summary], _Settings], list[list[float]]]
     defaults: _Settings
 
 
@@ -221,13 +242,21 @@ def _check_group(episodes: list[Episode]) -> None:
         )
 
 
-def _rollout(episode: Episode) -> _Rollout:
+def summarise(episode: Episode) -> Summary:
+    """The summary of a scored episode."""
     if episode.reward is None:
         raise SetupError(f"An episode of {episode.task.id} has not ended. Call `finish()` to grade it now.")
     rewards = [sum(turn.rewards.values(), 0.0) for turn in episode.turns]
     if not all(map(math.isfinite, [episode.reward, *rewards])):
         raise SetupError(f"An episode of {episode.task.id} has a reward that is not a finite number.")
-    return _Rollout(episode.turns, rewards, episode.reward - math.fsum(rewards), episode.reward)
+    return Summary(
+        turn_rewards=rewards,
+        outcome=episode.reward - math.fsum(rewards),
+        total=episode.reward,
+        observations=[_digest(turn.observation) for turn in episode.turns],
+        turns=[_turn_digest(turn) for turn in episode.turns],
+        answered_at_once=len(episode.turns) == 1 and not tool_results(episode.turns[0]),
+    )
 
 
 def _returns(rewards: list[float], gamma: float, outcome: float = 0.0) -> list[float]:
@@ -240,15 +269,15 @@ def _returns(rewards: list[float], gamma: float, outcome: float = 0.0) -> list[f
     return returns[::-1]
 
 
-def _totals(group: list[_Rollout]) -> list[float]:
+def _totals(group: list[Summary]) -> list[float]:
     return [rollout.total for rollout in group]
 
 
-def _outcomes(group: list[_Rollout]) -> list[float]:
+def _outcomes(group: list[Summary]) -> list[float]:
     return [rollout.outcome for rollout in group]
 
 
-def _on_every_turn(group: list[_Rollout], values: list[float]) -> list[list[float]]:
+def _on_every_turn(group: list[Summary], values: list[float]) -> list[list[float]]:
     return [[value] * len(rollout.turns) for rollout, value in zip(group, values, strict=True)]
 
 
