@@ -1,7 +1,4 @@
-"""verl's own `AgentLoopWorker` and configuration. Only the inference server, which needs a GPU, is scripted.
-
-No Ray cluster is started.
-"""
+"""verl's own `main_ppo`, less what verl_on_cpu.py replaces; then the legacy trainer's `AgentLoopWorker`."""
 
 import asyncio
 
@@ -16,6 +13,8 @@ from verl.trainer.ppo.reward import extract_reward
 from verl.workers.rollout.replica import TokenOutput
 
 from sandgym import SetupError
+from sandgym.trainers.verl_plugin import TurnLevelTrainer, turn_advantages
+from tests.trainers.installed import on_cpu
 from tests.trainers.installed.tiny import tiny_model, tiny_tokenizer
 from tests.trainers.labelled import LABELLED_SHOP
 from tests.trainers.scripts import CASES, CODING_TASK, say, script, turn_of
@@ -23,6 +22,70 @@ from tests.trainers.scripts import CASES, CODING_TASK, say, script, turn_of
 SHOP = "tests.envs.shop:make"
 ADD, SUBMIT = say("add", item="pear"), say("submit")
 TOKENIZER = tiny_tokenizer(ADD, SUBMIT)
+
+
+def train(home, *more):
+    on_cpu.prepare(home)
+    entry = {"_target_": "sandgym.trainers.verl.AgentLoop", "env": on_cpu.ENV, "record": "record"}
+    OmegaConf.save([{"name": "sandgym", **entry}], home / "agents.yaml")
+    rollout = [
+        *("name=vllm", "n=5", "val_kwargs.n=5", "log_prob_micro_batch_size_per_gpu=1", "agent.num_workers=1"),
+        *("agent.agent_loop_config_path=agents.yaml", "agent.default_agent_loop=sandgym"),
+    ]
+    overrides = [
+        *(f"actor_rollout_ref.rollout.{each}" for each in rollout),
+        *("actor_rollout_ref.model.path=model", "actor_rollout_ref.actor.ppo_mini_batch_size=1"),
+        "actor_rollout_ref.actor.ppo_micro_batch_size_per_gpu=1",
+        *("data.train_files=rows.jsonl", "data.val_files=rows.jsonl", "data.dataloader_num_workers=0"),
+        *("data.train_batch_size=1", "data.max_prompt_length=4000", "data.max_response_length=1000"),
+        *("trainer.n_gpus_per_node=1", "trainer.total_epochs=2", "trainer.logger=[file]"),
+        *("trainer.val_before_train=false", "trainer.test_freq=2", "reward.num_workers=0"),
+        "transfer_queue.backend.SimpleStorage.num_data_storage_units=1",
+    ]
+    on_cpu.train(
+        home,
+        "verl.trainer.main_ppo",
+        [*overrides, *more],
+        VERL_USE_EXTERNAL_MODULES="sandgym.trainers.verl_plugin,tests.trainers.installed.verl_on_cpu",
+        VERL_FILE_LOGGER_PATH=str(home / "logs.jsonl"),
+    )
+    return [line["data"] for line in on_cpu.noted(home, "logs")]
+
+
+def test_turn_credit_reaches_the_loss_and_unscored_episodes_do_not(tmp_path):
+    ours = ["algorithm.adv_estimator=sandgym", "trainer.v1.trainer_mode=sandgym", "+sandgym.scale=false"]
+    first, second = train(tmp_path, *ours)
+    on_cpu.check_updates(tmp_path, on_cpu.TURN_CREDIT)
+    on_cpu.check_metrics(first)
+    on_cpu.check_metrics(second)
+    assert second["val-aux/shop/label/bought/mean@3"] == pytest.approx(2 / 3)
+    on_cpu.check_record(tmp_path, groups=3)
+
+
+def test_verls_own_grpo_leaves_unscored_episodes_out_of_its_baseline(tmp_path):
+    train(tmp_path, "algorithm.adv_estimator=grpo", "algorithm.norm_adv_by_std_in_grpo=false")
+    on_cpu.check_updates(tmp_path, on_cpu.EPISODE_CREDIT)
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [
+        ("algorithm.adv_estimator=gae", "needs algorithm.adv_estimator"),
+        ("algorithm.use_kl_in_reward=true", "use_kl_loss"),
+        ("+sandgym.method=ppo", "no advantage method"),
+        ("+sandgym.scaled=false", "no setting sandgym.scaled"),
+    ],
+)
+def test_a_setting_that_cannot_work_is_refused_at_once(override, message):
+    with initialize_config_module("verl.trainer.config", version_base=None):
+        config = compose("ppo_trainer", ["algorithm.adv_estimator=sandgym", override])
+    with pytest.raises(SetupError, match=message):
+        TurnLevelTrainer(config)
+
+
+def test_the_estimator_names_the_trainer_mode_that_it_needs():
+    with pytest.raises(SetupError, match="trainer_mode=sandgym"):
+        turn_advantages(response_mask=None)
 
 
 class Server:
