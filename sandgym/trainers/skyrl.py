@@ -1,5 +1,6 @@
-"""SkyRL's `BaseTextEnv`."""
+"""skyrl-gym's `BaseTextEnv`, for SkyRL's own generator. `skyrl_train` is the better way to train."""
 
+import logging
 from collections.abc import Mapping
 from typing import Any, Unpack
 
@@ -10,13 +11,16 @@ from skyrl_gym.envs.base_text_env import BaseTextEnv
 from sandgym.envs.factory import EnvArguments
 from sandgym.policies.history import Message
 from sandgym.records import Action, SetupError
+from sandgym.trainers.common import metrics_to_average
 from sandgym.training.environments import (
-    episode_metrics,
     fresh_env,
     group_seed,
     opening_messages,
+    refuse_harness,
     task_id_of,
 )
+
+log = logging.getLogger("sandgym")
 
 
 def register(id: str, env: str, **arguments: Unpack[EnvArguments]) -> None:
@@ -45,11 +49,12 @@ class TextEnv(BaseTextEnv):
         arguments, row = _as_dict(env_config), extras or {}
         if "env" not in arguments:
             raise SetupError("env_config needs env: coding, search or module:factory.")
-        if row.get("max_turns") is not None:
+        if row.get("max_turns") not in (None, 1):  # 1 is SkyRL's default, which it always passes.
             arguments.setdefault("max_turns", int(row["max_turns"]))
-        # SkyRL cannot mask an episode, so an unscored one would be trained on as a failure.
+        # SkyRL's own generator masks no episode, so an unscored one would be trained on as a failure.
         arguments.setdefault("on_error", "raise")
         self.env = fresh_env(arguments.pop("env"), arguments)
+        refuse_harness(self.env, "SkyRL's own generator")
         self.max_turns = self.env.settings.max_turns
         self.turns = 0
         self._task_id = task_id_of(row)
@@ -80,9 +85,15 @@ class TextEnv(BaseTextEnv):
         """An episode that SkyRL cut short for its length was never graded, and counts as unscored."""
         if not self.turns:
             return {}
-        return episode_metrics(self.env.episode)
+        return metrics_to_average(self.env.episode)
 
     def close(self) -> None:
+        if self.turns and self.env.episode.reward is None and self.env.episode.unscored is None:
+            log.warning(
+                "The episode on %s was stopped ungraded, so its reward lacks the outcome. "
+                "Raise generator.max_input_length, or train with sandgym.trainers.skyrl_train.",
+                self._task_id,
+            )
         self.env.close()
 
 

@@ -3,9 +3,10 @@ import skyrl_gym
 from omegaconf import OmegaConf
 from skyrl_gym.metrics import aggregate_for_environment
 
-from sandgym import HarnessError, SetupError
+from sandgym import HarnessError, SetupError, metrics
 from sandgym.rewards.calls import naive_any_call
 from sandgym.trainers.skyrl import TextEnv, register
+from tests.envs.harness.programs import LOOP
 from tests.trainers.labelled import LABELLED_SHOP
 from tests.trainers.scripts import CASES, CODING_TASK, say, script
 
@@ -46,15 +47,34 @@ def test_skyrl_averages_each_label_over_the_episodes_that_have_it():
             env.step(reply)
         metrics.append(env.get_metrics())
     logged = aggregate_for_environment("labelled", metrics)
-    assert (logged["label/bought"], logged["label/items"], "label/mood" in logged) == (0.5, 3, False)
+    assert (logged["label/bought"], logged["label/items"], logged["success"]) == (0.5, 3, 0)
+    assert not [name for name in logged if "mood" in name]
 
 
 def test_skyrls_turn_limit_ends_the_episode_and_the_work_is_graded():
-    step = started({"max_turns": 1}).step(say("add", item="pear"))
+    env = started({"max_turns": 2})
+    env.step(say("add", item="pear"))
+    step = env.step(say("leaflet"))
     assert (step["reward"], step["done"], step["metadata"]["truncated"]) == (1, True, True)
 
 
-def test_a_fault_raises_since_skyrl_cannot_mask_an_episode():
+def test_skyrls_default_of_one_turn_does_not_replace_ours():
+    assert (started({"max_turns": 1}).max_turns, started({"max_turns": 1}, max_turns=1).max_turns) == (30, 1)
+
+
+def test_an_episode_that_skyrl_stops_ungraded_is_reported(caplog):
+    env = started()
+    env.step(say("add", item="pear"))
+    env.close()
+    assert "stopped ungraded" in caplog.text
+
+
+def test_episodes_are_recorded(tmp_path):
+    started(record=str(tmp_path)).step(say("submit"))
+    assert metrics(tmp_path)["episodes"] == 1
+
+
+def test_a_fault_raises_since_skyrls_generator_masks_no_episode():
     with pytest.raises(HarnessError, match="on fire"):
         started().step(say("add", item="fire"))
 
@@ -73,6 +93,11 @@ def test_an_episode_that_skyrl_abandons_releases_its_sandbox(sandboxes):
     assert len(sandboxes.open) == 1
     env.close()
     assert not sandboxes.open
+
+
+def test_a_harness_is_refused():
+    with pytest.raises(SetupError, match="keeps the conversation itself"):
+        started(env="coding", harness=LOOP)
 
 
 def test_a_row_without_a_task_is_refused():
