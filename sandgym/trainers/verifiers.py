@@ -11,11 +11,12 @@ from verifiers.v1.dialects.chat import message_to_wire
 from sandgym.background import await_thread, in_thread
 from sandgym.envs.env import Env
 from sandgym.records import Action, HarnessError
+from sandgym.trainers.common import metrics_to_average, with_record
 from sandgym.training.environments import (
-    episode_metrics,
     fresh_env,
     group_seed,
     opening_messages,
+    refuse_harness,
     turn_rewards,
 )
 
@@ -27,6 +28,14 @@ class SandgymTasksetConfig(vf.TasksetConfig):
     """The environment's arguments."""
     seed: int = 0
     """With the task's id, it fixes what an episode draws, such as its token budget."""
+    record: str | None = None
+    """A run folder, to which each finished episode is added."""
+
+
+def _env_of(config: SandgymTasksetConfig) -> Env:
+    env = fresh_env(config.environment, with_record(config.arguments, config.record))
+    refuse_harness(env, "verifiers")
+    return env
 
 
 class SandgymTask(vf.Task[vf.TaskData, vf.State, vf.TaskConfig]):
@@ -35,7 +44,7 @@ class SandgymTask(vf.Task[vf.TaskData, vf.State, vf.TaskConfig]):
 
 class SandgymTaskset(vf.Taskset[SandgymTask, SandgymTasksetConfig]):
     def load(self) -> Iterator[SandgymTask]:
-        for task in fresh_env(self.config.environment, self.config.arguments).tasks:
+        for task in _env_of(self.config).tasks:
             yield SandgymTask(vf.TaskData(id=task.id, name=task.id), self.config.task)
 
 
@@ -73,7 +82,7 @@ class SandgymEnvConfig(vf.EnvConfig):
 class SandgymEnv(vf.Env[SandgymEnvConfig]):
     async def run(self, task: Any, agents: Any) -> None:
         config = self.taskset.config
-        env = await await_thread(fresh_env, config.environment, config.arguments)
+        env = await await_thread(_env_of, config)
         reset = in_thread(
             env.reset, seed=group_seed(task.data.id, config.seed), options={"task_id": task.data.id}
         )
@@ -99,7 +108,9 @@ async def _play(env: Env, interaction: Any) -> None:
         if terminated or truncated:
             return
         segment = await interaction.turn(observation)
-    if not trace.errors:  # One of verifiers' own limits ended it, and the work so far is graded.
+    if trace.errors:
+        await await_thread(env.abort, f"The model's endpoint failed: {trace.errors[-1]}")
+    else:  # One of verifiers' own limits ended it, and the work so far is graded.
         await await_thread(env.finish, truncated=trace.stop_condition or "stopped")
 
 
@@ -117,12 +128,12 @@ def _action(segment: Any, trace: Any) -> Action:
 def _record(env: Env, trace: Any) -> None:
     episode = env.episode
     if episode.unscored is not None:  # A failed trace has no reward, and verifiers can play it again.
+        if trace.errors:
+            return
         raise HarnessError(episode.unscored)
-    if episode.reward is None:  # The model's endpoint failed, and the trace has the error.
-        return
-    for name, value in episode_metrics(episode).items():
+    for name, value in metrics_to_average(episode).items():
         if name.startswith("reward/"):
             trace.record_reward(name.removeprefix("reward/"), value)
-        elif name != "unscored":
+        elif name not in ("reward", "unscored"):
             trace.record_metric(name, value)
     trace.info["turn_rewards"] = turn_rewards(episode)

@@ -12,7 +12,6 @@ from sandgym.policies.history import Message
 from sandgym.policies.transcripts import with_tools
 from sandgym.records import Episode, SetupError
 from sandgym.rollouts.environments import EnvSource, resolve_env
-from sandgym.runs.measures import reward_parts
 
 _loading = threading.Lock()
 _loaded: dict[str, tuple[Env, Mapping[str, Any]]] = {}
@@ -36,7 +35,7 @@ def refuse_harness(env: Env, who: str) -> None:
     if any(member.settings.harness for member in members_of(env)):
         raise SetupError(
             f"{who} keeps the conversation itself, and a harness keeps its own. "
-            "Use TRL, TokenPlayer or `sandgym run` with a harness."
+            "Use TokenPlayer, `sandgym run`, or the adapter for TRL, verl or SkyRL's trainer."
         )
 
 
@@ -69,21 +68,6 @@ def opening_messages(env: Env) -> list[Message]:
     if not env.settings.form.needs_schemas:
         return prompt
     return with_tools(prompt, env.episode.tools)
-
-
-def episode_metrics(episode: Episode) -> dict[str, float]:
-    """What a trainer logs of an episode. An unscored one counts in no mean but `unscored`."""
-    if episode.reward is None:
-        return {"unscored": 1.0}
-    metrics = {
-        "unscored": 0.0,
-        "success": float(bool(episode.success)),
-        "turns": len(episode.turns),
-        "malformed": sum(turn.malformed for turn in episode.turns),
-    }
-    for name, value in reward_parts(episode).items():
-        metrics[f"reward/{name}"] = value
-    return metrics | label_metrics(episode)
 
 
 def label_metrics(episode: Episode) -> dict[str, float]:

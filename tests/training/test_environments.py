@@ -1,7 +1,7 @@
 import pytest
 
 from sandgym import SetupError
-from sandgym.training.environments import episode_metrics, fresh_env, opening_messages, task_id_of
+from sandgym.training.environments import fresh_env, label_metrics, opening_messages, task_id_of
 from tests.envs import shop
 from tests.trainers import labelled
 
@@ -39,6 +39,6 @@ def test_numbers_and_bools_among_the_labels_become_metrics():
     env = labelled.make()
     env.reset(options={"task_id": "pear"})
     env.step(shop.SUBMIT)
-    labels = {name: value for name, value in episode_metrics(env.episode).items() if "label" in name}
+    labels = label_metrics(env.episode)
     assert env.episode.labels == {"bought": False, "items": None, "mood": "calm"}
     assert labels == {"label/bought": 0.0}

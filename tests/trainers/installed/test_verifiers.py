@@ -1,49 +1,22 @@
 """The real `vf-eval`, against a scripted model on loopback, with uploads off twice over."""
 
-import contextlib
 import json
 import os
 import subprocess
 import sys
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
 import verifiers.v1 as vf
 
+from sandgym import metrics
 from sandgym.trainers.verifiers import SandgymEnvConfig
+from tests.trainers.installed.chat_server import model
 from tests.trainers.labelled import LABELLED_SHOP
 from tests.trainers.scripts import CASES, say, script
 
 SHOP = "tests.envs.shop:make"
 ADD, SUBMIT = say("add", item="pear"), say("submit")
-
-
-@contextlib.contextmanager
-def model(replies):
-    """A reply is text, `(text, finish_reason)`, or an HTTP status."""
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            messages = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["messages"]
-            reply = replies[sum(each["role"] == "assistant" for each in messages)]
-            text, reason = reply if isinstance(reply, tuple) else (reply, "stop")
-            choice = {"index": 0, "message": {"role": "assistant", "content": text}, "finish_reason": reason}
-            usage = {"prompt_tokens": 5, "completion_tokens": 7, "total_tokens": 12}
-            body = {"id": "1", "object": "chat.completion", "created": 0, "model": "m", "usage": usage}
-            self.send_response(reply if isinstance(reply, int) else 200)
-            self.send_header("Content-Type", "application/json")
-            self.end_headers()
-            self.wfile.write(json.dumps(body | {"choices": [choice]}).encode())
-
-        def log_message(self, *_):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}/v1"
-        server.shutdown()
 
 
 @pytest.fixture
@@ -110,7 +83,8 @@ def test_a_cut_off_reply_runs_nothing_and_its_tokens_count(evaluate):
 
 
 @pytest.mark.parametrize("second", [say("add", item="fire"), 400], ids=["a tool's", "the endpoint's"])
-def test_a_fault_is_a_failed_episode_with_no_reward(second, evaluate):
-    (episode,) = evaluate([ADD, second], SHOP, "pear", {})
+def test_a_fault_is_a_failed_episode_with_no_reward(second, evaluate, tmp_path):
+    (episode,) = evaluate([ADD, second], SHOP, "pear", {}, "--env.taskset.record", tmp_path / "record")
+    assert metrics(tmp_path / "record") == {"episodes": 1, "unscored": 1}
     (trace,) = episode["traces"]
     assert (episode["ok"], trace["ok"], trace.get("rewards", {})) == (False, False, {})
