@@ -21,7 +21,7 @@ test-setup: .venv/.dev system-packages
 
 # The trainers' pins conflict, so each has a virtual environment, an extra and a test file of its name.
 # uv compiles nothing, so the tests keep bytecode: without it each import of a trainer takes many seconds.
-TRAINERS := openenv skyrl verifiers verl trl
+TRAINERS := inspect openenv skyrl skyrl_train verifiers verl trl
 
 test-trainers: $(TRAINERS:%=test-trainer-%)
 
@@ -72,9 +72,14 @@ $(BIN)/pip:
 $(BIN)/uv: | $(BIN)/pip
 	$(BIN)/pip install -q --disable-pip-version-check uv
 
+# SkyRL's trainer needs Python 3.12. uv finds or downloads one, but does not see those that pyenv keeps.
+PYTHON312 ?= $(firstword $(wildcard $(HOME)/.pyenv/versions/3.12.*/bin/python) 3.12)
+VENV_PYTHON = $(BIN)/python
+.venv-skyrl_train/.installed: VENV_PYTHON = $(PYTHON312)
+
 .PRECIOUS: .venv-%/.installed
 .venv-%/.installed: pyproject.toml | $(BIN)/uv
-	$(BIN)/uv venv -q --allow-existing -p $(BIN)/python .venv-$*
+	$(BIN)/uv venv -q --allow-existing -p $(VENV_PYTHON) .venv-$*
 	$(BIN)/uv pip install -q -p .venv-$* -e '.[$*]' pytest pytest-timeout
 	@touch $@
 
