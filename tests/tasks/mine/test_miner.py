@@ -239,3 +239,12 @@ def test_bad_settings_are_refused(tmp_path, monkeypatch, settings, cause):
     monkeypatch.chdir(tmp_path)
     with pytest.raises(SetupError, match=cause):
         mine_tasks(Repository(tmp_path / "shop").folder, **{"out": "out"} | settings)
+
+
+@pytest.mark.sandbox
+def test_a_commit_whose_fix_lies_in_the_sandbox_makes_no_task(tmp_path):
+    shop = Repository(tmp_path / "shop", START | {"vendor/next/shop.py": DISCOUNT + REFUND})
+    tests = TESTS.replace("import price", "import price, refund") + REFUND_TESTS
+    shop.commit("Take items back", {"shop.py": DISCOUNT + REFUND, "tests/test_shop.py": tests})
+    with pytest.raises(SetupError, match="dropped: 1 whose fix the sandbox holds"):
+        mine_tasks(shop.folder, tmp_path / "out")
