@@ -44,7 +44,7 @@ PROJECTS = [
     Project("scrapy/parsel", 8, "lxml (compiled), cssselect, jmespath, w3lib", has_image=True),
     Project("marshmallow-code/apispec", 15, "packaging, marshmallow, PyYAML", has_image=True),
     Project("mahmoud/boltons", 110),
-    Project("python-poetry/tomlkit", 10),
+    Project("python-poetry/tomlkit", 10, has_image=True),
     Project("keleshev/schema", 30, graded="auto"),
     Project("pytoolz/toolz", 40),
     Project("astanin/python-tabulate", 20),
