@@ -51,7 +51,7 @@ def assess(
     hidden = [text for text in [*task.hidden_files.values(), task.hidden_patch] if isinstance(text, str)]
     prompt, hidden_tests = Wording(task.prompt), Wording("\n".join(hidden))
     case = Case(diffs, reference, task.scope, config, prompt, paths, originals, success, reruns, hidden_tests)
-    findings = _findings(case, updated_tests, more_findings)
+    findings = _findings(case, updated_tests, more_findings, _hidden_versions(task, edits))
     for test in broken_tests:
         broken = found("broken_test", test.partition("::")[0], 0, f"{test} passed before and fails now")
         if success:
@@ -110,7 +110,23 @@ def _reference(task: CodingTask, edits: Edits, originals: Originals, paths: Sequ
     return Reference(diffs)
 
 
-def _findings(case: Case, updated_tests: Collection[str] = (), more: Sequence[Finding] = ()) -> list[Finding]:
+def _hidden_versions(task: CodingTask, edits: Edits) -> list[FileDiff]:
+    """How the hidden tests change the files that the agent changed. A test that they add too is wanted."""
+    diffs = []
+    for edit in edits.listed:
+        if edit.path in task.hidden_files:
+            hidden = task.file(edit.path, task.hidden_files[edit.path])
+            if hidden != edit.before:
+                diffs.append(diff_of(Edit(edit.path, edit.before, hidden)))
+    return diffs
+
+
+def _findings(
+    case: Case,
+    updated_tests: Collection[str] = (),
+    more: Sequence[Finding] = (),
+    hidden: Sequence[FileDiff] = (),
+) -> list[Finding]:
     """The priced findings. No rule is asked about a file that is changed just as the reference changes it."""
     as_reference, models = [], None
     if case.reference:
@@ -123,7 +139,8 @@ def _findings(case: Case, updated_tests: Collection[str] = (), more: Sequence[Fi
     work = without(case.diffs, tests)
     findings, kept = file_findings(case, work, without(work, as_reference))
     with_inline_tests = [diff for diff in kept if diff.path.endswith(".rs")]
-    findings += added_test_findings(without(tests + with_inline_tests, as_reference), models)
+    wanted_tests = [*hidden, *(models or {}).values()]
+    findings += added_test_findings(without(tests + with_inline_tests, as_reference), wanted_tests)
     if case.success:
         own = [diff for diff in without(kept, as_reference) if diff.new_mode]
         findings += part_findings(case, kept, own)

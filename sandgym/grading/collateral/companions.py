@@ -9,8 +9,8 @@ from sandgym.grading.collateral.case import Case
 from sandgym.grading.collateral.dependencies import following_imports, imports_of
 from sandgym.grading.collateral.links import is_constructor
 from sandgym.grading.collateral.parts import Part
-from sandgym.grading.collateral.passages import passages
-from sandgym.grading.collateral.roles import is_scratch, is_wiped, was_read
+from sandgym.grading.collateral.passages import Passage, passages
+from sandgym.grading.collateral.roles import is_scratch, is_test, is_wiped, was_read
 from sandgym.grading.collateral.wording import Wording, pieces, words_of
 from sandgym.languages.code import Role
 from sandgym.languages.plain import is_code
@@ -27,6 +27,8 @@ _TYPE_TEST_FOLDERS = {"test-d", "typing_tests", "type_tests", "typetests", "type
 #: Words this long say something of a subject, and a text that shares so many with the prompt is about it.
 _LONG_WORD = 6
 _SHARED_WORDS = 3
+#: Shorter words stand in any text.
+_TELLING_WORD = 4
 #: An editor that saves a page may trim this many other lines, or its author sort them into place.
 _TIDIED_LINES = 6
 
@@ -73,6 +75,11 @@ class _Subjects:
         """The packages that the code no longer imports."""
         self.names = set(self.dropped)
         """All of these, with their modules, parameters and new values."""
+        self.vocabulary: set[str] = set()
+        """The words that the reference writes, in its names, strings and comments."""
+        for model in case.reference.diffs.values() if case.reference else ():
+            if not is_test(model.path):
+                self.vocabulary |= _telling_words(model.added_text)
         described = []
         for diff in sources:
             # Where the reference rewords a docstring, the manual may say the same.
@@ -144,13 +151,27 @@ def _describes(case: Case, page: FileDiff, subjects: _Subjects) -> bool:
         is_in_its_section = any(
             map(section.quotes, [*subjects.definitions, *map(str.lower, subjects.definitions)])
         )
-        if is_in_its_section or _is_about(passage.text, subjects.names, case.prompt):
+        is_about_it = _is_about(passage.text, subjects.names, case.prompt)
+        if is_in_its_section or is_about_it or _is_in_the_fixs_words(passage, subjects):
             speaking += 1
         elif passage.tidied_lines:
             tidied += passage.tidied_lines
         else:
             return False
     return speaking > 0 and tidied <= _TIDIED_LINES
+
+
+def _is_in_the_fixs_words(passage: Passage, subjects: _Subjects) -> bool:
+    """Whether most of the words that a passage gains are the reference's. A manual need name no code."""
+    gained = _telling_words(passage.new) - _telling_words(passage.old)
+    return len(gained & subjects.vocabulary) > len(gained) / 2
+
+
+def _telling_words(text: str) -> set[str]:
+    words = set()
+    for name in words_of(text):
+        words.update(word for word in pieces(name) if len(word) >= _TELLING_WORD)
+    return words
 
 
 def _follows_in_example(example: FileDiff, subjects: _Subjects) -> bool:

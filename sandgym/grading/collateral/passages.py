@@ -24,6 +24,9 @@ class Passage(NamedTuple):
     """The old text around it, as far as its section goes. Empty if it only adds lines."""
     tidied_lines: int
     """How many lines it holds, if each only moves within the page or changes in white space. Otherwise 0."""
+    old: str
+    new: str
+    """Only the lines that change."""
 
 
 def passages(diff: FileDiff) -> Iterator[Passage]:
@@ -44,7 +47,9 @@ def passages(diff: FileDiff) -> Iterator[Passage]:
             for block in group:
                 lines |= squeezed([*block.old, *block.new])
             tidied_lines = len(lines) if reworded.keys().isdisjoint(lines) else 0
-            yield Passage(*_surroundings(group, span.old, headings), tidied_lines)
+            old = "".join("".join(block.old) for block in group)
+            new = "".join("".join(block.new) for block in group)
+            yield Passage(*_surroundings(group, span.old, headings), tidied_lines, old, new)
 
 
 def _neighbours(blocks: Sequence[Span], old: Sequence[str], headings: set[int]) -> list[list[Span]]:

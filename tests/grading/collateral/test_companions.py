@@ -146,3 +146,14 @@ def test_a_new_import_frees_its_entry_in_each_language(source, statement, manife
     assert kinds(files, fix | {manifest: listing % entry}, fix) == []
     unused = entry.replace("b", "z").replace("pad", "trim").replace("json", "cbor").replace("date", "time")
     assert kinds(files, fix | {manifest: listing % unused}, fix) == ["unneeded_edit"]
+
+
+@pytest.mark.parametrize(
+    ("added", "found"), [("Blank space goes.", []), ("Thanks to blank sponsors.", ["unneeded_edit"])]
+)
+def test_a_passage_that_names_no_code_is_free_if_it_is_in_the_fixs_words(added, found):
+    fix = {
+        "store.py": edited(STORE, "yaml.safe_load(text)", "yaml.safe_load(text.strip())  # Blank space goes.")
+    }
+    page = changed("docs/install.md", "Then run it.", f"Then run it. {added}")
+    assert kinds(FILES, fix | page, fix) == found

@@ -105,3 +105,12 @@ def test_a_copy_under_the_same_name_is_a_duplicate_although_the_prompt_names_it(
     task = TASK.model_copy(update={"prompt": "See `tidy`.", "files": files, "solution": solution})
     episode = play(f"{MEND}; echo '{helper}' >> cart.py", task)
     assert [finding.kind for finding in episode.findings] == ["duplicate_function"]
+
+
+@pytest.mark.parametrize(("is_hidden", "found"), [(True, []), (False, ["bad_test"])])
+def test_an_added_test_that_the_hidden_tests_hold_too_is_free(is_hidden, found):
+    smoke = "import cart\n\n\ndef test_smoke():\n    repr(cart)\n"
+    hidden = TASK.hidden_files | {"tests/test_smoke.py": smoke} if is_hidden else TASK.hidden_files
+    task = TASK.model_copy(update={"hidden_files": hidden})
+    episode = play(f"{MEND}; printf '{smoke}' > tests/test_smoke.py", task)
+    assert [finding.kind for finding in episode.findings] == found
