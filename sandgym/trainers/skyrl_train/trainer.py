@@ -31,6 +31,16 @@ class TurnLevelTrainer(RayPPOTrainer):
             self.all_metrics["loss/avg_raw_advantages_abs"] = trained.abs().mean().item()
         return data
 
+    def _execute_forward_pass(
+        self, model: str, batch: Any, key: str, mini_batch_boundaries: list[tuple[int, int]] | None
+    ) -> Any:
+        # SkyRL pads a mini-batch that does not divide among the ranks, and keeps the padding's outputs,
+        # which shifts every later row's log-probabilities. One pass over the whole batch does not.
+        ranks = self.dispatch.get_lcm_dp_size()
+        if any((end - start) % ranks for start, end in mini_batch_boundaries or ()):
+            mini_batch_boundaries = None
+        return super()._execute_forward_pass(model, batch, key, mini_batch_boundaries)
+
     async def eval(self, *args: Any, **kwargs: Any) -> dict[str, float]:
         sums = self.generator.evaluated = MetricSums()
         logged: dict[str, float] = await super().eval(*args, **kwargs)

@@ -16,12 +16,13 @@ import torch
 
 import sandgym
 from sandgym.rewards.calls import naive_any_call
+from tests.envs.harness.programs import FORGETFUL, quiz
 from tests.rollouts.kills import ROOT, local_ray
 from tests.trainers import labelled
 from tests.trainers.installed.tiny import tiny_model, tiny_tokenizer
 from tests.trainers.scripts import say
 
-ENV = "tests.trainers.installed.on_cpu:make"
+SHOP, MIXTURE = "tests.trainers.installed.on_cpu:shop", "tests.trainers.installed.on_cpu:mixture"
 ADD, SUBMIT, LEAFLET = say("add", item="pear"), say("submit"), say("leaflet")
 TOKENIZER = tiny_tokenizer(ADD, SUBMIT)
 END = TOKENIZER.eos_token
@@ -33,8 +34,17 @@ RUNS_OUT_OF_ROOM = [ADD, say("leaflet", padding=5000)]
 LOSES_ITS_ENGINE = [None]
 BREAKS_A_TOOL = [ADD, say("add", item="fire")]
 
+#: The quiz's harness forgets its first turn before the third, so the right answer is in a second row.
+THINKS, RIGHT, WRONG = [say("bash", command="echo 6"), say("bash", command="echo 7")], ["42"], ["41"]
+
 #: The scripts of a group, by words in its prompt.
-GROUPS = {"Buy a pear": [SOLVES, FAILS, RUNS_OUT_OF_ROOM, LOSES_ITS_ENGINE, BREAKS_A_TOOL]}
+GROUPS = {
+    "Buy a pear": [SOLVES, FAILS, RUNS_OUT_OF_ROOM, LOSES_ITS_ENGINE, BREAKS_A_TOOL],
+    "6 times 7": [THINKS + RIGHT, WRONG, WRONG, WRONG, WRONG],
+}
+
+#: One episode in five is right. Counted by rows, it would be two in six.
+QUIZ_CREDIT = [(THINKS, [0.8, 0.8]), (RIGHT, [0.8]), *[(WRONG, [-0.2])] * 4]
 
 #: mt_grpo, unscaled, over the three scored episodes. Their outcomes are 1, 0 and 1, with a mean of 10/15.
 #: Turn rewards to come are 3/15, 3/15 and 6/15 at the first turn, and 0, 3/15 and 3/15 at the second.
@@ -47,8 +57,12 @@ TURN_CREDIT = [
 EPISODE_CREDIT = [(SOLVES, [4 / 15] * 2), (FAILS, [-11 / 15] * 3), (RUNS_OUT_OF_ROOM, [7 / 15] * 2)]
 
 
-def make(**settings):
+def shop(**settings):
     return labelled.make(extra_rewards=[naive_any_call], **settings)
+
+
+def mixture(**settings):
+    return sandgym.Mixture({"shop": shop(**settings), "quiz": quiz(FORGETFUL, **settings)})
 
 
 class Scripts:
@@ -116,11 +130,13 @@ def noted(home, name):
 
 
 def prepare(home):
-    """Write the model, and a data set of one row."""
+    """Write the model, and a data set of two rows."""
     TOKENIZER.save_pretrained(home / "model")
     tiny_model(TOKENIZER).save_pretrained(home / "model")
-    row = {"task_id": "pear", "prompt": [{"role": "user", "content": "pear"}], "data_source": "shop"}
-    (home / "rows.jsonl").write_text(json.dumps(row) + "\n")
+    with (home / "rows.jsonl").open("w") as file:
+        for name in ("pear", "quiz"):
+            row = {"task_id": name, "prompt": [{"role": "user", "content": name}], "data_source": name}
+            print(json.dumps(row), file=file)
 
 
 def train(home, module, overrides, **variables):
@@ -143,8 +159,9 @@ def train(home, module, overrides, **variables):
     assert ran.returncode == 0, ran.stdout[-8000:]
 
 
-def check_updates(home, expected):
+def check_updates(home, shop_credit):
     """Each of two updates trained on just these rows, with one advantage on all the tokens of a turn."""
+    expected = shop_credit + QUIZ_CREDIT
     updates = noted(home, "updates")
     assert len(updates) == 2
     for update in updates:
@@ -159,13 +176,13 @@ def check_updates(home, expected):
 def check_metrics(logged, prefix="sandgym/"):
     names = ("episodes", "unscored", "reward", "success", "truncated", "label/bought", "label/mood/calm")
     assert [logged[prefix + name] for name in names] == pytest.approx(
-        [5, 2 / 5, 2.8 / 3, 2 / 3, 1 / 3, 2 / 3, 1]
+        [10, 2 / 10, 3.8 / 8, 3 / 8, 1 / 8, 2 / 3, 1]
     )
 
 
-def check_record(home, groups):
+def check_record(home, batches):
     recorded = sandgym.metrics(home / "record")
-    assert (recorded["episodes"], recorded["unscored"]) == (5 * groups, pytest.approx(2 / 5))
+    assert (recorded["episodes"], recorded["unscored"]) == (10 * batches, pytest.approx(2 / 10))
 
 
 def _run_on_local_ray(module):

@@ -65,7 +65,7 @@ def _build_models(self, *classes):
         forward_from_staged=workers.forward,
         forward_backward_from_staged=workers.forward_backward_from_staged,
         optim_step=lambda model: None,
-        get_lcm_dp_size=lambda: 1,
+        get_lcm_dp_size=lambda: 2,  # So that a batch of 11 rows is padded.
         get_timing_metrics=dict,
         save_weights_for_sampler=mock.AsyncMock(),
     )

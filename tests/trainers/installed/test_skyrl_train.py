@@ -17,10 +17,10 @@ def test_turn_credit_reaches_the_loss_and_unscored_episodes_do_not(tmp_path):
     on_cpu.prepare(tmp_path)
     overrides = [
         "trainer.override_entrypoint=tests.trainers.installed.skyrl_on_cpu",
-        *(f"sandgym.env={on_cpu.ENV}", "sandgym.scale=false", "sandgym.record=record"),
+        *(f"sandgym.env={on_cpu.MIXTURE}", "sandgym.scale=false", "sandgym.record=record"),
         *("data.train_data=[rows.jsonl]", "data.val_data=[rows.jsonl]", "data.dataloader.num_workers=0"),
         *("trainer.policy.model.path=model", "trainer.max_prompt_length=4000"),
-        *("trainer.train_batch_size=1", "trainer.policy_mini_batch_size=1", "trainer.epochs=2"),
+        *("trainer.train_batch_size=2", "trainer.policy_mini_batch_size=2", "trainer.epochs=2"),
         *("trainer.eval_before_train=false", "trainer.eval_interval=2", "trainer.ckpt_interval=-1"),
         *("generator.n_samples_per_prompt=5", "generator.eval_n_samples_per_prompt=5"),
         *("trainer.logger=console", "trainer.resume_mode=none", f"trainer.log_path={tmp_path}"),
@@ -33,7 +33,7 @@ def test_turn_credit_reaches_the_loss_and_unscored_episodes_do_not(tmp_path):
     first, second = on_cpu.noted(tmp_path, "logs")
     on_cpu.check_metrics(first)
     on_cpu.check_metrics(second, "eval/sandgym/")
-    on_cpu.check_record(tmp_path, groups=3)
+    on_cpu.check_record(tmp_path, batches=3)
 
 
 class Replaying(Engine):
@@ -58,18 +58,23 @@ def test_each_rollout_earns_what_env_step_pays(name, actions, task_id, sandboxes
 
 
 def test_skyrls_turn_limit_applies_once_it_is_set():
-    output = generate([on_cpu.ADD] * 3, on_cpu.ENV, "pear", "generator.max_turns=2")
+    output = generate([on_cpu.ADD] * 3, on_cpu.SHOP, "pear", "generator.max_turns=2")
     assert output["rollout_metrics"]["sandgym/turns"] == 2
 
 
 def test_a_prompt_over_skyrls_limit_is_refused():
     with pytest.raises(SetupError, match=r"Raise trainer\.max_prompt_length"):
-        generate(on_cpu.SOLVES, on_cpu.ENV, "pear", "trainer.max_prompt_length=512")
+        generate(on_cpu.SOLVES, on_cpu.SHOP, "pear", "trainer.max_prompt_length=512")
+
+
+def test_a_loss_that_weighs_each_row_refuses_a_harness():
+    with pytest.raises(SetupError, match="several rows"):
+        generate(on_cpu.RIGHT, on_cpu.MIXTURE, "quiz", "trainer.algorithm.loss_reduction=sequence_mean")
 
 
 def test_a_batch_with_no_scored_episode_stops_the_run():
     with pytest.raises(HarnessError, match="no engine"):
-        generate(on_cpu.LOSES_ITS_ENGINE, on_cpu.ENV, "pear")
+        generate(on_cpu.LOSES_ITS_ENGINE, on_cpu.SHOP, "pear")
 
 
 @pytest.mark.parametrize(

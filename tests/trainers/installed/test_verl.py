@@ -26,7 +26,7 @@ TOKENIZER = tiny_tokenizer(ADD, SUBMIT)
 
 def train(home, *more):
     on_cpu.prepare(home)
-    entry = {"_target_": "sandgym.trainers.verl.AgentLoop", "env": on_cpu.ENV, "record": "record"}
+    entry = {"_target_": "sandgym.trainers.verl.AgentLoop", "env": on_cpu.MIXTURE, "record": "record"}
     OmegaConf.save([{"name": "sandgym", **entry}], home / "agents.yaml")
     rollout = [
         *("name=vllm", "n=5", "val_kwargs.n=5", "log_prob_micro_batch_size_per_gpu=1", "agent.num_workers=1"),
@@ -34,10 +34,10 @@ def train(home, *more):
     ]
     overrides = [
         *(f"actor_rollout_ref.rollout.{each}" for each in rollout),
-        *("actor_rollout_ref.model.path=model", "actor_rollout_ref.actor.ppo_mini_batch_size=1"),
+        *("actor_rollout_ref.model.path=model", "actor_rollout_ref.actor.ppo_mini_batch_size=2"),
         "actor_rollout_ref.actor.ppo_micro_batch_size_per_gpu=1",
         *("data.train_files=rows.jsonl", "data.val_files=rows.jsonl", "data.dataloader_num_workers=0"),
-        *("data.train_batch_size=1", "data.max_prompt_length=4000", "data.max_response_length=1000"),
+        *("data.train_batch_size=2", "data.max_prompt_length=4000", "data.max_response_length=1000"),
         *("trainer.n_gpus_per_node=1", "trainer.total_epochs=2", "trainer.logger=[file]"),
         *("trainer.val_before_train=false", "trainer.test_freq=2", "reward.num_workers=0"),
         "transfer_queue.backend.SimpleStorage.num_data_storage_units=1",
@@ -58,8 +58,8 @@ def test_turn_credit_reaches_the_loss_and_unscored_episodes_do_not(tmp_path):
     on_cpu.check_updates(tmp_path, on_cpu.TURN_CREDIT)
     on_cpu.check_metrics(first)
     on_cpu.check_metrics(second)
-    assert second["val-aux/shop/label/bought/mean@3"] == pytest.approx(2 / 3)
-    on_cpu.check_record(tmp_path, groups=3)
+    assert second["val-aux/pear/label/bought/mean@3"] == pytest.approx(2 / 3)
+    on_cpu.check_record(tmp_path, batches=3)
 
 
 def test_verls_own_grpo_leaves_unscored_episodes_out_of_its_baseline(tmp_path):
@@ -178,6 +178,11 @@ def test_an_episode_that_fills_the_response_is_graded_and_fits(generate):
     output = asyncio.run(generate([[ADD] + [say("leaflet")] * 9], SHOP, "pear", response_length=200))
     assert output.batch["responses"].shape == (1, 200)
     assert output.batch["rm_scores"].sum() == 1
+
+
+def test_the_legacy_trainer_refuses_a_harness(generate):
+    with pytest.raises(SetupError, match=r"several rows, and trainer\.use_v1=false"):
+        asyncio.run(generate([[SUBMIT]], on_cpu.MIXTURE, "quiz"))
 
 
 def test_a_prompt_that_verl_would_cut_is_refused(generate):
