@@ -168,7 +168,7 @@ def _is_in_the_fixs_words(passage: Passage, subjects: _Subjects) -> bool:
 
 
 def _telling_words(text: str) -> set[str]:
-    words = set()
+    words: set[str] = set()
     for name in words_of(text):
         words.update(word for word in pieces(name) if len(word) >= _TELLING_WORD)
     return words
