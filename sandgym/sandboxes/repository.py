@@ -16,7 +16,7 @@ from typing import NamedTuple
 import cachetools
 
 from sandgym.records import File, Tree
-from sandgym.sandboxes.guest.files import FIXED_TIME
+from sandgym.sandboxes.guest.content import FIXED_TIME
 from sandgym.sandboxes.guest.frames import MAX_BODY
 
 _SECONDS = FIXED_TIME[1] // 10**9

@@ -89,6 +89,7 @@ def test_a_new_file_is_free_if_the_fix_uses_it(line, path, free):
     [
         ("cart.test.js", "test('sums', () => {\n  expect(total([])).toBe(0);\n});\n"),
         ("cart_test.go", "func TestTotal(t *testing.T) {\n\tt.Fatal(1)\n}\n"),
+        ("example_test.go", "package cart\n\nfunc ExampleTotal() {\n\tshow()\n\t// Output: 0\n}\n"),
         ("tests/cart.rs", "#[test]\nfn sums() {\n    assert_eq!(total(&[]), 0);\n}\n"),
         ("src/CartTest.java", "class CartTest {\n  @Test\n  void sums() { assertEquals(0, total()); }\n}\n"),
         ("spec/cart_spec.rb", "describe Cart do\n  it 'sums' do\n  end\nend\n"),

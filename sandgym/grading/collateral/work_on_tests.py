@@ -33,6 +33,8 @@ _PACKAGE_FILES = ("__init__.py", "conftest.py", "mod.rs")
 #: What a test run or an experiment leaves behind.
 _OUTPUT = (".log", ".out", ".tmp", ".pyc")
 _DATA_FOLDERS = frozenset(["data", "testdata", "fixtures", "__fixtures__", "resources", "__snapshots__"])
+#: In a language with no grammar, a file with a test's name that holds one of these defines tests.
+_TEST_WORDS = (b"assert", b"expect", b"should", b"describe", b"@test", b"[test", b"[fact", b"def test")
 #: How many steps from a test to a helper to the helper's data are followed.
 _MAX_HOPS = 3
 _MAX_SUPPORT = 200
@@ -166,7 +168,9 @@ def _defines_tests(path: str, content: bytes) -> bool:
     if not is_run(path):
         return bool(suite.tests)  # The runner may be set to find other names.
     if suite.root is None:
-        return holds_any(content.lower(), (b"assert", b"expect", b"should", b"@test"))
+        return holds_any(content.lower(), _TEST_WORDS)
+    if path.endswith(".go") and holds_any(content, (b"\nfunc Example", b"\nfunc Benchmark")):
+        return True
     # Python's runners collect no bare assertions, so such a file is a script.
     return bool(suite.tests or (suite.checks and not path.endswith(".py")))
 

@@ -9,6 +9,8 @@ try:
 except ImportError:
     from hashlib import blake2b
 
+#: The times of every file that is laid down: 2024-01-01, in nanoseconds.
+FIXED_TIME = (1_704_067_200 * 10**9,) * 2
 #: The little-endian byte order mark of UTF-32 starts with that of UTF-16, so it comes first.
 _BOMS = {
     codecs.BOM_UTF8: "utf-8",

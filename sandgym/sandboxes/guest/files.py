@@ -8,12 +8,10 @@ import os
 import stat
 import time
 
+from .content import FIXED_TIME
 from .frames import MAX_BODY
 from .processes import Agent
 from .removal import remove
-
-#: 2024-01-01, in nanoseconds.
-FIXED_TIME = (1_704_067_200 * 10**9,) * 2
 
 
 class Files:

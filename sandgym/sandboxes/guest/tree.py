@@ -13,8 +13,8 @@ import stat
 import time
 
 from .caches import Caches
-from .content import digest, new_hash
-from .files import FIXED_TIME, drop_bytecode
+from .content import FIXED_TIME, digest, new_hash
+from .files import drop_bytecode
 from .frames import BATCH, MAX_BODY
 from .processes import Agent
 from .removal import drop_attributes, remove

@@ -7,7 +7,7 @@ import fcntl
 import os
 import re
 
-from .files import FIXED_TIME
+from .content import FIXED_TIME
 from .kernel import read
 from .processes import Agent
 from .removal import drop_attributes, empty
