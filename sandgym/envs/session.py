@@ -30,7 +30,7 @@ from sandgym.envs.observations import add_to_observation, refusal, truncate, wri
 from sandgym.envs.prompts import opening_messages, stage_message
 from sandgym.envs.terminal import Terminal
 from sandgym.envs.toolset import Toolset
-from sandgym.envs.user import call_for_text
+from sandgym.envs.user import answer_in, call_for_text
 from sandgym.grading.off_limits import Limits, Watch, with_canaries
 from sandgym.grading.stages.progress import Progress, changed_files
 from sandgym.records import (
@@ -254,8 +254,7 @@ class Session:
             self.episode.truncated = "harness_timeout"
         elif program.end:
             self._submitted = True
-            call = call_for_text(program.final_text(), self.toolset.direct["submit"], has_user=False)
-            self.episode.answer = call.arguments.get("answer")
+            self.episode.answer = answer_in(program.final_text(), self.toolset.direct["submit"])
 
     def _run_call(self, call: ToolCall, offered: Mapping[str, Tool]) -> ToolResult:
         """Run one call, under the same limits whether it came directly or was typed in the terminal."""
@@ -311,8 +310,7 @@ class Session:
         """When the user leaves, the plain text that was sent to them is the answer. It claims nothing."""
         turn, submit = self.episode.turns[-1], self.toolset.direct["submit"]
         if turn.calls == [call_for_text(turn.action.text, submit, has_user=True)]:
-            call = call_for_text(turn.action.text, submit, has_user=False)
-            self.episode.answer = call.arguments.get("answer")
+            self.episode.answer = answer_in(turn.action.text, submit)
 
     def _state_snapshot(self) -> object:
         if self._state_changed:

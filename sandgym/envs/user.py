@@ -39,9 +39,17 @@ def call_for_text(text: str, submit: Tool, *, has_user: bool) -> ToolCall:
         return ToolCall(name=ASK_USER, arguments={"message": said})
     if submit == claims.submit:
         return ToolCall(name="submit", arguments={"summary": said})
+    answer = answer_in(text, submit)
+    if answer is None:
+        return ToolCall(name="submit")
+    return ToolCall(name="submit", arguments={"answer": answer})
+
+
+def answer_in(text: str, submit: Tool) -> str | None:
+    """The answer that plain text gives, or `None` if `submit` takes no answer."""
     if "answer" in submit.parameters.get("properties", ()):
-        return ToolCall(name="submit", arguments={"answer": final_answer(text)})
-    return ToolCall(name="submit")
+        return final_answer(text)
+    return None
 
 
 def _as_answered(episode: Episode) -> Episode:

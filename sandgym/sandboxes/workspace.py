@@ -39,7 +39,7 @@ class Workspace:
         self.task = task
         self._given = SandboxConfig.of(config)
         self.config = _for_task(self._given, coding)
-        self.baseline = Baseline(self.config, coding.tree(), _caches(coding))
+        self.baseline = Baseline(self.config, coding.tree(), caches_of(coding))
         self._git = coding.git
         self._setup = coding.setup
         self._role: Role = "plays"
@@ -196,7 +196,7 @@ def _in_mid_episode() -> Iterator[None]:
         raise HarnessError(str(error)) from error
 
 
-def _caches(task: CodingTask) -> list[str]:
+def caches_of(task: CodingTask) -> list[str]:
     """What the agent does to its repository is never a change, whatever the task's own globs say."""
     return [*task.caches, ".git"] if task.git and task.caches[-1:] != [".git"] else task.caches
 

@@ -6,6 +6,7 @@ from typing import Self
 from sandgym.records import CodingTask, SetupError, Task
 from sandgym.sandboxes.baseline import cache_rules
 from sandgym.sandboxes.guest.caches import Caches
+from sandgym.sandboxes.workspace import caches_of
 
 
 class Limits:
@@ -37,7 +38,7 @@ class Limits:
         no_change = getattr(task, "no_change", ())
         if not (no_reading or no_change):
             return cls()
-        return cls(no_reading, no_change, [*task.caches, ".git"] if task.git else task.caches)
+        return cls(no_reading, no_change, caches_of(task))
 
     def __bool__(self) -> bool:
         return not self._is_empty
