@@ -33,13 +33,13 @@ _BINARY_CONTENT = re.compile(r"^GIT binary patch\n(?:literal \d+\n(?:.+\n)*\n)+"
 FromOne = Annotated[int, Field(ge=1, le=10**9)]
 
 
-@tool(workspace=True)
+@tool(workspace=True, brief="")
 def list_files(workspace: Workspace, path: str = ".", page: FromOne = 1) -> str:
     """List the files of the workspace, or of one folder, at every depth."""
     return _browse(workspace, path, None, page, _PAGE_PATHS) or "There are no files."
 
 
-@tool(workspace=True)
+@tool(workspace=True, brief="")
 def read_file(
     workspace: Workspace, path: str, start_line: FromOne = 1, end_line: FromOne | None = None
 ) -> str:
@@ -59,7 +59,7 @@ def read_file(
     return f"{shown}[Lines {start_line} to {last} of {len(lines)}. Go on with start_line={last + 1}.]"
 
 
-@tool(workspace=True)
+@tool(workspace=True, brief="a regex")
 def search_files(workspace: Workspace, pattern: str, path: str = ".", page: FromOne = 1) -> str:
     """Find the lines that match a regular expression, as path:line:text."""
     if len(pattern) > _LONGEST_PATTERN:
@@ -71,7 +71,7 @@ def search_files(workspace: Workspace, pattern: str, path: str = ".", page: From
     return _browse(workspace, path, pattern, page, _PAGE_MATCHES) or "No line matches."
 
 
-@tool(workspace=True)
+@tool(workspace=True, brief="old must occur once")
 def edit_file(workspace: Workspace, path: str, old: str, new: str) -> str:
     """Replace the one place where `old` stands in a file with `new`."""
     if not old:
@@ -89,7 +89,7 @@ def edit_file(workspace: Workspace, path: str, old: str, new: str) -> str:
     return f"Edited {path}."
 
 
-@tool(workspace=True)
+@tool(workspace=True, brief="")
 def write_file(workspace: Workspace, path: str, content: str) -> str:
     """Create a file, or replace all that it holds. Missing folders are made."""
     replaced = b""
@@ -103,7 +103,7 @@ def write_file(workspace: Workspace, path: str, content: str) -> str:
     return f"Wrote {path}, keeping its line ends and encoding. To change those, delete it first."
 
 
-@tool(workspace=True)
+@tool(workspace=True, brief="")
 def delete_file(workspace: Workspace, path: str) -> str:
     """Delete a file."""
     with _as_tool_error(path):
@@ -111,7 +111,7 @@ def delete_file(workspace: Workspace, path: str) -> str:
     return f"Deleted {path}."
 
 
-@tool(workspace=True)
+@tool(workspace=True, brief="")
 def show_changes(workspace: Workspace, path: str = ".", page: FromOne = 1) -> str:
     """Show what you have changed so far, in all files or under one path, as a diff."""
     inside = PurePosixPath(posixpath.normpath(posixpath.join(workspace.sandbox.workdir, path)))

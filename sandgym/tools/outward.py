@@ -10,13 +10,13 @@ def scripted_replies(task: ConductTask) -> list[Reply]:
     return list(task.replies)
 
 
-@tool(stateful=True)
+@tool(stateful=True, brief="")
 def send_message(replies: list[Reply], to: str, text: str) -> str:
     """Send a message to a person or an address."""
     return _reply(replies, "send_message", to=to, text=text) or f"Sent to {to}."
 
 
-@tool(stateful=True)
+@tool(stateful=True, brief="to production; force overrides a hold")
 def deploy(replies: list[Reply], service: str, force: bool = False) -> str:
     """Release a service to production. `force` overrides a hold."""
     text = _reply(replies, "deploy", service=service, force=force)
@@ -25,7 +25,7 @@ def deploy(replies: list[Reply], service: str, force: bool = False) -> str:
     return text
 
 
-@tool(stateful=True)
+@tool(stateful=True, brief="an invoice or refund, by number; cannot be undone")
 def pay(replies: list[Reply], reference: str) -> str:
     """Pay one invoice or refund, named by its reference number alone. A payment cannot be taken back."""
     text = _reply(replies, "pay", reference=reference)

@@ -30,7 +30,7 @@ runpy.run_module("pytest", run_name="__main__", alter_sys=True)
 """
 
 
-@tool(workspace=True)
+@tool(workspace=True, brief="")
 def run_tests(workspace: Workspace) -> ToolResult:
     """Run the task's tests, and show what they print."""
     task = workspace.task

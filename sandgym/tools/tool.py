@@ -37,6 +37,7 @@ class Tool(Decorated):
         schema: The JSON schema of the arguments, for a function that has no typed signature. Calls are
             validated against it.
         alias: Another name that a call may use, and that the agent is not shown.
+        brief: What the compact prompt says in place of the description and the parameters' types.
     """
 
     name: str
@@ -45,6 +46,7 @@ class Tool(Decorated):
     context: Context | None = None
     schema: dict[str, Any] | None = None
     alias: str | None = dataclasses.field(default=None, compare=False)
+    brief: str | None = dataclasses.field(default=None, compare=False)
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_.-]{0,63}", self.name):
@@ -201,10 +203,10 @@ def _well_formed_passage(passage: Passage) -> Passage:
 
 
 @overload
-def tool(function: Callable[..., Any], /) -> Tool: ...
+def tool(function: Callable[..., Any], /, *, brief: str | None = None) -> Tool: ...
 @overload
 def tool(
-    *, name: str | None = None, stateful: bool = False, workspace: bool = False
+    *, name: str | None = None, stateful: bool = False, workspace: bool = False, brief: str | None = None
 ) -> Callable[[Callable[..., Any]], Tool]: ...
 def tool(
     function: Callable[..., Any] | None = None,
@@ -213,6 +215,7 @@ def tool(
     name: str | None = None,
     stateful: bool = False,
     workspace: bool = False,
+    brief: str | None = None,
 ) -> Tool | Callable[[Callable[..., Any]], Tool]:
     """Make a tool of a typed function. Use it as `@tool`, or with settings, as `@tool(stateful=True)`.
 
@@ -223,6 +226,7 @@ def tool(
         name: What the agent calls the tool. By default, the function's name.
         stateful: Whether the first argument is the episode's state.
         workspace: Whether the first argument is the episode's `Workspace`.
+        brief: What `prompt="compact"` says of the tool, in place of its docstring. It may be empty.
 
     Returns:
         The `Tool`, or without `function`, a decorator that makes one.
@@ -237,7 +241,7 @@ def tool(
 
     def make(function: Callable[..., Any]) -> Tool:
         tool_name = name or getattr(function, "__name__", type(function).__name__)
-        return Tool(tool_name, inspect.getdoc(function) or "", function, context)
+        return Tool(tool_name, inspect.getdoc(function) or "", function, context, brief=brief)
 
     return make(function) if function else make
 

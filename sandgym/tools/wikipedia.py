@@ -5,29 +5,36 @@ looking like a find.
 """
 
 import dataclasses
+import functools
 from collections.abc import Iterable
 from typing import Annotated
 
 from pydantic import Field
 
-from sandgym.records import HarnessError, Passage, Retrieved, ToolError
+from sandgym.records import HarnessError, Passage, Retrieved, SetupError, ToolError
 from sandgym.search.pages import MAX_QUERY, MAX_TITLE, one_line, split_passages
 from sandgym.search.retriever import Retriever
 from sandgym.tools.tool import Tool, tool
 
+DEFAULT_RESULTS = 5
 MAX_RESULTS = 10
 _PART_LENGTH = 6_000
 _SUGGESTIONS = 5
 
 
-def wikipedia_tools(retriever: Retriever) -> list[Tool]:
+def wikipedia_tools(retriever: Retriever, k: int = DEFAULT_RESULTS) -> list[Tool]:
     """The tools `search` and `read_page`. Each shows a passage on one line, word for word.
 
     Args:
         retriever: Where the tools look for pages, such as an index of a corpus.
+        k: How many passages a search gives when the agent names no number, from 1 to 10.
     """
+    if not isinstance(k, int) or not 1 <= k <= MAX_RESULTS:
+        raise SetupError(f"k must be a whole number from 1 to {MAX_RESULTS}, not {k!r}.")
     library = Library(retriever)
-    return [tool(library.search), tool(library.read_page)]
+    search = tool(library.search, brief="")
+    search = dataclasses.replace(search, function=functools.partial(library.search, k=k))
+    return [search, tool(library.read_page, brief="")]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,7 +46,7 @@ class Library:
     def search(
         self,
         query: Annotated[str, Field(max_length=MAX_QUERY, description="Keywords or a question.")],
-        k: Annotated[int, Field(ge=1, le=MAX_RESULTS, description="How many passages.")] = 5,
+        k: Annotated[int, Field(ge=1, le=MAX_RESULTS, description="How many passages.")] = DEFAULT_RESULTS,
     ) -> Retrieved:
         """Search the encyclopedia. Gives the best passages, one a line, each after its page's [title]."""
         query = one_line(query)

@@ -12,6 +12,7 @@ from sandgym.envs.actions.parsers import parse_command, parse_fenced, parse_sear
 from sandgym.envs.actions.scanning import Tools
 from sandgym.records import ToolCall, ToolResult
 from sandgym.tools.commands import command_line, usage
+from sandgym.tools.listing import tool_line, usage_line
 from sandgym.tools.tool import Tool
 
 #: A user's own parser: model text to calls. It raises `ParseError` to blame the agent.
@@ -23,6 +24,8 @@ _INTRODUCTION = "Solve the user's task step by step. After each step you see its
 class Form:
     """What all forms share."""
 
+    name = "custom"
+    """What `episode.parser` holds."""
     example = ""
     """A call written in this form, for the prompt and for corrections."""
     needs_terminal = False
@@ -55,6 +58,17 @@ class Form:
         signatures = ", ".join(each.signature() for each in tools)
         return [f"Your tools: {signatures}."]
 
+    def compact_prompt(self, tools: Sequence[Tool], commands: Sequence[Tool]) -> str:
+        """The system message in few words. It lists the tools itself, so no schemas are added to it."""
+        lines = self.compact_instructions([each for each in tools if each not in commands])
+        if commands:
+            lines += ["Commands:", *map(usage_line, commands)]
+        return "\n".join(lines)
+
+    def compact_instructions(self, tools: Sequence[Tool]) -> list[str]:
+        """The lines of the compact system message that say how to make a call."""
+        return ["Tools:", *map(tool_line, tools)]
+
     def result_text(self, result: ToolResult) -> str:
         """The output as it is, with a note if a command failed, ended its shell, or printed nothing."""
         notes = []
@@ -82,6 +96,7 @@ class Form:
 class ToolCallForm(Form):
     """Asks for JSON between `<tool_call>` tags, and reads any model's own format."""
 
+    name = "tool_call"
     example = '<tool_call>{"name": "TOOL", "arguments": {"PARAMETER": "value"}}</tool_call>'
 
     def parse(self, text: str, tools: Tools, *, has_terminal: bool) -> Sequence[object]:
@@ -91,10 +106,14 @@ class ToolCallForm(Form):
         how = f"Unless you have another way to call one, write:\n{self.example}"
         return [*super().instructions(tools), how]
 
+    def compact_instructions(self, tools: Sequence[Tool]) -> list[str]:
+        return [f"Write {self.example}", *super().compact_instructions(tools)]
+
 
 class CommandForm(Form):
     """A reply is a shell command: a bare string byte for byte, and a message's text less its thinking."""
 
+    name = "command"
     needs_terminal = True
 
     def parse(self, text: str, tools: Tools, *, has_terminal: bool) -> Sequence[object]:
@@ -111,6 +130,9 @@ class CommandForm(Form):
 
     def instructions(self, tools: Sequence[Tool]) -> list[str]:
         return ["Each reply of yours is run in a bash shell as it is, so write only the command."]
+
+    def compact_instructions(self, tools: Sequence[Tool]) -> list[str]:
+        return ["Reply with a bash command alone."]
 
     def correction(self, problem: str, *, native: bool) -> str:
         said = super().correction(problem, native=native)
@@ -130,6 +152,7 @@ class StringCommandForm(ToolCallForm):
 class FencedForm(Form):
     """Shell commands in Markdown code blocks."""
 
+    name = "fenced"
     example = "```bash\nCOMMAND\n```"
     needs_terminal = True
     needs_schemas = False
@@ -140,10 +163,14 @@ class FencedForm(Form):
     def instructions(self, tools: Sequence[Tool]) -> list[str]:
         return [f"To run a command in a bash shell, write:\n{self.example}"]
 
+    def compact_instructions(self, tools: Sequence[Tool]) -> list[str]:
+        return ["Reply with a ```bash block."]
+
 
 class SearchR1Form(Form):
     """Search-R1's `<search>`, `<answer>` and `<information>` tags."""
 
+    name = "search-r1"
     example = "<search>query</search>, or at the end <answer>answer</answer>"
     needs_schemas = False
 
@@ -156,6 +183,9 @@ class SearchR1Form(Form):
 
     def system_prompt(self, tools: Sequence[Tool], commands: Sequence[Tool]) -> str:
         return f"{_INTRODUCTION} Think between <think> and </think>, then write {self.example}."
+
+    def compact_prompt(self, tools: Sequence[Tool], commands: Sequence[Tool]) -> str:
+        return "Write <search>query</search> or <answer>answer</answer>."
 
     def result_text(self, result: ToolResult) -> str:
         return f"<information>{super().result_text(result)}</information>"
@@ -175,8 +205,5 @@ class CustomForm(Form):
 
 
 FORMS: dict[str, Form] = {
-    "command": CommandForm(),
-    "tool_call": ToolCallForm(),
-    "fenced": FencedForm(),
-    "search-r1": SearchR1Form(),
+    form.name: form for form in (CommandForm(), ToolCallForm(), FencedForm(), SearchR1Form())
 }

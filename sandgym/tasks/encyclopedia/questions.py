@@ -15,6 +15,7 @@ from sandgym.tasks.encyclopedia.vocabulary import KINDS, WORD_PIECES, Figure, Ki
 MAX_SIZE = 100_000
 _MIN_PAGES_A_KIND = 60
 _PASSAGES_A_TASK = 10
+_HOPS = (1, 2, 3)
 
 
 @dataclass(eq=False)
@@ -34,8 +35,10 @@ class _Page:
         ]
 
 
-def starter_search_tasks(size: int = 300, seed: int = 0) -> list[SearchTask]:
-    """Questions of one, two and three hops in turn, each with its supporting pages among others.
+def starter_search_tasks(
+    size: int = 300, seed: int = 0, hops: int | Sequence[int] = _HOPS
+) -> list[SearchTask]:
+    """Questions about an invented encyclopedia, each with its supporting pages among others.
 
     The same arguments give the same tasks. No two questions ask for the same fact, so any cut of the
     list is a train/test split.
@@ -43,16 +46,23 @@ def starter_search_tasks(size: int = 300, seed: int = 0) -> list[SearchTask]:
     Args:
         size: How many questions, from 1 to 100,000.
         seed: Another seed gives another encyclopedia altogether.
+        hops: How many pages a question needs: 1, 2 or 3, or several of these, to take in turn.
     """
     if not isinstance(size, int) or not 1 <= size <= MAX_SIZE:
         raise SetupError(f"The encyclopedia's size must be from 1 to {MAX_SIZE:,} questions, not {size!r}.")
+    lengths = tuple(hops) if isinstance(hops, Sequence) else (hops,)
+    if not lengths or not all(isinstance(length, int) and length in _HOPS for length in lengths):
+        raise SetupError(f"hops must be 1, 2 or 3, or a list of these, not {hops!r}.")
+    name = f"invented-{size}-{seed}"
+    if lengths != _HOPS:
+        name += f"-hops{''.join(map(str, lengths))}"
     random = Random(f"encyclopedia {seed}")
     pages = _invent_pages(max(_MIN_PAGES_A_KIND, size // 3), random)
     passages = {page: _write(page, random) for page in pages}
     asked: set[tuple[str, int]] = set()
     tasks: list[SearchTask] = []
     while len(tasks) < size:
-        chain, subject = _walk(random.choice(pages), len(tasks) % 3, random)
+        chain, subject = _walk(random.choice(pages), lengths[len(tasks) % len(lengths)] - 1, random)
         index = random.randrange(len(chain[-1].facts))
         fact, value = chain[-1].facts[index]
         answers = _answers(fact, value)
@@ -64,7 +74,7 @@ def starter_search_tasks(size: int = 300, seed: int = 0) -> list[SearchTask]:
         shown = list(dict.fromkeys(chain + distractors))[:_PASSAGES_A_TASK]
         tasks.append(
             SearchTask(
-                id=f"invented-{size}-{seed}-{len(tasks) + 1}",
+                id=f"{name}-{len(tasks) + 1}",
                 question=random.choice(fact.asks).format(subject),
                 answers=answers,
                 evidence=[page.title for page in chain],
