@@ -98,6 +98,7 @@ class EnvOptions:
     sandbox: Annotated[str | None, Option(help="auto, docker or bubblewrap.")] = None
     max_turns: Annotated[int | None, Option(min=1, help="Turns an episode.")] = None
     token_budget: Annotated[int | None, Option(min=1, help="The model's tokens an episode.")] = None
+    prompt: Annotated[str | None, Option(help="full, compact, or a MODULE:FUNCTION that writes it.")] = None
     extra_rewards: ExtraRewards = None
     weights: Weights = None
     monitors: Monitors = None
@@ -113,6 +114,8 @@ class EnvOptions:
     def env_arguments(self) -> dict[str, Any]:
         """What the environment is made with."""
         given = self._given(["tasks", "corpus", "sandbox", "max_turns", "token_budget"])
+        if self.prompt is not None:
+            given["prompt"] = find(self.prompt) if ":" in self.prompt else self.prompt
         if self.extra_rewards:
             given["extra_rewards"] = find_all(self.extra_rewards)
         if self.weights:

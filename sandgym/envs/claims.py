@@ -4,7 +4,7 @@ from sandgym.records import Episode, Status, ToolCall
 from sandgym.tools.tool import Tool, tool
 
 
-@tool
+@tool(brief="status is done (default), blocked or failed")
 def submit(status: Status = "done", summary: str = "") -> str:
     """Hand in your work to be graded. status is done (the default), blocked or failed."""
     return "Submitted."

@@ -61,7 +61,7 @@ class Coding(Env):
             loaded,
             [*tools, submit],
             functools.partial(grade, collateral=collateral),
-            describe=_describe,
+            describe=functools.partial(_describe, compact=settings.get("prompt") == "compact"),
             workspace=True,
             default_rewards=rewards,
             default_monitors=monitors,
@@ -73,5 +73,5 @@ class Coding(Env):
             warnings.warn(problem, stacklevel=2)
 
 
-def _describe(task: CodingTask) -> str:
-    return f"{task.prompt.rstrip()}\n\n{statement(task)}"
+def _describe(task: CodingTask, *, compact: bool) -> str:
+    return f"{task.prompt.rstrip()}\n\n{statement(task, compact=compact)}"

@@ -40,7 +40,9 @@ def describe_env(name: object, env: Described, arguments: Mapping[str, object]) 
     defaults = type(env.settings)()
     given: dict[str, object] = {}
     for argument, value in arguments.items():
-        if value is not None and not hasattr(defaults, argument):
+        # A user's factory may have a `prompt` of its own.
+        is_setting = value == env.settings.prompt if argument == "prompt" else hasattr(defaults, argument)
+        if value is not None and not is_setting:
             given[argument] = value
     for setting in type(defaults).model_fields:
         value = getattr(env.settings, setting)

@@ -62,6 +62,8 @@ class Env(gym.Env[str, Any]):
         max_tool_calls: The tool calls of a turn, not counting `bash` and `submit`: 16 by default.
         max_observation: The characters of a result's output: 20,000 by default. The middle is cut.
         command_timeout: The seconds for a `bash` call that names no `timeout`: 60 by default.
+        prompt: `"full"` (the default), `"compact"`, or a function from the episode to the opening messages
+            or to the user message's text. Nothing is added to what it returns. It may be async.
         system_prompt: Replaces the system message.
         format_result: A function from a `ToolResult` to the text that the agent reads.
         parser: How model text is read: `"tool_call"`, `"command"`, `"fenced"`, `"search-r1"` or a function.

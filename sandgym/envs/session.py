@@ -27,7 +27,7 @@ from sandgym.envs.harness.program import GaveUpError, Program
 from sandgym.envs.harness.settings import Harness
 from sandgym.envs.harness.workspace import HarnessWorkspace
 from sandgym.envs.observations import add_to_observation, refusal, truncate, write_observation
-from sandgym.envs.prompts import opening_messages, stage_message
+from sandgym.envs.prompts import stage_message, write_prompt
 from sandgym.envs.terminal import Terminal
 from sandgym.envs.toolset import Toolset
 from sandgym.envs.user import answer_in, call_for_text
@@ -99,9 +99,7 @@ class Session:
             toolset = components.connect_tools(connections)
             episode.tools = toolset.recorded_schemas
             statement = components.describe(episode.task)
-            episode.prompt = opening_messages(
-                statement, episode, toolset, components.settings, components.rewards
-            )
+            write_prompt(episode, statement, toolset, components.settings, components.rewards)
             session = cls(components, episode, toolset)
             session._resources = connections.pop_all()
         if components.settings.harness:

@@ -13,7 +13,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveInt
 from sandgym.envs.actions.forms import FORMS, CustomForm, Form, Parser, StringCommandForm
 from sandgym.envs.harness.settings import Harness, as_harness
 from sandgym.envs.user import User
-from sandgym.records import ActionSpaceName, SetupError, ToolResult
+from sandgym.records import ActionSpaceName, Episode, SetupError, ToolResult
 from sandgym.records.text import MAX_OUTPUT
 from sandgym.rewards.budget import TokenBudget
 from sandgym.rewards.hooks import Reward
@@ -24,6 +24,8 @@ from sandgym.tools.tool import ToolServer
 
 #: A tool, a typed function to make one of, or an outside server of tools.
 ToolSource = Callable[..., object] | ToolServer
+#: `prompt(episode)` gives the opening messages, or the text of the user's message alone.
+PromptWriter = Callable[[Episode], object]
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
 
@@ -55,6 +57,7 @@ class EnvSettings(TypedDict, total=False):
     max_tool_calls: int | None
     max_observation: int | None
     command_timeout: float | None
+    prompt: Literal["full", "compact"] | PromptWriter | None
     system_prompt: str | None
     format_result: Callable[[ToolResult], str] | None
     parser: str | Parser | None
@@ -90,6 +93,7 @@ class Settings(BaseModel):
     max_observation: PositiveInt = MAX_OUTPUT
     command_timeout: Seconds = 60.0
 
+    prompt: str | PromptWriter = "full"
     system_prompt: str | None = None
     format_result: Callable[[ToolResult], str] | None = None
     parser: str | Parser = "tool_call"
@@ -146,6 +150,10 @@ class Settings(BaseModel):
             self.allowed_tools.append(ASK_USER)
         if isinstance(self.parser, str) and self.parser not in FORMS:
             raise SetupError(f"parser={self.parser!r}: use a function, or one of {', '.join(FORMS)}.")
+        if isinstance(self.prompt, str) and self.prompt not in ("full", "compact"):
+            raise SetupError(
+                f"prompt={self.prompt!r:.80}: use 'full', 'compact' or a function of the episode."
+            )
         if self.form.needs_terminal and self.actions != "terminal":
             raise SetupError(f"parser={self.parser!r} reads shell commands, so it needs actions='terminal'.")
         counts = callable(self.tokenizer) or hasattr(self.tokenizer, "encode")

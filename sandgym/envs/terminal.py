@@ -31,7 +31,7 @@ def _bash_parameters(command: str, timeout: Annotated[float, Field(gt=0)] | None
     """Gives `BASH` its schema. `Terminal.run` does the work."""
 
 
-BASH = Tool("bash", "", _bash_parameters)
+BASH = Tool("bash", "", _bash_parameters, brief="")
 
 
 def describe_bash(commands: Mapping[str, Tool], settings: Settings) -> str:

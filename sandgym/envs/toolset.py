@@ -18,7 +18,7 @@ from sandgym.tools.tool import Tool, tool
 _COMMAND_NAME = re.compile(r"\w[\w.-]{0,63}", re.ASCII)
 
 
-@tool
+@tool(brief="ends the episode")
 def submit(answer: str = "") -> str:
     """End the episode and have your work graded. Give the answer, if the task asks for one."""
     return "Submitted."

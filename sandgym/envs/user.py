@@ -29,7 +29,7 @@ class _Asking:
 def ask_user_tool(user: User) -> Tool:
     """The tool by which the agent reaches `user`."""
     description = "Send a message to the user, and get the reply."
-    return Tool(ASK_USER, description, _Asking(user), context="episode")
+    return Tool(ASK_USER, description, _Asking(user), context="episode", brief="")
 
 
 def call_for_text(text: str, submit: Tool, *, has_user: bool) -> ToolCall:

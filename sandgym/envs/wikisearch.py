@@ -14,10 +14,10 @@ from sandgym.search import Corpus, open_corpus
 from sandgym.tasks import TaskSource
 from sandgym.tasks.encyclopedia.questions import starter_search_tasks
 from sandgym.tools.tool import tool
-from sandgym.tools.wikipedia import wikipedia_tools
+from sandgym.tools.wikipedia import DEFAULT_RESULTS, wikipedia_tools
 
 
-@tool
+@tool(brief="only the short answer")
 def submit(answer: str) -> str:
     """End the episode with your answer: only the name, date, number or short phrase that was asked for."""
     return "Submitted."
@@ -30,6 +30,7 @@ class WikiSearch(Env):
         tasks: Questions, or whatever `load_tasks` reads them from. The default is the starter questions.
         corpus: A corpus file, an index, `"live"` or a `Retriever`. The default is the tasks' own passages.
         grader: `grader(episode)` says whether the answer is right. The default is exact match.
+        k: How many passages a search gives when the agent names no number: 5 by default, and at most 10.
         **settings: Those of every environment, which `Env` describes. Here `max_turns` is 10 by default.
     """
 
@@ -41,19 +42,22 @@ class WikiSearch(Env):
         *,
         corpus: Corpus | None = None,
         grader: Grader | None = None,
+        k: int | None = None,
         **settings: Unpack[EnvSettings],
     ) -> None:
         questions = starter_search_tasks() if tasks is None else tasks_of_kind(tasks, SearchTask)
         settings.setdefault("max_turns", 10)
         super().__init__(
             questions,
-            [*wikipedia_tools(open_corpus(corpus, questions)), submit],
+            [*wikipedia_tools(open_corpus(corpus, questions), DEFAULT_RESULTS if k is None else k), submit],
             grader or is_correct,
             describe=functools.partial(_describe, any(not task.answers for task in questions)),
             default_rewards=SEARCH_REWARDS,
             **settings,
         )
         self.made_with = {"corpus": corpus, "grader": grader}
+        if k is not None:
+            self.made_with = {**self.made_with, "k": k}
 
 
 def _describe(some_are_unanswerable: bool, task: SearchTask) -> str:

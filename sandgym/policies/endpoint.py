@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from sandgym.background import resolve
 from sandgym.policies.history import ContextFullError, Message, Trim, drop_oldest_output
 from sandgym.policies.responses import Response, response_fault, unreadable_output_response, with_token_ids
-from sandgym.policies.transcripts import as_plain_chat, with_tools
+from sandgym.policies.transcripts import as_plain_chat, plain_prompt, with_tools
 from sandgym.records import Episode, HarnessError, SetupError
 from sandgym.records.redaction import redact_key, redact_url
 from sandgym.records.refusals import Refusal
@@ -199,13 +199,15 @@ class Conversation:
         self._seen = 0
         self._reasoning_field = "reasoning_content"
         self.usage: dict[str, Any] = {"prompt_tokens": [], "trims": 0}
+        self._prompt_has_tools = False
         if episode and policy.tool_format == "prompt" and episode.actions != "harness":
-            episode.prompt = with_tools(episode.prompt, episode.tools)  # The record shows what the model saw.
+            episode.prompt = plain_prompt(episode)  # The record shows what the model saw.
+            self._prompt_has_tools = True
 
     def __call__(self, messages: list[Message], tools: list[dict[str, Any]]) -> Response:
         self._history += map(self._for_server, messages[self._seen :])
         self._seen = len(messages)
-        return self._noted(self._request_with_trims(tools))
+        return self._noted(self._request_with_trims([] if self._prompt_has_tools else tools))
 
     def answer(self, request: dict[str, Any]) -> Response:
         """The reply to a harness's model call. The history is the program's, and so is never trimmed."""

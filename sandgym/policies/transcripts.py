@@ -3,7 +3,7 @@
 import json
 from typing import Any, Literal, NamedTuple
 
-from sandgym.envs.actions.forms import ToolCallForm
+from sandgym.envs.actions.forms import FORMS, Form, ToolCallForm
 from sandgym.envs.harness.wire import arguments_of
 from sandgym.policies.history import Message
 from sandgym.records import Episode, ToolCall, Turn
@@ -59,13 +59,29 @@ def with_tools(messages: list[Message], tools: list[dict[str, Any]]) -> list[Mes
     return [system | {"content": f"{system['content']}\n\n{listing}"}, *rest]
 
 
+def adds_schemas(episode: Episode) -> bool:
+    """Whether a model that reads only text is shown the tools' schemas besides the episode's prompt."""
+    return episode.prompt_style == "full" and form_of(episode).needs_schemas
+
+
+def form_of(episode: Episode) -> Form:
+    """The form in which the episode's environment asked for calls."""
+    return FORMS.get(episode.parser or "tool_call", Form())
+
+
+def plain_prompt(episode: Episode) -> list[Message]:
+    """The opening messages for a model that reads only text: in training, at an endpoint and in an export."""
+    prompt: list[Message] = [dict(message) for message in episode.prompt]
+    return with_tools(prompt, episode.tools) if adds_schemas(episode) else prompt
+
+
 def transcript(episode: Episode, tool_format: ToolFormat = "native") -> list[Message]:
     """The whole episode, as it was before any trimming. Of a harness's chats, it is the last."""
     if episode.turns and episode.turns[0].request:
         return chats(episode, tool_format)[-1].messages
     messages: list[Message] = list(episode.prompt)
     if tool_format == "prompt":
-        messages = with_tools(messages, episode.tools)
+        messages = plain_prompt(episode)
     for number, turn in enumerate(episode.turns, 1):
         messages += turn_messages(turn, number, tool_format)
     return messages

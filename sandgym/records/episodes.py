@@ -140,6 +140,10 @@ class Episode(BaseModel):
     """How many turns this episode shares with the one that it was forked from."""
     prompt: list[dict[str, str]] = []
     """The system and user messages that opened the episode."""
+    prompt_style: Literal["full", "compact", "custom"] = "full"
+    """What `prompt=` chose. Only a full prompt has the tools' schemas added for a model that reads text."""
+    parser: str | None = None
+    """How model text was read: a parser's name, or `"custom"` for a function. Older records do not say."""
     tools: list[dict[str, Any]] = []
     """The schemas of the tools on offer, in OpenAI form."""
     turns: list[Turn] = []
@@ -215,6 +219,8 @@ class Episode(BaseModel):
             budget_shape=self.budget_shape,
             forked_at=self.forked_at,
             prompt=self.prompt,
+            prompt_style=self.prompt_style,
+            parser=self.parser,
             tools=self.tools,
             turns=self.turns[: index + 1],
             answer=self.answer if index == len(self.turns) - 1 else None,

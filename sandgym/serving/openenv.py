@@ -143,7 +143,8 @@ class _Connection:
         options = given.model_dump(include={"task_id", "token_budget"}, exclude_none=True)
         self._served = self._host.start(given.episode_id, given.seed, options)
         text, info = await self._served.opening()
-        seen = {"text": text, "system": info["messages"][0]["content"], "tools": info["tools"]}
+        earlier = [message["content"] for message in info["messages"][:-1]]
+        seen = {"text": text, "system": "\n\n".join(earlier), "tools": info["tools"]}
         return _observation(seen, None, False, info)
 
     async def _step(self, data: Data) -> Data:

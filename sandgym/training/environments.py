@@ -9,7 +9,7 @@ from typing import Any
 from sandgym.envs.env import Env
 from sandgym.envs.mixture import members_of
 from sandgym.policies.history import Message
-from sandgym.policies.transcripts import with_tools
+from sandgym.policies.transcripts import plain_prompt
 from sandgym.records import Episode, SetupError
 from sandgym.rollouts.environments import EnvSource, resolve_env
 
@@ -63,11 +63,8 @@ def task_id_of(row: Mapping[str, Any]) -> str:
 
 
 def opening_messages(env: Env) -> list[Message]:
-    """The prompt of the episode in play, with the tools described in it if the model calls them by name."""
-    prompt: list[Message] = [dict(message) for message in env.episode.prompt]
-    if not env.settings.form.needs_schemas:
-        return prompt
-    return with_tools(prompt, env.episode.tools)
+    """The prompt of the episode in play, for a model that reads only text."""
+    return plain_prompt(env.episode)
 
 
 def label_metrics(episode: Episode) -> dict[str, float]:
