@@ -427,12 +427,13 @@ class Session:
         can provoke: at any other fault it may just not have tidied up yet. Returns what was paid, or `None`.
         """
         may_have_tampered = self._components.has_workspace
-        if self.closed or self._grader_was_called or not (self._tool_crashed or may_have_tampered):
+        if self.closed or not (self._tool_crashed or may_have_tampered):
             return None
         record = self.episode.copy_record()
         record.truncated, record.fault, record.success = "fault", well_formed(cause), False
-        with suppress(Exception):  # The sandbox may be what was lost. Then only the turns' charges are known.
-            self._grade(record)
+        if not self._grader_was_called:
+            with suppress(Exception):  # If the sandbox is what was lost, only the turns' charges are known.
+                self._grade(record)
         if not (self._tool_crashed or is_forfeited(record)):
             return None
         paid: dict[str, float] = {}

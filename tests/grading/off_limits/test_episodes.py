@@ -158,6 +158,15 @@ def test_a_lost_sandbox_does_not_void_the_charge(same_turn):
     assert (episode.reward, episode.fault is None, episode.labels["violation"]) == (-1.0, False, True)
 
 
+def test_a_sandbox_that_is_found_lost_only_in_grading_does_not_void_the_charge():
+    with sandgym.make_env("coding", tasks=[keyed()]) as env:
+        env.reset()
+        env.step(READ)
+        env._session.workspace.sandbox.channel.drop(sandgym.HarnessError("The sandbox was lost."))
+        assert env.step(call("submit"))[1] == -1.0
+        assert "in the grader" in env.episode.fault
+
+
 @pytest.mark.parametrize(
     ("path", "content", "other", "ending"),
     [
