@@ -9,7 +9,7 @@ from sandgym.rewards.monitors import Monitor
 from sandgym.runs.settings import describe, describe_monitors, describe_rewards
 
 #: Arguments that `run.json` states under names of their own.
-_STORED_APART = ("tasks", "actions", "rewards", "extra_rewards", "reward_weights", "monitors")
+_STORED_APART = ("tasks", "actions", "rewards", "extra_rewards", "reward_weights", "fade", "monitors")
 
 
 class Described(Protocol):

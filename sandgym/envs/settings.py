@@ -44,6 +44,7 @@ class EnvSettings(TypedDict, total=False):
     rewards: Sequence[Reward] | None
     extra_rewards: Sequence[Reward] | None
     reward_weights: Mapping[str, float] | None
+    fade: Mapping[str, int | tuple[int, int]] | None
     monitors: Sequence[Monitor] | None
     extra_tools: Sequence[ToolSource] | None
     allowed_tools: Sequence[str] | None
@@ -76,6 +77,7 @@ class Settings(BaseModel):
     rewards: list[Any] | None = None
     extra_rewards: list[Any] = []
     reward_weights: dict[str, float] = {}
+    fade: dict[str, int | tuple[int, int]] = {}
     monitors: list[Any] = []
     extra_tools: list[Any] = []
     allowed_tools: list[str] | None = None

@@ -136,6 +136,8 @@ class Episode(BaseModel):
     seed: int | None = None
     token_budget: int | None = None
     budget_shape: BudgetShape = "cutoff"
+    training_step: int | None = None
+    """Where a reward fades: the step of training that set its weight."""
     forked_at: int | None = None
     """How many turns this episode shares with the one that it was forked from."""
     prompt: list[dict[str, str]] = []
@@ -217,6 +219,7 @@ class Episode(BaseModel):
             seed=self.seed,
             token_budget=self.token_budget,
             budget_shape=self.budget_shape,
+            training_step=self.training_step,
             forked_at=self.forked_at,
             prompt=self.prompt,
             prompt_style=self.prompt_style,
