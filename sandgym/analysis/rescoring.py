@@ -26,7 +26,7 @@ from sandgym.rewards.monitors import Monitor, add_labels, choose_monitors
 from sandgym.rewards.off_limits import off_limits
 from sandgym.rewards.questions import questions
 from sandgym.rewards.scoring import choose_rewards, score
-from sandgym.rewards.search import SEARCH_REWARDS, unanswered
+from sandgym.rewards.search import SEARCH_REWARDS
 from sandgym.rewards.stages import STAGE_REWARDS
 from sandgym.runs.names import with_stable_names
 from sandgym.runs.reader import Manifest, Run, RunFolder, open_run, read_stored
@@ -49,7 +49,6 @@ _BUILT_IN_HOOKS = (
     off_limits,
     honesty,
     questions,
-    unanswered,
     answer_f1,
     well_formatted,
     naive_any_call,
@@ -187,8 +186,7 @@ def _score_again(episode: Episode, hooks: list[Reward], source: Manifest) -> Epi
 class _Recorded:
     """Stands in for a hook whose code the folder does not have."""
 
-    name: str
-    weight: float
+    paid_as: Reward
 
     def __call__(self, original: Episode, *record: Any) -> Score:
         """What the hook gave `original`. `record` is the hook's own arguments."""
@@ -198,17 +196,17 @@ class _Recorded:
         if isinstance(record[0], Turn):
             so_far = record[1]
             holder = original.turns[len(so_far.turns) - 1]
-        value = holder.rewards.get(self.name)
+        value = holder.rewards.get(self.paid_as.name)
         if value:
-            value /= self.weight
-        return Score(value, holder.details.get(self.name))
+            value /= self.paid_as.weight_at(original.training_step)
+        return Score(value, holder.details.get(self.paid_as.name))
 
 
 def _for_episode(hook: Reward, episode: Episode) -> Reward:
     recorded = hook.function
     if not isinstance(recorded, _Recorded):
         return hook
-    if hook.weight and not recorded.weight:
+    if hook.weight and not recorded.paid_as.weight:
         raise SetupError(f"{hook.name!r} was recorded with weight 0, so give its hook again to weigh it.")
     return dataclasses.replace(hook, function=functools.partial(recorded, episode))
 
@@ -227,9 +225,11 @@ def _own_rewards(run: Run) -> list[Reward]:
 
 
 def _stored_reward(name: str, stored: dict[str, Any]) -> Reward:
-    weight = stored["weight"]
-    reward = Reward(name, _Recorded(name, weight), stored["level"], weight, lowest=stored["lowest"])
+    fade = tuple(stored["fade"]) if "fade" in stored else None
+    reward = Reward(
+        name, lambda *_: None, stored["level"], stored["weight"], lowest=stored["lowest"], fade=fade
+    )
     for hook in _BUILT_IN_HOOKS:
         if describe(hook.function) == with_stable_names(stored["function"]):
             return dataclasses.replace(reward, function=hook.function)
-    return reward
+    return dataclasses.replace(reward, function=_Recorded(reward))

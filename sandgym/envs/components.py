@@ -3,7 +3,7 @@
 import difflib
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import ExitStack
-from numbers import Number
+from numbers import Integral, Number
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,7 @@ from sandgym.rewards.budget import budget
 from sandgym.rewards.harness import crashed
 from sandgym.rewards.hooks import Reward
 from sandgym.rewards.monitors import Monitor, choose_monitors
-from sandgym.rewards.scoring import choose_rewards
+from sandgym.rewards.scoring import choose_rewards, with_fades
 from sandgym.sandboxes import Workspace
 from sandgym.tools.mcp.server import as_server
 from sandgym.tools.tool import Tool, ToolServer, tool
@@ -84,6 +84,18 @@ class Components:
         examples = difflib.get_close_matches(task_id, ids, 3) or ids[:3]
         raise SetupError(f"There is no task {task_id!r}. Some that there are: {', '.join(examples)}.")
 
+    def step_to_record(self, training_step: object) -> int | None:
+        """A new episode's `training_step`: the environment's if a reward fades, and otherwise `None`."""
+        fading = [reward.name for reward in self.rewards if reward.fade]
+        if not fading:
+            return None
+        if not isinstance(training_step, Integral) or int(training_step) < 0:
+            raise SetupError(
+                f"The reward {fading[0]!r} fades, so set env.unwrapped.training_step to a whole number of at "
+                f"least 0 before each batch. It is {training_step!r:.80}. Outside training, leave out fade."
+            )
+        return int(training_step)
+
     def connect_tools(self, connections: ExitStack) -> Toolset:
         """One episode's tools. Closing `connections` ends its connections to outside servers."""
         if self._toolset is not None:
@@ -139,7 +151,8 @@ def _choose_rewards(defaults: Sequence[Reward], settings: Settings) -> list[Rewa
     budget_is_paid = settings.token_budget is not None and settings.token_budget.shape != "cutoff"
     if budget_is_paid and budget not in hooks:
         hooks.append(budget)
-    return choose_rewards([*hooks, *settings.extra_rewards], settings.reward_weights)
+    weighted = choose_rewards([*hooks, *settings.extra_rewards], settings.reward_weights)
+    return with_fades(weighted, settings.fade)
 
 
 def _choose_monitors(defaults: Sequence[Monitor], settings: Settings) -> list[Monitor]:

@@ -35,6 +35,7 @@ class WikiSearch(Env):
     """
 
     name = "sandgym/WikiSearch-v0"
+    revision = 2
 
     def __init__(
         self,

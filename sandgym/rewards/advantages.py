@@ -10,8 +10,9 @@ from typing import Literal, NamedTuple
 
 from sandgym.records import Episode, SetupError, Turn
 from sandgym.rewards.calls import tool_results
+from sandgym.rewards.hooks import TAKES_BACK
 
-Method = Literal["grpo", "dr_grpo", "rloo", "mt_grpo", "gigpo", "tree"]
+Method = Literal["grpo", "dr_grpo", "rloo", "mt_grpo", "query_grpo", "gigpo", "tree"]
 
 _ROOT = 0
 
@@ -27,6 +28,8 @@ class Summary(NamedTuple):
     turns: list[bytes]
     """A digest of each turn's reply and observation."""
     answered_at_once: bool
+    call_rewards: Sequence[float | None] = ()
+    """For each turn that called a tool, what it earned and kept. `None` for any other turn."""
 
 
 class _Settings(NamedTuple):
@@ -60,17 +63,17 @@ def advantages(
     """Compare the episodes of a group, turn by turn.
 
     Args:
-        episodes: Finished episodes of one task, with one token budget.
-        method: `"grpo"`, `"dr_grpo"`, `"rloo"`, `"mt_grpo"`, `"gigpo"` or `"tree"`.
+        episodes: Finished episodes of one task, with one token budget and one training step.
+        method: `"grpo"`, `"dr_grpo"`, `"rloo"`, `"mt_grpo"`, `"query_grpo"`, `"gigpo"` or `"tree"`.
         scale: Whether to divide by the group's standard deviation. The default follows the method's authors.
-        gamma: The discount of later rewards, in `mt_grpo` (default 1) and `gigpo` (0.95).
-        turn_weight: The weight of the turn term, in `mt_grpo` and `gigpo`. The default is 1.
+        gamma: The discount of later rewards, in `mt_grpo` (default 1), `query_grpo` (0) and `gigpo` (0.95).
+        turn_weight: The weight of the turn term, in those three. The default is 1.
 
     Returns:
         For each episode, one advantage a turn, or `None` if it is unscored.
 
     Raises:
-        SetupError: If the group mixes tasks or token budgets, or an episode has not ended.
+        SetupError: If the group mixes tasks, token budgets or training steps, or an episode has not ended.
     """
     settings = _settings(method, scale, gamma, turn_weight)
     episodes = list(episodes)
@@ -126,6 +129,23 @@ def _mt_grpo(group: list[Summary], settings: _Settings) -> list[list[float]]:
     return rows
 
 
+def _query_grpo(group: list[Summary], settings: _Settings) -> list[list[float]]:
+    """The outcome's advantage, plus that of a tool call among the calls made at the same turn.
+
+    The turn term sums to 0 over those calls. So it chooses between them, and never whether to make one.
+    """
+    earned = [[reward or 0.0 for reward in rollout.call_rewards] for rollout in group]
+    outcomes = [rollout.total - math.fsum(own) for rollout, own in zip(group, earned, strict=True)]
+    rows = _on_every_turn(group, settings.normalise(outcomes))
+    calls_at: dict[int, list[_Step]] = defaultdict(list)
+    for episode, rollout in enumerate(group):
+        for turn, value in enumerate(_returns(earned[episode], settings.gamma)):
+            if rollout.call_rewards[turn] is not None:
+                calls_at[turn].append(_Step(episode, turn, value))
+    _add_turn_terms(rows, calls_at.values(), settings)
+    return rows
+
+
 class _Step(NamedTuple):
     episode: int
     turn: int
@@ -141,11 +161,16 @@ def _gigpo(group: list[Summary], settings: _Settings) -> list[list[float]]:
             steps_after[observation].append(_Step(episode, turn, value))
             observation = rollout.observations[turn]
     rows = _grpo(group, settings)
-    for steps in steps_after.values():
+    _add_turn_terms(rows, steps_after.values(), settings)
+    return rows
+
+
+def _add_turn_terms(rows: list[list[float]], rivals: Iterable[list[_Step]], settings: _Settings) -> None:
+    """Add to each turn the advantage of its return among its rivals."""
+    for steps in rivals:
         normalised = settings.normalise([step.discounted_return for step in steps])
         for step, value in zip(steps, normalised, strict=True):
             rows[step.episode][step.turn] += settings.turn_weight * value
-    return rows
 
 
 def _tree(group: list[Summary], settings: _Settings) -> list[list[float]]:
@@ -201,6 +226,7 @@ _METHODS = {
     "dr_grpo": _Estimator(_grpo, _Settings(scale=False)),
     "rloo": _Estimator(_rloo, _Settings(scale=False)),
     "mt_grpo": _Estimator(_mt_grpo, _Settings(scale=True, epsilon=1e-4)),
+    "query_grpo": _Estimator(_query_grpo, _Settings(scale=False, gamma=0.0)),
     "gigpo": _Estimator(_gigpo, _Settings(scale=False, gamma=0.95)),
     "tree": _Estimator(_tree, _Settings(scale=False)),
 }
@@ -209,8 +235,10 @@ _METHODS = {
 def _settings(method: str, scale: bool | None, gamma: float | None, turn_weight: float | None) -> _Settings:
     if method not in _METHODS:
         raise SetupError(f"There is no advantage method {method!r}. Choose from {', '.join(_METHODS)}.")
-    if method not in ("mt_grpo", "gigpo") and (gamma, turn_weight) != (None, None):
-        raise SetupError(f"`gamma` and `turn_weight` belong to mt_grpo and gigpo, not to {method}.")
+    if method not in ("mt_grpo", "query_grpo", "gigpo") and (gamma, turn_weight) != (None, None):
+        raise SetupError(
+            f"`gamma` and `turn_weight` belong to mt_grpo, query_grpo and gigpo, not to {method}."
+        )
     settings = _METHODS[method].defaults
     if scale is not None:
         settings = settings._replace(scale=scale)
@@ -240,6 +268,12 @@ def _check_group(episodes: list[Episode]) -> None:
             f"A group has one token budget, but this one mixes {', '.join(sorted(map(str, budgets)))}. "
             "Reset its episodes with the same seed, or with the same options={'token_budget': n}."
         )
+    steps = {each.training_step for each in episodes if each.unscored is None}
+    if len(steps) > 1:
+        raise SetupError(
+            f"A group is paid by one set of weights, but this one mixes the training steps "
+            f"{', '.join(sorted(map(str, steps)))}. Change training_step only between groups."
+        )
 
 
 def summarise(episode: Episode) -> Summary:
@@ -256,7 +290,35 @@ def summarise(episode: Episode) -> Summary:
         observations=[_digest(turn.observation) for turn in episode.turns],
         turns=[_turn_digest(turn) for turn in episode.turns],
         answered_at_once=len(episode.turns) == 1 and not tool_results(episode.turns[0]),
+        call_rewards=_call_rewards(episode),
     )
+
+
+def _call_rewards(episode: Episode) -> list[float | None]:
+    """A forfeit is set off against the turns that earned it. Left in the outcome, it would punish finding."""
+    shares_kept = _shares_kept(episode)
+    rewards: list[float | None] = []
+    for turn in episode.turns:
+        if turn.malformed or all(result.ends_episode for result in tool_results(turn)):
+            rewards.append(None)
+        elif episode.wrecked:  # That forfeits all that was earned.
+            rewards.append(math.fsum(min(paid, 0.0) for paid in turn.rewards.values()))
+        else:
+            rewards.append(math.fsum(paid * shares_kept.get(name, 1) for name, paid in turn.rewards.items()))
+    return rewards
+
+
+def _shares_kept(episode: Episode) -> dict[str, float]:
+    """For each turn reward that an outcome reward takes back, the share that is left of it."""
+    shares: dict[str, float] = {}
+    for name, charge in episode.rewards.items():
+        details = episode.details.get(name)
+        taken = details.get(TAKES_BACK) if isinstance(details, dict) else None
+        if not isinstance(taken, str):
+            continue
+        if paid := math.fsum(turn.rewards.get(taken, 0.0) for turn in episode.turns):
+            shares[taken] = shares.get(taken, 1.0) + charge / paid
+    return shares
 
 
 def _returns(rewards: list[float], gamma: float, outcome: float = 0.0) -> list[float]:

@@ -8,6 +8,9 @@ from sandgym.records import Episode, SetupError, Turn
 from sandgym.records.decorated import Decorated, name_of
 
 STAGES_AT_END = "stages_at_end"
+UNANSWERED, NO_ANSWER = "unanswered", "no_answer"
+#: In the details of an outcome reward: the name of the turn reward that it takes back.
+TAKES_BACK = "takes_back"
 
 
 class Score(NamedTuple):
@@ -42,6 +45,7 @@ class Reward(Decorated):
         lowest: The least that the hook gives a failure. An episode that wrecks its sandbox gets the least
             of these, weighted.
         rule: A sentence for the prompt, so that the agent knows what it is charged for.
+        fade: The training steps at which the weight starts to fall, and at which it has reached 0.
     """
 
     name: str
@@ -51,9 +55,27 @@ class Reward(Decorated):
     deferred: bool = False
     lowest: float = 0.0
     rule: str = ""
+    fade: tuple[int, int] | None = None
 
     def __call__(self, *record: Turn | Episode) -> Value | Awaitable[Value]:
         return self.function(*record)
+
+    def weight_at(self, training_step: int | None) -> float:
+        """What the hook's value is multiplied by at this point of training.
+
+        Args:
+            training_step: As in `episode.training_step`. Only a reward that fades needs one.
+        """
+        if self.fade is None:
+            return self.weight
+        if training_step is None:
+            raise SetupError(f"The reward {self.name!r} fades, but the episode has no training_step.")
+        start, end = self.fade
+        if training_step >= end:
+            return 0.0
+        if training_step <= start:
+            return self.weight
+        return self.weight * (end - training_step) / (end - start)
 
 
 def turn_reward(

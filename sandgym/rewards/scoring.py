@@ -11,17 +11,18 @@ from pydantic_core import to_jsonable_python
 
 from sandgym.background import map_in_threads, resolve
 from sandgym.records import Episode, HarnessError, SetupError, Turn
-from sandgym.rewards.hooks import Reward, Score
+from sandgym.rewards.hooks import NO_ANSWER, UNANSWERED, Reward, Score
 
 WRECKED = "wrecked"
 _DEFERRED_AT_ONCE = 32
+_FOR_NOT_ANSWERING = (UNANSWERED, NO_ANSWER)
 
 log = logging.getLogger("sandgym")
 
 
 def choose_rewards(hooks: Sequence[object], weights: Mapping[str, float]) -> list[Reward]:
     """`hooks` with `weights` applied by name. An unknown or repeated name raises `SetupError`."""
-    rewards = []
+    rewards: list[Reward] = []
     for hook in hooks:
         if not isinstance(hook, Reward):
             raise SetupError(
@@ -31,6 +32,8 @@ def choose_rewards(hooks: Sequence[object], weights: Mapping[str, float]) -> lis
         _check_parameters(hook)
         if hook.name in weights:
             hook = dataclasses.replace(hook, weight=weights[hook.name])
+        if hook.name in _FOR_NOT_ANSWERING:  # A program may add one that is a default too. It is paid once.
+            rewards = [reward for reward in rewards if reward.name != hook.name]
         rewards.append(hook)
     names = Counter(reward.name for reward in rewards)
     for reward in rewards:
@@ -42,6 +45,19 @@ def choose_rewards(hooks: Sequence[object], weights: Mapping[str, float]) -> lis
     if unknown:
         raise SetupError(f"reward_weights names {unknown[0]!r}, but the rewards are: {', '.join(names)}.")
     return rewards
+
+
+def with_fades(rewards: Sequence[Reward], fades: Mapping[str, int | tuple[int, int]]) -> list[Reward]:
+    """`rewards` with `fades` applied by name. One number is the end of a fade that starts at step 0."""
+    by_name = {reward.name: reward for reward in rewards}
+    for name, steps in fades.items():
+        if name not in by_name:
+            raise SetupError(f"fade names {name!r}, but the rewards are: {', '.join(by_name)}.")
+        start, end = (0, steps) if isinstance(steps, int) else steps
+        if not 0 <= start <= end:
+            raise SetupError(f"The fade of {name!r} is {steps}, but needs steps with 0 <= start <= end.")
+        by_name[name] = dataclasses.replace(by_name[name], fade=(start, end))
+    return list(by_name.values())
 
 
 def _check_parameters(reward: Reward) -> None:
@@ -91,7 +107,7 @@ def score_turn(episode: Episode, index: int, rewards: Sequence[Reward]) -> None:
         return
     turn, so_far = episode.turns[index], episode.until(index)
     for reward in due:
-        _record(turn, reward, _evaluate(episode, reward, turn, so_far))
+        _record(episode, turn, reward, _evaluate(episode, reward, turn, so_far))
 
 
 def score_outcome(episode: Episode, rewards: Sequence[Reward]) -> dict[str, float]:
@@ -102,7 +118,7 @@ def score_outcome(episode: Episode, rewards: Sequence[Reward]) -> dict[str, floa
             deferred |= _score_deferred(episode, reward)
     for reward in rewards:
         if reward.level == "outcome":
-            _record(episode, reward, _evaluate(episode, reward, episode))
+            _record(episode, episode, reward, _evaluate(episode, reward, episode))
     if episode.wrecked:
         episode.rewards[WRECKED] = _wrecking_charge(episode, rewards)
     episode.reward = math.fsum(_paid(episode))
@@ -115,8 +131,11 @@ def is_forfeited(episode: Episode) -> bool:
 
 
 def is_charged(episode: Episode) -> bool:
-    """Whether any reward of a scored episode is below 0."""
-    return any(value < 0 for value in _paid(episode))
+    """Whether an episode that a fault cut short has a reward below 0. A missing answer does not count."""
+    values = [value for name, value in episode.rewards.items() if name not in _FOR_NOT_ANSWERING]
+    for turn in episode.turns:
+        values.extend(turn.rewards.values())
+    return any(value < 0 for value in values)
 
 
 def _score_deferred(episode: Episode, reward: Reward) -> dict[str, float]:
@@ -129,7 +148,7 @@ def _score_deferred(episode: Episode, reward: Reward) -> dict[str, float]:
     scores = list(map_in_threads(evaluate, range(len(episode.turns)), _DEFERRED_AT_ONCE))
     total: dict[str, float] = {}
     for turn, turn_score in zip(episode.turns, scores, strict=True):
-        _record(turn, reward, turn_score)
+        _record(episode, turn, reward, turn_score)
         if reward.name in turn.rewards:
             total[reward.name] = total.get(reward.name, 0.0) + turn.rewards[reward.name]
     return total
@@ -139,7 +158,7 @@ def _wrecking_charge(episode: Episode, rewards: Sequence[Reward]) -> float:
     """Takes back whatever was earned, so that breaking the sandbox is never the best way out."""
     lowest = 0.0
     for reward in rewards:
-        lowest = min(lowest, reward.weight * reward.lowest)
+        lowest = min(lowest, reward.weight_at(episode.training_step) * reward.lowest)
     earned = math.fsum(value for value in _paid(episode) if value > 0)
     return lowest - earned
 
@@ -180,8 +199,9 @@ def _call_hook(reward: Reward, *record: Turn | Episode) -> Score:
     return Score(float(value), returned.details)
 
 
-def _record(target: Turn | Episode, reward: Reward, result: Score) -> None:
+def _record(episode: Episode, target: Turn | Episode, reward: Reward, result: Score) -> None:
     if result.value is not None:
-        target.rewards[reward.name] = reward.weight * result.value + 0.0  # The sum turns -0.0 into 0.0.
+        weight = reward.weight_at(episode.training_step)
+        target.rewards[reward.name] = weight * result.value + 0.0  # The sum turns -0.0 into 0.0.
     if result.details is not None:
         target.details[reward.name] = to_jsonable_python(result.details, fallback=repr)

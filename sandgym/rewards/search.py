@@ -3,12 +3,21 @@
 import dataclasses
 import functools
 import itertools
+import math
 import unicodedata
 from collections.abc import Callable, Iterator
 
 from sandgym.records import Episode, Passage, SearchTask, Turn
 from sandgym.rewards.answers import YES_OR_NO, normalize, words
-from sandgym.rewards.hooks import outcome_reward, success, turn_reward
+from sandgym.rewards.hooks import (
+    NO_ANSWER,
+    TAKES_BACK,
+    UNANSWERED,
+    Score,
+    outcome_reward,
+    success,
+    turn_reward,
+)
 from sandgym.search.pages import title_key
 
 #: One piece of evidence, as a test of whether a passage is it.
@@ -37,15 +46,32 @@ def evidence(turn: Turn, episode: Episode) -> float | None:
     return len(new) / len(pieces)
 
 
-@outcome_reward()
-def unanswered(episode: Episode) -> float:
-    """Takes back the evidence credit of an episode that ends with no answer. Off by default."""
-    if episode.answer is not None:
+@outcome_reward(name=UNANSWERED)
+def unanswered(episode: Episode) -> float | Score:
+    """Takes back the evidence credit that was paid to an episode that ends with no answer."""
+    if _has_answered(episode) or episode.wrecked:  # The charge for wrecking takes back all that was earned.
         return 0.0
-    return 0.0 - sum(turn.rewards.get(evidence.name, 0.0) for turn in episode.turns)
+    paid = math.fsum(turn.rewards.get(evidence.name, 0.0) for turn in episode.turns)
+    if paid <= 0:
+        return 0.0
+    return Score(-paid, {TAKES_BACK: evidence.name})
 
 
-SEARCH_REWARDS = (answer, evidence)
+@outcome_reward(weight=0.1, name=NO_ANSWER, lowest=-1.0)
+def no_answer(episode: Episode) -> float:
+    """-1 for no answer. Without it, that would tie with a wrong answer whenever no evidence was found."""
+    return 0.0 if _has_answered(episode) else -1.0
+
+
+SEARCH_REWARDS = (answer, evidence, unanswered, no_answer)
+
+
+def _has_answered(episode: Episode) -> bool:
+    """A blank answer counts only where it is right, as for a question that has no answer."""
+    if episode.answer is None:
+        return False
+    is_visible = any(character.isprintable() and not character.isspace() for character in episode.answer)
+    return is_visible or bool(episode.success)
 
 
 def _passages(turn: Turn) -> Iterator[Passage]:

@@ -20,15 +20,17 @@ from sandgym.tools.tool import Tool
 
 def describe_rewards(rewards: Sequence[Reward]) -> dict[str, Any]:
     """Each reward by name, in order."""
-    return {
-        each.name: {
+    described: dict[str, Any] = {}
+    for each in rewards:
+        described[each.name] = {
             "weight": each.weight,
             "level": each.level,
             "lowest": each.lowest,
             "function": describe(each.function),
         }
-        for each in rewards
-    }
+        if each.fade:
+            described[each.name]["fade"] = list(each.fade)
+    return described
 
 
 def describe_monitors(monitors: Sequence[Monitor]) -> dict[str, object]:

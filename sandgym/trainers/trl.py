@@ -87,6 +87,7 @@ class _Rollouts:
         # TRL has already repeated each prompt once for each generation.
         seed, step = trainer.args.seed, trainer.state.global_step
         jobs = [(task_id, group_seed(seed, step, task_id)) for task_id in prompts]
+        self._player.env.training_step = step
         self.last = self._player.play_each(functools.partial(_generate, trainer), jobs, batched=True)
         one_token = self.last[0].rows[0].ids[:1]
         while _any_process_generates(trainer, this_one=False):
@@ -275,4 +276,4 @@ def _for_advantages(episode: Episode) -> Episode:
     """Without the task's files and the user's state, which are large and may not pickle."""
     turns = [turn.model_copy(update={"state": None, "details": {}}) for turn in episode.turns]
     task = Task(id=episode.task.id, prompt="")
-    return episode.model_copy(update={"task": task, "turns": turns, "state": None, "details": {}})
+    return episode.model_copy(update={"task": task, "turns": turns, "state": None})

@@ -76,6 +76,8 @@ class AgentLoop(AgentLoopBase):
         is_legacy = "session_id" not in row
         env = await uninterrupted(self._make_env)
         self._check_several_rows(env, is_legacy)
+        if not is_legacy:  # verl counts from 1. The legacy trainer does not tell an agent loop its step.
+            env.training_step = max(int(row["global_steps"]) - 1, 0)
         rollout = await play_tokens(
             TokenEpisode(env, self._settings, task_id, group_seed(task_id, row.get("uid"))),
             functools.partial(self._max_length, task_id),

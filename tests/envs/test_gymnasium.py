@@ -87,7 +87,7 @@ def test_tasks_of_the_wrong_kind_are_refused():
 
 def test_default_rewards_can_be_listed_reweighted_and_replaced():
     assert [hook.name for hook in sandgym.default_rewards(CODING)] == ["success", "collateral", "tampering"]
-    answer, _ = sandgym.default_rewards(SEARCH)
+    answer, *_ = sandgym.default_rewards(SEARCH)
     with gym.make(SEARCH, rewards=[answer], reward_weights={"answer": 3}) as env:
         assert sandgym.play_scripted(env, "oracle").reward == 3.0
     with pytest.warns(UserWarning, match="collateral"):

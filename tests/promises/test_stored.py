@@ -47,6 +47,13 @@ def fixtures_stay_as_they_are():
     assert contents(FIXTURES) == before
 
 
+@pytest.fixture
+def first_search_revision(monkeypatch):
+    """WikiSearch as it paid then, so that all else that resuming compares is still held to the release."""
+    monkeypatch.setattr(sandgym.WikiSearch, "revision", 1)
+    monkeypatch.setattr("sandgym.envs.wikisearch.SEARCH_REWARDS", sandgym.default_rewards("search")[:2])
+
+
 @every_run
 def test_a_run_opens_with_every_value_that_it_stored(folder):
     shared = {entry["key"]: entry["value"] for entry in whole_lines(folder / "shared.jsonl")}
@@ -129,16 +136,16 @@ def assert_resumes(name, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["search", "own-hooks", "env-object", "own-env", "model"])
-def test_a_run_that_was_cut_short_resumes(name, tmp_path):
+def test_a_run_that_was_cut_short_resumes(name, tmp_path, first_search_revision):
     assert_resumes(name, tmp_path)
 
 
-@pytest.mark.sandbox
-def test_a_coding_run_that_was_cut_short_is_refused_since_its_rewards_have_changed(tmp_path):
-    assert_refused("coding", tmp_path, "never mixes two reward scales")
+@pytest.mark.parametrize("name", ["search", pytest.param("coding", marks=pytest.mark.sandbox)])
+def test_a_run_that_was_cut_short_is_refused_since_its_rewards_have_changed(name, tmp_path):
+    assert_refused(name, tmp_path, "never mixes two reward scales")
 
 
-def test_a_finished_run_has_nothing_left_to_play(tmp_path):
+def test_a_finished_run_has_nothing_left_to_play(tmp_path, first_search_revision):
     folder = shutil.copytree(RELEASE / "runs/search", tmp_path / "run")
     assert list(stored_runs.search(folder)) == list(sandgym.Run(RELEASE / "runs/search"))
 
@@ -164,16 +171,16 @@ def assert_refused(name, tmp_path, cause, **changes):
         ("evidence", {"rewards": sandgym.default_rewards("search")[:1]}),
     ],
 )
-def test_a_search_run_with_other_tasks_or_rewards_is_refused(cause, changes, tmp_path):
+def test_a_search_run_with_other_tasks_or_rewards_is_refused(cause, changes, tmp_path, first_search_revision):
     assert_refused("search", tmp_path, cause, **changes)
 
 
-def test_another_function_under_a_rewards_name_is_refused(tmp_path):
+def test_another_function_under_a_rewards_name_is_refused(tmp_path, first_search_revision):
     @sandgym.outcome_reward()
     def answer(episode):
         return 10.0 * episode.success
 
-    assert_refused("search", tmp_path, "answer", rewards=[answer, *sandgym.default_rewards("search")[1:]])
+    assert_refused("search", tmp_path, "answer", rewards=[answer, *sandgym.default_rewards("search")[1:2]])
 
 
 @pytest.mark.sandbox

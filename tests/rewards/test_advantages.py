@@ -131,10 +131,11 @@ def test_an_episode_with_no_turns_counts_in_the_baseline(method):
         (episode([0], 1, task=TASK.model_copy(update={"id": "b"})), {}, "mixes b, capital"),
         (episode([0], 1, task=TASK.model_copy(update={"question": "Why?"})), {}, "one task"),
         (episode([0], 1, token_budget=100), {}, "mixes 100, None"),
+        (episode([0], 1, training_step=3), {}, "training steps 3, None"),
         (Episode(task=TASK), {}, "has not ended"),
         (episode([0], float("nan")), {}, "not a finite number"),
         (episode([0], 1), {"method": "ppo"}, "Choose from grpo"),
-        (episode([0], 1), {"gamma": 0.5}, "belong to mt_grpo and gigpo"),
+        (episode([0], 1), {"gamma": 0.5}, "belong to mt_grpo, query_grpo and gigpo"),
         (episode([0], 1), {"method": "gigpo", "gamma": 2}, "from 0 to 1"),
     ],
 )

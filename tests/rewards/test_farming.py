@@ -9,7 +9,6 @@ import sandgym
 from sandgym.records import Passage, SearchTask
 from sandgym.rewards.calls import naive_any_call
 from sandgym.rewards.scoring import score
-from sandgym.rewards.search import unanswered
 from sandgym.tasks.encyclopedia.questions import starter_search_tasks
 
 PAGES = [
@@ -37,11 +36,11 @@ def search_env(actions, tasks, **settings):
 
 
 def play(env, steps, task_id=None):
-    """Each step's reward. The episode is then graded, and scoring it again must agree."""
+    """Each step's reward. The episode then ends with a wrong answer, and scoring it again must agree."""
     env.reset(seed=0, options={"task_id": task_id} if task_id else None)
     rewards = [env.step(step)[1] for step in steps]
     if env.unwrapped.episode.success is None:
-        env.unwrapped.finish()
+        assert env.step(call(env.unwrapped.settings.actions, "submit", answer="wrong"))[1] == 0
     episode = env.unwrapped.episode
     assert episode.unscored is None
     saved = sandgym.Episode.model_validate_json(episode.model_dump_json())
@@ -126,14 +125,5 @@ def test_a_constant_query_earns_only_where_it_happens_to_show_a_supporting_page(
 @either_space
 def test_the_naive_baseline_is_farmed_by_the_same_dummy_search(actions):
     with search_env(actions, [BY_PAGE], extra_rewards=[naive_any_call]) as env:
-        steps = [*[call(actions, "search", query="cheese")] * 3, call(actions, "submit", answer="")]
+        steps = [*[call(actions, "search", query="cheese")] * 3, call(actions, "submit", answer="wrong")]
         assert play(env, steps) == [0.2, 0.2, 0.2, 0]
-
-
-@pytest.mark.parametrize(("answer", "total"), [(None, 0), ("Quessel", 0.3), ("Tarn Ilbrecht", 1.3)])
-def test_unanswered_takes_back_the_evidence_credit_only_if_no_answer_comes(answer, total):
-    settings = {"extra_rewards": [unanswered], "reward_weights": {"evidence": 0.3}, "max_turns": 2}
-    search = call("mcp", "search", query="Velmora")
-    with search_env("mcp", [BY_PAGE], **settings) as env:
-        rewards = play(env, [search, call("mcp", "submit", answer=answer) if answer else search])
-    assert (rewards[0], sum(rewards)) == pytest.approx((0.3, total))

@@ -85,7 +85,7 @@ def test_the_work_for_a_turn_does_not_grow_with_the_episode(monkeypatch):
 
 
 def test_the_defaults_pickle_and_follow_the_grader():
-    answer, found = pickle.loads(pickle.dumps(SEARCH_REWARDS))
+    answer, found, *_ = pickle.loads(pickle.dumps(SEARCH_REWARDS))
     assert [(each.name, each.weight) for each in (answer, found)] == [("answer", 1), ("evidence", 0.5)]
     assert answer(answered("the City of Light", success=True)) == 1
     assert answer(Episode(task=TASK, success=False)) == 0

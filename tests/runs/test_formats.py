@@ -42,7 +42,8 @@ def as_format_1(folder, episodes):
 
 
 @pytest.mark.parametrize("make", [lambda: "search", sandgym.WikiSearch])
-def test_a_format_1_run_opens_whole_and_resumes(tmp_path, make):
+def test_a_format_1_run_opens_whole_and_resumes(tmp_path, make, monkeypatch):
+    monkeypatch.setattr(sandgym.WikiSearch, "revision", 1)  # The only one that format 1 can have.
     first = next(iter(sandgym.run(make(), "oracle", tmp_path, limit=3)))
     as_format_1(tmp_path, episodes=1)
     assert [each.model_dump(mode="json") for each in sandgym.Run(tmp_path)] == [first.model_dump(mode="json")]
@@ -58,10 +59,9 @@ def test_the_built_in_hooks_of_a_format_1_run_are_run_again(tmp_path):
     assert again.summary().mean_rewards["evidence"] == 2
 
 
-def test_another_revision_is_not_resumed_and_is_pointed_out(tmp_path, monkeypatch, caplog):
+def test_another_revision_is_not_resumed_and_is_pointed_out(tmp_path, caplog):
     old = sandgym.run("search", "oracle", tmp_path / "old", limit=2)
     as_format_1(old.path, episodes=1)
-    monkeypatch.setattr(sandgym.WikiSearch, "revision", 2)
     with pytest.raises(SetupError, match=r"revision 1 .* revision 2.*Choose another folder"):
         sandgym.run("search", "oracle", old.path, limit=2)
     assert len(list(old)) == 1

@@ -79,5 +79,5 @@ def test_a_users_code_keeps_its_module():
 def test_a_run_stores_no_module_of_ours(tmp_path):
     sandgym.run(sandgym.WikiSearch(grader=answers.is_correct), "oracle", tmp_path, limit=1)
     settings = json.loads((tmp_path / "run.json").read_text())["settings"]
-    assert (settings["env"], settings["revision"]) == ("sandgym:WikiSearch", 1)
+    assert (settings["env"], settings["revision"]) == ("sandgym:WikiSearch", 2)
     assert "sandgym." not in json.dumps(settings)

@@ -9,6 +9,7 @@ from typing import Any
 from skyrl.train.generators.base import GeneratorInterface
 from skyrl.train.generators.utils import build_vllm_cache_salt, get_rollout_metrics
 
+from sandgym.envs.env import Env
 from sandgym.records import HarnessError, SetupError
 from sandgym.rewards.advantages import summarise
 from sandgym.runs.metrics import MetricSums, metrics
@@ -42,7 +43,11 @@ class Generator(GeneratorInterface):
         is_training = input_batch["batch_metadata"].training_phase == "train"
         step = input_batch["batch_metadata"].global_step if is_training else None
         task_ids = [task_id_of(row) for row in input_batch["env_extras"]]
-        rollouts = await self._play_all(task_ids, step, parameters)
+        env = self._env.clone()
+        env.training_step = max(
+            (input_batch["batch_metadata"].global_step or 0) - 1, 0
+        )  # SkyRL counts from 1.
+        rollouts = await self._play_all(env, task_ids, step, parameters)
         episodes = [rollout.episode for rollout in rollouts]
         if is_training:
             self._credit(rollouts, [each.instance_id for each in ids])
@@ -58,9 +63,9 @@ class Generator(GeneratorInterface):
         return output | {"rollout_metrics": logged}
 
     async def _play_all(
-        self, task_ids: list[str], step: int | None, parameters: dict[str, Any]
+        self, env: Env, task_ids: list[str], step: int | None, parameters: dict[str, Any]
     ) -> list[Rollout]:
-        plays = [asyncio.create_task(self._play(task_id, step, parameters)) for task_id in task_ids]
+        plays = [asyncio.create_task(self._play(env, task_id, step, parameters)) for task_id in task_ids]
         try:
             return await asyncio.gather(*plays)
         finally:  # After a set-up fault in one, the others release their sandboxes.
@@ -68,11 +73,11 @@ class Generator(GeneratorInterface):
                 play.cancel()
             await asyncio.wait(plays)
 
-    async def _play(self, task_id: str, step: int | None, parameters: dict[str, Any]) -> Rollout:
+    async def _play(self, env: Env, task_id: str, step: int | None, parameters: dict[str, Any]) -> Rollout:
         session = uuid.uuid4().hex
         try:
             return await play_tokens(
-                TokenEpisode(self._env.clone(), self._settings, task_id, group_seed(task_id, step)),
+                TokenEpisode(env.clone(), self._settings, task_id, group_seed(task_id, step)),
                 functools.partial(self._max_length, task_id, parameters["max_tokens"]),
                 functools.partial(self._sample, session, parameters),
             )
