@@ -47,6 +47,8 @@ class Env(gym.Env[str, Any]):
         rewards: Hooks that replace the default ones.
         extra_rewards: Hooks to add.
         reward_weights: New weights, by the reward's name.
+        fade: By the reward's name, `(start, end)`: its weight falls in a line to 0 between these values of
+            `training_step`. One number is the end of a fade that starts at 0.
         monitors: Functions that label each finished episode, made with `@sandgym.monitor`.
         extra_tools: Tools to add.
         allowed_tools: The names of the tools on offer. The default is all, and `submit` always is.
@@ -84,6 +86,8 @@ class Env(gym.Env[str, Any]):
     """Goes up when the rules or weights of its rewards change, so that no stored run mixes two scales."""
     made_with: Mapping[str, object] = {}
     """A subclass's own arguments that bear on rewards, so that a stored run can tell when they change."""
+    training_step: int | None = None
+    """How many updates the model has had, for `fade`. Set it before each batch: `reset` reads it."""
 
     def __init__(
         self,
@@ -305,6 +309,7 @@ class Env(gym.Env[str, Any]):
         else:
             task = self._components.task(str(options["task_id"]))
         episode = Episode(task=task, env=str(self.name), actions=self.settings.played_with, seed=seed)
+        episode.training_step = self._components.step_to_record(self.training_step)
         budget = self.settings.token_budget
         if budget:
             episode.budget_shape = budget.shape

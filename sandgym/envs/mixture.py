@@ -143,6 +143,8 @@ class Mixture(Env):
             entry = self._entry(self._draw_one(generator) if task_id is None else str(task_id))
             member = self.members[entry.member].clone()
             member.np_random = generator
+            if self.training_step is not None:
+                member.training_step = self.training_step
             if self.recording:
                 self.recording.open(self)
             self.close()
