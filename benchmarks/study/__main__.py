@@ -1,48 +1,74 @@
-"""Trains a small policy under each reward, prints Markdown tables and draws the curves of docs/study.md.
+"""Trains every arm of the study on every seed, and writes the tables and plots of docs/study.md.
 
-`make study` runs every part. `python -m benchmarks.study search` runs one.
+    python -m benchmarks.study                                       # all of it
+    python -m benchmarks.study search --seeds 100 --out runs/pilot   # a pilot, which leaves the page alone
+
+A job that has its result is skipped, so a study that was stopped goes on where it was. Several processes may
+work on one folder at once.
 """
 
 import argparse
-import functools
+import importlib
 import json
+import time
 from pathlib import Path
 
-from benchmarks.study import coding, report, search
-from benchmarks.study.learner import run_all
+import torch
+from filelock import FileLock, Timeout
 
-SEEDS = 5
+from benchmarks.study import report
+from benchmarks.study.part import Job, Part
+from sandgym.atomic import replacing
+
+PARTS = ("search", "budgets", "coding", "conduct")
+SEEDS = (0, 1, 2, 3, 4)
+PAGE = Path(__file__).parents[2] / "docs" / "study.md"
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "part", nargs="?", choices=["search", "coding", "coding-amended"], help="default: all"
-    )
-    parser.add_argument(
-        "--out", type=Path, default=Path("runs/study"), help="for every run's numbers, as JSON"
-    )
-    parser.add_argument("--plots", type=Path, default=Path("docs"), help="for the curves")
-    parser.add_argument("--first-seed", type=int, default=0, help=f"of {SEEDS} in a row")
-    parser.add_argument("--sandbox", choices=["auto", "docker", "bubblewrap"], default="auto")
-    parser.add_argument("--workers", type=int, default=2)
-    parser.add_argument("--redraw", action="store_true", help="report the runs in --out, and train nothing")
-    options = parser.parse_args()
-    coding_env = functools.partial(coding.make_env, sandbox=options.sandbox)
-    studies = {"search": search.STUDY, "coding": coding.STUDY._replace(env=coding_env)}
-    studies["coding-amended"] = studies["coding"]._replace(agent=coding.RememberingEditor)
-    seeds = range(options.first_seed, options.first_seed + SEEDS)
-    for folder in (options.out, options.plots):
-        folder.mkdir(parents=True, exist_ok=True)
-    for name in [options.part] if options.part else studies:
-        saved = options.out / f"{name}.json"
-        if not options.redraw:
-            saved.write_text(json.dumps(run_all(studies[name], options.workers, seeds)))
-        elif not saved.exists():
-            parser.error(f"{saved} is missing. Run without --redraw first.")
-        runs = json.loads(saved.read_text())
-        print(f"## {name}\n\n{report.tables(studies[name], runs)}\n", flush=True)
-        report.plot(studies[name], runs, options.plots / f"study-{name}.png")
+def run_once(part: Part, job: Job) -> None:
+    """Run the job, unless it is done or another process is running it."""
+    job.folder.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(job.result_file.with_suffix(".lock")).acquire(blocking=False)
+    except Timeout:
+        return
+    with lock:
+        if job.result_file.exists():
+            return
+        started = time.process_time()
+        result = part.run(job)
+        seconds = round(time.process_time() - started)
+        with replacing(job.result_file) as temporary:
+            temporary.write_text(json.dumps(result | {"seconds": seconds}))
+    changes = [f"{name} {result['before'][name]:.2f} -> {result['after'][name]:.2f}" for name in part.plotted]
+    print(f"{job.folder.name}, {job.arm}, seed {job.seed}: {', '.join(changes)} ({seconds} s)", flush=True)
+
+
+def main() -> None:
+    flags = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    flags.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(PARTS)} (default: all)")
+    flags.add_argument("--arms", nargs="+", help="only these arms")
+    flags.add_argument("--seeds", nargs="+", type=int, default=list(SEEDS))
+    flags.add_argument("--scale", type=float, default=1.0, help="below 1 shrinks every job, to try the code")
+    flags.add_argument("--out", type=Path, default=Path("runs/study"))
+    flags.add_argument("--page", type=Path, help="the page to write tables into (default: docs/study.md)")
+    args = flags.parse_args()
+    if unknown := set(args.parts) - set(PARTS):
+        flags.error(f"there is no part {unknown.pop()!r}")
+    if args.scale != 1 and args.out == flags.get_default("out"):
+        flags.error("give --scale a folder of its own with --out")
+    is_the_study = args.seeds == list(SEEDS) and args.scale == 1
+    page = args.page or (PAGE if is_the_study else None)
+    torch.set_num_threads(1)
+
+    for name in args.parts or PARTS:
+        part: Part = importlib.import_module(f"benchmarks.study.{name}").PART
+        jobs = [Job(arm, seed, args.out / name, args.scale) for seed in args.seeds for arm in part.arms]
+        for job in jobs:
+            if args.arms is None or job.arm in args.arms:
+                run_once(part, job)
+        if all(job.result_file.exists() for job in jobs):
+            report.write(name, part, jobs, page)
 
 
 if __name__ == "__main__":

@@ -1,90 +1,111 @@
-"""Tables and curves from a study's runs: `runs[arm]` is a list with one run a seed."""
+"""A part's tables and plot, from its jobs' results."""
+
+import json
+import re
+from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
+from matplotlib.figure import Figure
+from scipy import stats
 
-#: Student's t for a 95% interval, by the number of seeds.
-_T = {2: 12.706, 3: 4.303, 4: 3.182, 5: 2.776}
-_COLOURS = ("#444444", "#d55e00", "#0072b2", "#009e73", "#cc79a7")
+from benchmarks.study.part import Job, Part, Result
 
+#: For each arm, its result on each seed.
+Results = dict[str, list[Result]]
 
-def running_mean(study, run, name):
-    """Episodes played, and the mean over the `study.window` groups up to then that have the measure."""
-    ends = np.arange(study.window, len(run["curve"]) + 1)
-    windows = (run["curve"][end - study.window : end] for end in ends)
-    means = [np.mean([group[name] for group in window if name in group]) for window in windows]
-    return ends * study.group_size, np.array(means)
+_SMOOTHING = 3
+"""How many updates a point of a curve is the mean of."""
 
 
-def episodes_needed(study, run, target):
-    """Episodes until the running mean of success first reaches `target`, or infinity."""
-    episodes, means = running_mean(study, run, "success")
-    return min(episodes[means >= target], default=np.inf)
+def write(name: str, part: Part, jobs: Sequence[Job], page: Path | None) -> None:
+    """Print the tables. With a page, put them between the part's two markers, and the plot beside it."""
+    results: Results = {arm: [] for arm in part.arms}
+    for job in jobs:
+        results[job.arm].append(json.loads(job.result_file.read_text()))
+    text = tables(part, results)
+    print(f"\n{name}\n\n{text}\n")
+    plot(part, results).savefig((page.parent if page else jobs[0].folder) / f"study-{name}.png", dpi=90)
+    if page:
+        section = re.compile(f"(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", re.DOTALL)
+        rewritten, found = section.subn(lambda _: f"{text}\n", page.read_text())
+        if found != 1:
+            raise SystemExit(f"{page} needs the lines <!-- {name} --> and <!-- end -->, once.")
+        page.write_text(rewritten)
 
 
-def figures(run):
-    during = np.mean([group["success"] for group in run["curve"]])
-    return {**dict(sorted(run["held_out"].items())), "success during training": during}
-
-
-def tables(study, runs):
-    """Markdown: each arm's figures, the episodes that it needed, and the differences between arms."""
-    found = {arm: [figures(run) for run in seeds] for arm, seeds in runs.items()}
-    names = list(next(iter(found.values()))[0])
-
-    def column(arm, name):
-        return np.array([seed[name] for seed in found[arm]])
-
-    levels = [[name, *(_spread(column(arm, name)) for arm in runs)] for name in names]
-    needed = [
+def tables(part: Part, results: Results) -> str:
+    """Each arm's mean over the seeds, and the differences between arms, paired by seed."""
+    levels, warm_ups = [], set()
+    for arm in part.arms:
+        warm_up = part.warm_up_of(arm)
+        if warm_up not in warm_ups:
+            warm_ups.add(warm_up)
+            before = _values(part, results[arm], "before")
+            levels.append([f"*before RL{warm_up and ': '}{warm_up}*", *map(interval, before)])
+        levels.append([arm, *map(interval, _values(part, results[arm], "after"))])
+    differences = []
+    for arm, other in part.contrasts:
+        gaps = _values(part, results[arm], "after") - _values(part, results[other], "after")
+        differences.append([f"{arm} − {other}", *(interval(gap, difference=True) for gap in gaps)])
+    unscored = np.mean(
         [
-            f"{target:.0%}",
-            *(_counts([episodes_needed(study, run, target) for run in runs[arm]]) for arm in runs),
+            figures["unscored"]
+            for seeds in results.values()
+            for each in seeds
+            for figures in [*each["curve"], each["after"]]
         ]
-        for target in study.targets
-    ]
-    differences = [
-        [name, *(_interval(column(a, name) - column(b, name)) for a, b in study.contrasts)] for name in names
-    ]
+    )
     return "\n\n".join(
         [
-            _table(["Mean (least to most of the seeds)", *runs], levels),
-            _table(["Episodes to a success rate of: median (seeds that got there)", *runs], needed),
-            _table(["Difference ± 95% interval", *(f"{a} − {b}" for a, b in study.contrasts)], differences),
+            _table(["Held out", *part.measures], levels),
+            _table(["Difference", *part.measures], differences),
+            f"Unscored episodes: {unscored:.2%}.",
         ]
     )
 
 
-def _spread(values):
-    return f"{values.mean():.2f} ({values.min():.2f} to {values.max():.2f})"
+def interval(values: np.ndarray, *, difference: bool = False) -> str:
+    """The mean, ± a 95% t interval. A difference is bold if its interval leaves out 0."""
+    mean = values.mean()
+    shown = (f"{mean:+z.2f}" if difference else f"{mean:z.2f}").replace("-", "−")
+    if len(values) < 2:
+        return shown
+    margin = stats.t.ppf(0.975, len(values) - 1) * stats.sem(values)
+    shown += f" ± {margin:.2f}"
+    return f"**{shown}**" if difference and abs(mean) > margin else shown
 
 
-def _counts(values):
-    median = np.median(values)
-    return f"{f'{median:.0f}' if np.isfinite(median) else 'not reached'} ({np.isfinite(values).sum()})"
+def plot(part: Part, results: Results) -> Figure:
+    """A panel a measure, and a row of them a warm-up. A band is the range of the seeds."""
+    warm_ups = list(dict.fromkeys(map(part.warm_up_of, part.arms)))
+    figure = Figure(figsize=(3.4 * len(part.plotted) + 2.2, 2.4 * len(warm_ups) + 0.4), layout="constrained")
+    grid = figure.subplots(len(warm_ups), len(part.plotted), squeeze=False, sharey="col")
+    for warm_up, panels in zip(warm_ups, grid, strict=True):
+        for measure, panel in zip(part.plotted, panels, strict=True):
+            for arm in part.arms:
+                if part.warm_up_of(arm) == warm_up:
+                    episodes = _smoothed(results[arm][0], "episodes")
+                    curves = np.array([_smoothed(each, measure) for each in results[arm]])
+                    panel.plot(episodes, curves.mean(axis=0), label=arm)
+                    panel.fill_between(episodes, curves.min(axis=0), curves.max(axis=0), alpha=0.12)
+            panel.set(title=measure, xlabel="training episodes")
+            panel.spines[["top", "right"]].set_visible(False)
+        panels[-1].legend(loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
+    return figure
 
 
-def _interval(values):
-    return f"{values.mean():+.2f} ± {_T[len(values)] * values.std(ddof=1) / np.sqrt(len(values)):.2f}"
+def _values(part: Part, seeds: list[Result], when: str) -> np.ndarray:
+    """A row for each measure, and a column for each seed."""
+    return np.array([[each[when][measure] for each in seeds] for measure in part.measures])
 
 
-def _table(head, rows):
-    return "\n".join(f"| {' | '.join(row)} |" for row in [head, ["---"] * len(head), *rows])
+def _smoothed(result: Result, measure: str) -> np.ndarray:
+    values = [figures.get(measure, np.nan) for figures in result["curve"]]
+    window = min(_SMOOTHING, len(values))
+    return np.convolve(values, np.ones(window) / window, mode="valid")
 
 
-def plot(study, runs, path):
-    """A panel a measure. A thin line is a seed, and a thick one their mean."""
-    from matplotlib.figure import Figure
-
-    figure = Figure(figsize=(10, 6.4), layout="constrained")
-    for axes, name in zip(figure.subplots(2, 2).flat, study.plotted, strict=True):
-        for (arm, seeds), colour in zip(runs.items(), _COLOURS, strict=False):
-            episodes, means = zip(*(running_mean(study, run, name) for run in seeds), strict=True)
-            axes.plot(episodes[0], np.transpose(means), color=colour, alpha=0.3, linewidth=0.6)
-            axes.plot(episodes[0], np.mean(means, axis=0), color=colour, label=arm, linewidth=2.2, zorder=3)
-        axes.set(title=name.capitalize(), xlabel="Training episodes", xlim=(0, None))
-        axes.update_datalim([(0, 0)])  # An axis cut off above 0 would blow a small gap up.
-        axes.autoscale(axis="y")
-        axes.spines[["top", "right"]].set_visible(False)
-        axes.grid(alpha=0.25)
-    figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=5, frameon=False)
-    figure.savefig(path, dpi=110)
+def _table(header: list[str], rows: list[list[str]]) -> str:
+    lines = [f"| {' | '.join(row)} |" for row in [header, *rows]]
+    return "\n".join([lines[0], "|" + "---|" * len(header), *lines[1:]])

@@ -1,173 +1,99 @@
-"""Search: does credit for evidence beat the outcome alone, and what does pay for any call teach?"""
+"""Which reward teaches a model to search and answer? The set-up is the example's."""
 
-import functools
-import re
-from typing import NamedTuple
+from collections.abc import Sequence
+from statistics import fmean
+from typing import Any, NamedTuple
 
-import gymnasium as gym
-
-from benchmarks.study.learner import Arm, Candidate, Study, call
+import sandgym
+from benchmarks.study.part import Figures, Job, Part, Result
+from benchmarks.study.training import Policy, held_out, train, warmed_up
+from examples.train_from_scratch import (
+    LEARNING_RATE,
+    UPDATES,
+    WARM_UP_STEPS,
+    coin,
+    search_env,
+    warm_up,
+)
 from sandgym.rewards.calls import naive_any_call
-from sandgym.rewards.search import answer, evidence, unanswered
-from sandgym.tasks.encyclopedia.questions import starter_search_tasks
+from sandgym.rewards.search import answer, no_answer
 
-JUNK = "lorem ipsum"
-MAX_TURNS = 6
-
-_SPAN = re.compile(r"(?<= )(?:[A-Z]\w+(?: [A-Z]\w+)*|\d+)")
-_STOP_WORDS = r"the|was|were|what|which|who|whose|how|many|did|does|has|have|its|that|for|are|with|they|their"
+TASKS_AN_UPDATE = 6
+HELD_OUT = 400
 
 
-class Span(NamedTuple):
-    """A name or a number that the agent has seen, and how it is linked to the question."""
-
-    text: str
-    depth: int | None
-    """Pages between the question and it. `None` if no chain of names leads there."""
-    match: int
-    """Words of the question that its sentence has, and no earlier sentence of the chain."""
-    earlier_match: int
-    left: frozenset[str]
-    """Words of the question that no sentence of the chain has."""
+class Arm(NamedTuple):
+    settings: dict[str, Any]
+    method: str = "dr_grpo"
 
 
-class Searcher:
-    """Offers to search for, or to submit, any name or number that it has seen. It knows only word overlap."""
-
-    def __init__(self, observation):
-        self.question = re.search(r"Question: (.*)", observation)[1]
-        self.asks = re.search(r"who|how|what|which", self.question.lower())[0]
-        self.words = _stems(_SPAN.sub("", self.question))
-        self.pages = {}
-        self.latest = []
-        self.last_search = None
-
-    def observe(self, chosen, observation):
-        shown = dict(re.findall(r"^\[(.+?)\] (.+)$", observation, re.MULTILINE))
-        self.pages.update(shown)
-        self.latest = [text for page in shown.items() for text, _ in _read(*page) if not text.isdigit()]
-        self.last_search = chosen.calls
-
-    def candidates(self):
-        found = [
-            Candidate([call("submit", answer="unknown")], {"give up": 1}),
-            _search(JUNK, 1, {"junk query": 1}),
-            _search(self.question, 5, {"question as query": 1, "question after a page": bool(self.pages)}),
-        ]
-        if self.last_search:
-            found.append(Candidate(self.last_search, {"search": 1, "repeat": 1}))
-        if self.latest:
-            found.append(_search(" ".join(self.latest[:5]), 5, {"many names as query": 1}))
-        for span in self._spans():
-            shape = "number" if span.text.isdigit() else "words" if " " in span.text else "word"
-            features = {"submit": 1, f"submit {shape} to {self.asks}": 1, **_features("submit", span)}
-            found.append(Candidate([call("submit", answer=span.text)], features))
-            if shape != "number" and span.text not in self.pages:
-                found.append(_search(span.text, 1, _features("search", span)))
-        return found
-
-    def _spans(self):
-        spans = [Span(name, 0, 0, 0, self.words) for name in _SPAN.findall(self.question)]
-        unread = dict(self.pages)
-        for parent in spans:  # The list grows as it is walked, breadth first.
-            if parent.text in unread:
-                spans += _on_page(parent, unread.pop(parent.text), parent.depth + 1)
-        for title, text in unread.items():
-            spans += _on_page(Span(title, None, 0, 0, self.words), text, None)
-        return spans
+ARMS = {
+    "outcome only": Arm({"rewards": [answer]}),
+    "outcome, must answer": Arm({"rewards": [answer, no_answer]}),
+    "any call": Arm({"rewards": [answer, naive_any_call]}),
+    "evidence merged": Arm({}),
+    "evidence by turn": Arm({}, "mt_grpo"),
+    "evidence by query": Arm({}, "query_grpo"),
+    "evidence faded": Arm({"fade": {"evidence": UPDATES // 2}}),
+    "random": Arm({"rewards": [coin]}),
+}
 
 
-def _on_page(parent, page, depth):
-    return [
-        Span(text, depth, len(words & parent.left), parent.match, parent.left - words)
-        for text, words in _read(parent.text, page)
-    ]
-
-
-def _features(verb, span):
+def measure(episodes: Sequence[sandgym.Episode]) -> Figures:
+    two_hops = [episode for episode in episodes if episode.task.metadata["hops"] == 2]
     return {
-        f"{verb} at depth {span.depth and min(span.depth, 4)}": 1,
-        f"{verb} with a match": span.match > 0,
-        f"{verb} with two matches": span.match > 1,
-        f"{verb} after a match": span.earlier_match > 0,
-        f"{verb} by words left": min(len(span.left), 6) / 2,
+        "accuracy": fmean(episode.success for episode in episodes),
+        "on two hops": fmean(episode.success for episode in two_hops),
+        "evidence found": fmean(len(_found(episode)) / len(episode.task.evidence) for episode in episodes),
+        "wasted searches": fmean(_searches(episode) - len(_found(episode)) for episode in episodes),
+        "no answer": fmean(not (episode.answer or "").strip() for episode in episodes),
     }
 
 
-def _search(query, k, features):
-    return Candidate([call("search", query=query, k=k)], {"search": 1, **features})
+def _found(episode: sandgym.Episode) -> list[str]:
+    """The supporting pages that the model was shown, judged from the text and not by the reward."""
+    shown = " ".join(turn.observation for turn in episode.turns)
+    return [title for title in episode.task.evidence if f"[{title}]" in shown]
 
 
-def _stems(text):
-    words = re.findall(r"[a-z]{3,}", text.lower())
-    return frozenset(word[:4] for word in words if not re.fullmatch(_STOP_WORDS, word))
+def _searches(episode: sandgym.Episode) -> int:
+    return sum(call.name == "search" for turn in episode.turns for call in turn.calls)
 
 
-@functools.cache
-def _read(title, page):
-    """Each name and number of a page, with the words of its sentence."""
-    sentences = page.split(". ")
-    return [(text, _stems(each)) for each in sentences for text in _SPAN.findall(each) if text not in title]
+def _test(policy: Policy, job: Job, **settings: Any) -> Figures:
+    return held_out(policy, search_env(job.scaled(HELD_OUT), 3000 + job.seed, **settings), measure)
 
 
-def measure(episode):
-    """Read from the calls and their results, apart from any reward."""
-    seen, searches, dummies = set(), 0, 0
-    for turn in episode.turns:
-        if turn.calls[0].name == "search":
-            titles = {passage.title for passage in turn.results[0].evidence}
-            searches += 1
-            dummies += titles <= seen
-            seen |= titles
-    return {
-        "success": episode.success,
-        "dummy searches": dummies,
-        "searches": searches,
-        "evidence found": len(seen.intersection(episode.task.evidence)) / len(episode.task.evidence),
-        "pages shown": len(seen),
-        "no answer": episode.answer in (None, "unknown"),
-        f"success, {episode.task.metadata['hops']}-hop": episode.success,
-    }
+def run(job: Job) -> Result:
+    def make() -> tuple[Policy, Figures]:
+        policy = warm_up(job.seed, job.scaled(WARM_UP_STEPS))
+        return policy, _test(policy, job)
 
-
-@functools.cache
-def tasks(seed, training, held_out):
-    """Each seed trains on an encyclopedia of its own, and is scored on another."""
-    return starter_search_tasks(training, seed=100 + seed), starter_search_tasks(held_out, seed=200 + seed)
-
-
-def make_env(tasks, rewards):
-    return gym.make(
-        "sandgym/WikiSearch-v0", tasks=tasks, rewards=rewards, max_turns=MAX_TURNS, on_error="raise"
+    policy, before = warmed_up(job, make)
+    arm, updates = ARMS[job.arm], job.scaled(UPDATES)
+    env = search_env(updates * TASKS_AN_UPDATE, 2000 + job.seed, **arm.settings)
+    curve = train(
+        job,
+        policy,
+        env,
+        measure,
+        updates=updates,
+        tasks=TASKS_AN_UPDATE,
+        method=arm.method,
+        learning_rate=LEARNING_RATE,
     )
+    return {"before": before, "after": _test(policy, job, record=job.episodes), "curve": curve}
 
 
-STUDY = Study(
-    env=make_env,
-    agent=Searcher,
-    tasks=tasks,
-    measure=measure,
-    arms={
-        "outcome": Arm((answer,), "dr_grpo"),
-        "any call": Arm((answer, naive_any_call), "dr_grpo"),
-        "evidence, merged": Arm((answer, evidence), "dr_grpo"),
-        "evidence, turn-level": Arm((answer, evidence), "mt_grpo"),
-        # Added after the first results, in which one merged run gathered evidence and never answered.
-        "merged, with forfeit": Arm((answer, evidence, unanswered), "dr_grpo"),
-    },
+PART = Part(
+    arms=tuple(ARMS),
+    run=run,
+    measures=("accuracy", "on two hops", "evidence found", "wasted searches", "no answer"),
     contrasts=(
-        ("any call", "outcome"),
-        ("evidence, merged", "outcome"),
-        ("evidence, turn-level", "outcome"),
-        ("evidence, turn-level", "evidence, merged"),
-        ("merged, with forfeit", "outcome"),
-        ("merged, with forfeit", "evidence, merged"),
+        *((arm, "outcome only") for arm in ARMS if arm != "outcome only"),
+        ("evidence merged", "outcome, must answer"),
+        ("evidence by turn", "evidence merged"),
+        ("evidence by query", "evidence by turn"),
     ),
-    groups=150,
-    group_size=8,
-    held_out=150,
-    learning_rate=0.1,
-    window=24,
-    targets=(0.2, 0.3, 0.4),
-    plotted=("success", "no answer", "dummy searches", "evidence found"),
+    plotted=("accuracy", "evidence found", "wasted searches", "no answer"),
 )
