@@ -20,7 +20,7 @@ from benchmarks.study import report
 from benchmarks.study.part import Job, Part
 from sandgym.atomic import replacing
 
-PARTS = ("search", "budgets", "coding", "conduct")
+PARTS = ("search", "budgets", "coding", "conduct", "pretrained")
 SEEDS = (0, 1, 2, 3, 4)
 PAGE = Path(__file__).parents[2] / "docs" / "study.md"
 
@@ -63,7 +63,8 @@ def main() -> None:
 
     for name in args.parts or PARTS:
         part: Part = importlib.import_module(f"benchmarks.study.{name}").PART
-        jobs = [Job(arm, seed, args.out / name, args.scale) for seed in args.seeds for arm in part.arms]
+        seeds = args.seeds[: part.most_seeds]
+        jobs = [Job(arm, seed, args.out / name, args.scale) for seed in seeds for arm in part.arms]
         for job in jobs:
             if args.arms is None or job.arm in args.arms:
                 run_once(part, job)

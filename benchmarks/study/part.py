@@ -53,6 +53,7 @@ class Part:
         contrasts: Pairs of arms, whose difference is given with its interval.
         plotted: The measures that get a panel in the plot.
         warm_up_of: The name of the warm-up that an arm starts from, if the part has several.
+        most_seeds: For a part that is too costly to run on every seed.
     """
 
     arms: tuple[str, ...]
@@ -61,3 +62,4 @@ class Part:
     contrasts: tuple[tuple[str, str], ...]
     plotted: tuple[str, ...]
     warm_up_of: Callable[[str], str] = lambda arm: ""
+    most_seeds: int | None = None

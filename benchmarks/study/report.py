@@ -48,21 +48,14 @@ def tables(part: Part, results: Results) -> str:
     for arm, other in part.contrasts:
         gaps = _values(part, results[arm], "after") - _values(part, results[other], "after")
         differences.append([f"{arm} − {other}", *(interval(gap, difference=True) for gap in gaps)])
-    unscored = np.mean(
-        [
-            figures["unscored"]
-            for seeds in results.values()
-            for each in seeds
-            for figures in [*each["curve"], each["after"]]
-        ]
-    )
-    return "\n\n".join(
-        [
-            _table(["Held out", *part.measures], levels),
-            _table(["Difference", *part.measures], differences),
-            f"Unscored episodes: {unscored:.2%}.",
-        ]
-    )
+    sections = [_table(["Held out", *part.measures], levels)]
+    if differences:
+        sections.append(_table(["Difference", *part.measures], differences))
+    runs = [run for seeds in results.values() for run in seeds]
+    unscored = [figures["unscored"] for run in runs for figures in [*run["curve"], run["after"]]]
+    if any(unscored):
+        sections.append(f"In the mean batch, {np.mean(unscored):.2%} of the episodes were unscored.")
+    return "\n\n".join(sections)
 
 
 def interval(values: np.ndarray, *, difference: bool = False) -> str:

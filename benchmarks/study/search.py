@@ -41,9 +41,9 @@ ARMS = {
 
 def measure(episodes: Sequence[sandgym.Episode]) -> Figures:
     two_hops = [episode for episode in episodes if episode.task.metadata["hops"] == 2]
-    return {
+    figures = {"on two hops": fmean(episode.success for episode in two_hops)} if two_hops else {}
+    return figures | {
         "accuracy": fmean(episode.success for episode in episodes),
-        "on two hops": fmean(episode.success for episode in two_hops),
         "evidence found": fmean(len(_found(episode)) / len(episode.task.evidence) for episode in episodes),
         "wasted searches": fmean(_searches(episode) - len(_found(episode)) for episode in episodes),
         "no answer": fmean(not (episode.answer or "").strip() for episode in episodes),

@@ -58,7 +58,7 @@ def train(
         rollouts = player.play(sample, task_ids, group, method=method, scale=False, batched=True, seed=seed)
         reinforce(model, optimizer, rollouts)
         episodes = [rollout.episode for rollout in rollouts]
-        curve.append({"episodes": (update + 1) * tasks * group} | _figures(episodes, measure))
+        curve.append({"episodes": (update + 1) * tasks * group} | figures_of(episodes, measure))
     return curve
 
 
@@ -68,9 +68,9 @@ def held_out(policy: Policy, env: sandgym.Env, measure: Measure, most_tokens: in
     if env.settings.record:
         shutil.rmtree(env.settings.record, ignore_errors=True)
     torch.manual_seed(0)
-    return _figures(evaluate(sandgym.TokenPlayer(env, tokenizer), sampler(model, most_tokens)), measure)
+    return figures_of(evaluate(sandgym.TokenPlayer(env, tokenizer), sampler(model, most_tokens)), measure)
 
 
-def _figures(episodes: Sequence[sandgym.Episode], measure: Measure) -> Figures:
+def figures_of(episodes: Sequence[sandgym.Episode], measure: Measure) -> Figures:
     scored = [episode for episode in episodes if episode.unscored is None]
     return {"unscored": 1 - len(scored) / len(episodes)} | (measure(scored) if scored else {})
