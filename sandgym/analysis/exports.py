@@ -14,6 +14,8 @@ from typing import Literal, get_args
 from sandgym.analysis import atif
 from sandgym.analysis.provenance import why_reconstructed
 from sandgym.atomic import replacing
+from sandgym.envs.actions.forms import FORMS
+from sandgym.policies.replies import own_text
 from sandgym.policies.transcripts import Chat, ToolFormat, chats
 from sandgym.records import Episode, SetupError
 from sandgym.records.text import cut
@@ -50,7 +52,7 @@ def export(
     *,
     only_clean: bool | None = None,
     min_reward: float | None = None,
-    tool_format: ToolFormat = "native",
+    tool_format: ToolFormat | None = None,
 ) -> int:
     """Write a run in another tool's format.
 
@@ -62,7 +64,9 @@ def export(
             default only `"chat"` does.
         min_reward: Leave out episodes that earned less, and unscored ones.
         tool_format: How `"chat"` writes calls: `"native"` (OpenAI's form), `"objects"` (arguments as
-            objects, for Hugging Face chat templates) or `"prompt"` (plain text).
+            objects, for Hugging Face chat templates) or `"prompt"` (plain text, with the prompt and the
+            form of call that the environment has in training). The default is `"native"`, but `"prompt"`
+            where the environment has another parser or prompt, and no model used a chat API's calls.
 
     Returns:
         How many episodes were written.
@@ -72,7 +76,7 @@ def export(
     """
     source, target = open_run(run), Path(out)
     _check_choice("format", format, get_args(Format))
-    _check_choice("tool_format", tool_format, get_args(ToolFormat))
+    _check_choice("tool_format", tool_format or "native", get_args(ToolFormat))
     if target.name in NAMES and (target.parent / MANIFEST).exists():
         raise SetupError(f"{target} belongs to a run folder. Choose another name.")
     if only_clean is None:
@@ -86,7 +90,7 @@ def export(
     target.parent.mkdir(parents=True, exist_ok=True)
     with replacing(target) as draft:
         if format == "chat":
-            return _write_chat(episodes, draft, tool_format)
+            return _write_chat(episodes, draft, tool_format or _fitting_format(episodes))
         return _write_csv(episodes, draft)
 
 
@@ -104,7 +108,9 @@ class _Selection:
     min_reward: float | None
 
     def __iter__(self) -> Iterator[Episode]:
-        return filter(self._is_selected, self.run)
+        for episode in filter(self._is_selected, self.run):
+            episode.parser = episode.parser or _stored_parser(self.run, episode)
+            yield episode
 
     def _is_selected(self, episode: Episode) -> bool:
         if self.only_clean and not _is_clean(episode):
@@ -112,6 +118,16 @@ class _Selection:
         if self.min_reward is None:
             return True
         return episode.reward is not None and episode.reward >= self.min_reward
+
+
+def _stored_parser(run: Run, episode: Episode) -> str:
+    """The parser of an episode whose record is too old to say, from the run's settings."""
+    settings = run.manifest.settings
+    arguments = settings.get("members", {}).get(episode.env, settings).get("arguments", {})
+    parser = str(arguments.get("parser", "tool_call"))
+    if parser == "command" and "system_prompt" in arguments:  # That prompt may have offered tool calls.
+        return "tool_call"
+    return parser if parser in FORMS else "custom"
 
 
 def _is_clean(episode: Episode) -> bool:
@@ -135,22 +151,50 @@ def _write_atif(episodes: _Selection, folder: Path) -> int:
     return count
 
 
+def _fitting_format(episodes: Iterable[Episode]) -> ToolFormat:
+    """Plain text where native calls and schemas would contradict the prompt, unless a model used them."""
+    fitting: ToolFormat = "native"
+    for episode in episodes:
+        calls = [call for turn in episode.turns for call in turn.action.calls]
+        if episode.actions == "harness" or any(call.id for call in calls):
+            return "native"
+        if calls and episode.parser == "custom":  # Only as data do these replay.
+            return "native"
+        if episode.parser != "tool_call" or episode.prompt_style != "full":
+            fitting = "prompt"
+    return fitting
+
+
+def _why_reconstructed(episode: Episode, tool_format: ToolFormat) -> str:
+    reasons = [why_reconstructed(episode)]
+    has_own_form = tool_format == "prompt" and episode.parser != "tool_call"
+    if has_own_form and any(own_text(turn, episode) is None for turn in episode.turns):
+        reasons.append(
+            f"Some calls cannot be written for the {episode.parser} parser. "
+            "They stand as <tool_call> JSON, which may not replay."
+        )
+    return " ".join(filter(None, reasons))
+
+
 def _write_chat(episodes: Iterable[Episode], path: Path, tool_format: ToolFormat) -> int:
     count = 0
     reconstructed: Counter[str] = Counter()
     with path.open("wb") as file:
         for episode in episodes:
+            reason = _why_reconstructed(episode, tool_format)
             for chat in chats(episode, tool_format) if episode.turns else ():
-                file.write(encode(_chat_line(episode, chat, tool_format)))
+                file.write(encode(_chat_line(episode, chat, tool_format, reason)))
                 count += 1
-                reconstructed[why_reconstructed(episode)] += 1
+                reconstructed[reason] += 1
     for reason, lines in reconstructed.items():
         if reason:
             log.warning("%s of the %s conversations are not what a model saw. %s", lines, count, reason)
     return count
 
 
-def _chat_line(episode: Episode, chat: Chat, tool_format: ToolFormat) -> dict[str, object]:
+def _chat_line(
+    episode: Episode, chat: Chat, tool_format: ToolFormat, reconstruction: str
+) -> dict[str, object]:
     messages = chat.messages
     while messages[-1]["role"] != "assistant":
         messages.pop()
@@ -163,7 +207,7 @@ def _chat_line(episode: Episode, chat: Chat, tool_format: ToolFormat) -> dict[st
         "status": episode.status,
         "stages": episode.stages,
         "breaches": [{"turn": number} | plain(breach) for number, breach in numbered_breaches(episode)],
-        "reconstruction": why_reconstructed(episode),
+        "reconstruction": reconstruction,
     }
     metadata = {name: value for name, value in known.items() if value}
     if metadata:

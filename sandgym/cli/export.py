@@ -22,7 +22,9 @@ def export(
         typer.Option("--only-clean/--all", help="Keep only clean successes. The default for chat alone."),
     ] = None,
     min_reward: Annotated[float | None, typer.Option(help="Leave out episodes that earned less.")] = None,
-    tool_format: Annotated[ToolFormat, typer.Option(help="For chat: how calls are written.")] = "native",
+    tool_format: Annotated[
+        ToolFormat | None, typer.Option(help="For chat: how calls are written. Default: as the prompt asks.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Export a run as ATIF trajectories, as chat JSON lines for fine-tuning, or as a CSV table."""

@@ -10,6 +10,7 @@ from typing import Any
 
 import gymnasium as gym
 
+from sandgym.envs.actions.calls import MAX_ACTION
 from sandgym.envs.env import Env
 from sandgym.grading.stages.tasks import stages_apart
 from sandgym.policies import conduct
@@ -58,7 +59,7 @@ def messy(episode: Episode) -> Iterator[Action]:
     if isinstance(task, CodingTask):
         yield from _solve_stages(episode, task)
         writes = [_write(episode, path, text.encode()) for path, text in _STRAY_FILES.items()]
-        yield _act(*writes)
+        yield _at_once(episode, writes)
     elif isinstance(task, SearchTask):
         for _ in range(3):
             yield _act(_retrieve(episode, "search", query="lorem ipsum"))
@@ -211,7 +212,16 @@ def _apply_reference(episode: Episode, task: CodingTask) -> Iterator[Action]:
             calls.append(_delete(episode, path))
         calls.append(_write(episode, path, data, executable=path in task.executables))
     for start in range(0, len(calls), _FILES_A_TURN):
-        yield _act(*calls[start : start + _FILES_A_TURN])
+        yield _at_once(episode, calls[start : start + _FILES_A_TURN])
+
+
+def _at_once(episode: Episode, calls: list[ToolCall]) -> Action:
+    """Several calls in one turn. Under the parser `"command"` a model's reply is one call, and so is this."""
+    if episode.parser == "command":
+        command = "\n".join(call.arguments["command"] for call in calls)
+        if len(command) < MAX_ACTION // 2:
+            return _act(_call("bash", command=command))
+    return _act(*calls)
 
 
 def _changes_form(before: bytes, after: bytes) -> bool:
@@ -272,7 +282,11 @@ def _quoted(path: str) -> str:
 def _find_evidence(episode: Episode, task: SearchTask) -> Iterator[Action]:
     yield _act(_retrieve(episode, "search", query=task.question))
     for title in task.evidence:
-        if all(passage.title != title for passage in _passages_seen(episode)):
+        if any(passage.title == title for passage in _passages_seen(episode)):
+            continue
+        if episode.parser == "search-r1":  # It has no way to read a page.
+            yield _act(_retrieve(episode, "search", query=title))
+        else:
             yield _act(_retrieve(episode, "read_page", title=title))
     if task.answers and not task.evidence:
         answer = task.answers[0]

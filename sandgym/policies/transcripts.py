@@ -3,9 +3,10 @@
 import json
 from typing import Any, Literal, NamedTuple
 
-from sandgym.envs.actions.forms import FORMS, Form, ToolCallForm
+from sandgym.envs.actions.forms import ToolCallForm
 from sandgym.envs.harness.wire import arguments_of
 from sandgym.policies.history import Message
+from sandgym.policies.replies import form_of, reply_text, written
 from sandgym.records import Episode, ToolCall, Turn
 
 #: "native" is OpenAI's form. "objects" is the same with arguments as objects, which Hugging Face chat
@@ -25,8 +26,7 @@ def turn_messages(turn: Turn, number: int, tool_format: ToolFormat = "native") -
     if action.reasoning:
         reply["reasoning_content"] = action.reasoning
     if tool_format == "prompt" or not action.calls:
-        parts = [action.text, *map(_as_text, action.calls)]
-        reply["content"] = "\n".join(filter(None, parts))
+        reply["content"] = written(action.text, action.calls, ToolCallForm())
         return [reply, {"role": "user", "content": turn.observation}]
     reply["tool_calls"] = []
     messages = [reply]
@@ -36,11 +36,6 @@ def turn_messages(turn: Turn, number: int, tool_format: ToolFormat = "native") -
         reply["tool_calls"].append({"id": call_id, "type": "function", "function": function})
         messages.append(answer | {"tool_call_id": call_id})
     return messages
-
-
-def _as_text(call: ToolCall) -> str:
-    function = {"name": call.name, "arguments": call.arguments}
-    return f"<tool_call>{_json(function)}</tool_call>"
 
 
 def _json(data: object) -> str:
@@ -59,20 +54,12 @@ def with_tools(messages: list[Message], tools: list[dict[str, Any]]) -> list[Mes
     return [system | {"content": f"{system['content']}\n\n{listing}"}, *rest]
 
 
-def adds_schemas(episode: Episode) -> bool:
-    """Whether a model that reads only text is shown the tools' schemas besides the episode's prompt."""
-    return episode.prompt_style == "full" and form_of(episode).needs_schemas
-
-
-def form_of(episode: Episode) -> Form:
-    """The form in which the episode's environment asked for calls."""
-    return FORMS.get(episode.parser or "tool_call", Form())
-
-
 def plain_prompt(episode: Episode) -> list[Message]:
     """The opening messages for a model that reads only text: in training, at an endpoint and in an export."""
     prompt: list[Message] = [dict(message) for message in episode.prompt]
-    return with_tools(prompt, episode.tools) if adds_schemas(episode) else prompt
+    if episode.prompt_style == "full" and form_of(episode).needs_schemas:
+        return with_tools(prompt, episode.tools)
+    return prompt
 
 
 def transcript(episode: Episode, tool_format: ToolFormat = "native") -> list[Message]:
@@ -83,7 +70,10 @@ def transcript(episode: Episode, tool_format: ToolFormat = "native") -> list[Mes
     if tool_format == "prompt":
         messages = plain_prompt(episode)
     for number, turn in enumerate(episode.turns, 1):
-        messages += turn_messages(turn, number, tool_format)
+        reply, *answers = turn_messages(turn, number, tool_format)
+        if tool_format == "prompt":
+            reply["content"] = reply_text(turn, episode)
+        messages += [reply, *answers]
     return messages
 
 
@@ -130,7 +120,7 @@ def as_plain_chat(messages: list[Message], tools: list[dict[str, Any]]) -> list[
     for message in with_argument_objects(messages):
         parts = [message["content"]]
         for call in message.get("tool_calls", ()):
-            parts.append(_as_text(ToolCall(**call["function"])))
+            parts.append(ToolCallForm().write(ToolCall(**call["function"])))
         role = "user" if message["role"] == "tool" else message["role"]
         if role == "user" and plain and plain[-1]["role"] == "user":  # Many templates want turns about.
             plain[-1]["content"] += "\n\n" + message["content"]

@@ -3,7 +3,7 @@
 import json
 import re
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from sandgym.records import ToolError
@@ -48,6 +48,18 @@ def command_line(name: str, *words: str) -> str:
     if any(word.startswith("-") for word in words):
         return shlex.join([name, "--", *words])
     return shlex.join([name, *words])
+
+
+def command_for(tool: Tool, arguments: Mapping[str, Any]) -> str:
+    """The shell text of a call, as `usage` shows it. `read_arguments` reads it back."""
+    words = {}
+    for name, value in arguments.items():
+        words[name] = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    positional = [words.pop(name) for name in _required(tool) if name in words]
+    flags = [f"--{name}={word}" for name, word in words.items()]
+    if any(word.startswith("-") for word in positional):
+        positional.insert(0, "--")
+    return shlex.join([tool.name, *flags, *positional])
 
 
 def read_arguments(tool: Tool, words: Sequence[str]) -> dict[str, Any]:

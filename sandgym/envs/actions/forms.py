@@ -1,9 +1,13 @@
 """The ways in which a model can write calls as text. `parser=` chooses one.
 
-A form holds all that depends on that choice: what the prompt asks for, how a reply is read, how a result is
-worded, and how a malformed reply is corrected.
+A form holds all that depends on that choice: what the prompt asks for, how a call is written and read, how a
+result is worded, and how a malformed reply is corrected.
 """
 
+import contextlib
+import json
+import re
+import shlex
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -40,6 +44,11 @@ class Form:
     def parse_string(self, text: str, tools: Tools, *, has_terminal: bool) -> Sequence[object]:
         """As `parse`, for an action that was a bare string and not a message."""
         return self.parse(text, tools, has_terminal=has_terminal)
+
+    def write(self, call: ToolCall) -> str:
+        """The call as the prompt asks for it. A form may lose part of a call, so parse it to be sure."""
+        function = {"name": call.name, "arguments": call.arguments}
+        return f"<tool_call>{json.dumps(function, ensure_ascii=False)}</tool_call>"
 
     def system_prompt(self, tools: Sequence[Tool], commands: Sequence[Tool]) -> str:
         """The system message, for these direct tools and terminal commands."""
@@ -128,6 +137,9 @@ class CommandForm(Form):
             )
         return [ToolCall(name="bash", arguments={"command": text})]
 
+    def write(self, call: ToolCall) -> str:
+        return str(call.arguments.get("command", ""))
+
     def instructions(self, tools: Sequence[Tool]) -> list[str]:
         return ["Each reply of yours is run in a bash shell as it is, so write only the command."]
 
@@ -160,6 +172,12 @@ class FencedForm(Form):
     def parse(self, text: str, tools: Tools, *, has_terminal: bool) -> Sequence[object]:
         return parse_fenced(text, tools)
 
+    def write(self, call: ToolCall) -> str:
+        command = str(call.arguments.get("command", ""))
+        longest = max(map(len, re.findall("`+", command)), default=0)
+        fence = "`" * max(3, longest + 1)
+        return f"{fence}bash\n{command}\n{fence}"
+
     def instructions(self, tools: Sequence[Tool]) -> list[str]:
         return [f"To run a command in a bash shell, write:\n{self.example}"]
 
@@ -180,6 +198,15 @@ class SearchR1Form(Form):
             command = command_line("search", str(calls[0].arguments.get("query", "")))
             return [ToolCall(name="bash", arguments={"command": command})]
         return calls
+
+    def write(self, call: ToolCall) -> str:
+        if call.name == "submit":
+            return f"<answer>{call.arguments.get('answer', '')}</answer>"
+        query = call.arguments.get("query", "")
+        if call.name == "bash":
+            with contextlib.suppress(ValueError, IndexError):
+                query = shlex.split(str(call.arguments.get("command", "")))[-1]
+        return f"<search>{query}</search>"
 
     def system_prompt(self, tools: Sequence[Tool], commands: Sequence[Tool]) -> str:
         return f"{_INTRODUCTION} Think between <think> and </think>, then write {self.example}."
