@@ -9,6 +9,25 @@ from sandgym.rewards.spans import token_advantages
 from sandgym.training.environments import turn_rewards
 
 
+class TokenPrompt(list[int]):
+    """The ids that a sampler is to continue. It is a list, and a sampler may ignore the rest.
+
+    Args:
+        ids: The token ids.
+        episode_id: The same for all prompts of one episode, and for no others: a key for a cache. A prompt
+            need not extend all that was sampled before, so compare it with the cached ids.
+        max_tokens: The most tokens worth sampling, or `None` if nothing limits them. Any more are wasted.
+    """
+
+    def __init__(self, ids: Iterable[int], episode_id: str, max_tokens: int | None = None) -> None:
+        super().__init__(ids)
+        self.episode_id, self.max_tokens = episode_id, max_tokens
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """It is pickled as a plain list, since an engine's process may not have sandgym."""
+        return list, (list(self),)
+
+
 class Sample(NamedTuple):
     """One reply, as a sampler returns it to `TokenPlayer`.
 
@@ -54,7 +73,8 @@ class Row:
     """One sequence to train on. `ids`, `mask`, `logprobs` and `advantages` have one entry a token.
 
     `mask` is 1 on sampled tokens; elsewhere the other two hold 0. `spans` has a `(start, end)` for each turn
-    from `first_turn` on. `logprobs` is `None` if the sampler gave none.
+    from `first_turn` on. `logprobs` is `None` if the sampler gave none. `inserted` has a `(start, end)` for
+    each thought that a thinking budget closed: those tokens lie within their turn's span, but are masked.
     """
 
     ids: list[int] = dataclasses.field(default_factory=list)
@@ -63,6 +83,7 @@ class Row:
     advantages: list[float] = dataclasses.field(default_factory=list)
     spans: list[tuple[int, int]] = dataclasses.field(default_factory=list)
     first_turn: int = 0
+    inserted: list[tuple[int, int]] = dataclasses.field(default_factory=list)
 
     @property
     def prompt_length(self) -> int:
@@ -95,3 +116,6 @@ class Rollout:
             if turn_advantages is not None:
                 in_row = turn_advantages[row.first_turn : row.first_turn + len(row.spans)]
             row.advantages, row.mask = token_advantages(in_row, row.spans, len(row.ids))
+            for start, end in row.inserted:
+                row.advantages[start:end] = [0.0] * (end - start)
+                row.mask[start:end] = [0] * (end - start)

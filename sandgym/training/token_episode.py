@@ -3,6 +3,8 @@
 import contextlib
 import dataclasses
 import logging
+import math
+import uuid
 from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple, get_args
 
@@ -13,7 +15,8 @@ from sandgym.records import Action, Episode, HarnessError, SetupError, Turn
 from sandgym.rollouts.environments import unscored_episode
 from sandgym.training.chat import ChatTemplate
 from sandgym.training.environments import opening_messages
-from sandgym.training.rows import Rollout, Row, Sample
+from sandgym.training.rows import Rollout, Row, Sample, TokenPrompt
+from sandgym.training.thinking import Draft
 
 History = Literal["template", "append"]
 ToolFormat = Literal["prompt", "native"]
@@ -29,6 +32,7 @@ class TokenSettings:
     max_length: int | None = None
     history: History = "template"
     tool_format: ToolFormat = "prompt"
+    thinking_budget: int | None = None
 
     def __post_init__(self) -> None:
         for name, kind in (("history", History), ("tool_format", ToolFormat)):
@@ -36,6 +40,9 @@ class TokenSettings:
                 raise SetupError(f"{name} is {' or '.join(get_args(kind))}, not {getattr(self, name)!r}.")
         if self.max_length is not None and not (isinstance(self.max_length, int) and self.max_length > 1):
             raise SetupError(f"max_length must be a whole number above 1, not {self.max_length!r}.")
+        budget = self.thinking_budget
+        if budget is not None and not (type(budget) is int and budget >= 0):
+            raise SetupError(f"thinking_budget must be a whole number from 0 up, not {budget!r}.")
 
 
 class _Reply(NamedTuple):
@@ -52,10 +59,13 @@ class TokenEpisode:
 
     def __init__(self, env: Env, settings: TokenSettings, task_id: str, seed: int | None) -> None:
         self.over = False
-        self.prompt: list[int] = []
         self.max_length = settings.max_length
         self._env, self._settings = env, settings
         self._task_id, self._seed = task_id, seed
+        self._id = uuid.uuid4().hex
+        #: The prompt of the turn in play, and what there is of its reply.
+        self._ids: list[int] = []
+        self._draft = self._new_draft()
         self._rows: list[Row] = []
         self._extends_row = False
         self._history = settings.history
@@ -67,11 +77,10 @@ class TokenEpisode:
         self._unscored: Episode | None = None
 
     @property
-    def room(self) -> int | None:
-        """How many tokens the next reply may have."""
-        if self.max_length is None:
-            return None
-        return self.max_length - len(self.prompt)
+    def prompt(self) -> TokenPrompt:
+        """What the sampler is to continue. After a thought was cut short, it ends inside the reply."""
+        most = min(self._room(), self._tokens_left(), self._draft.until_pause())
+        return TokenPrompt(self._ids + self._draft.ids, self._id, None if most == math.inf else int(most))
 
     def start(self) -> None:
         with self.faults_unscored():
@@ -81,27 +90,36 @@ class TokenEpisode:
                 self._first_prompt()
             else:
                 self._prompt_for(request)
+            self._draft = self._new_draft()
             if self._is_full():
                 raise HarnessError(
-                    f"The prompt has {len(self.prompt)} tokens, and max_length is {self.max_length}."
+                    f"The prompt has {len(self._ids)} tokens, and max_length is {self.max_length}."
                 )
 
     def advance(self, sample: Sample) -> None:
-        """Play the reply as a turn, and make the next prompt."""
+        """Take in a sample. If it completes the reply, play that as a turn and make the next prompt."""
         with self.faults_unscored():
-            if not sample.ids:
+            draft = self._draft
+            if not sample.ids and not draft.ids:
                 raise HarnessError("The sampler returned no tokens.")
-            ids, logprobs, reason = self._within_room(sample)
-            template = self._settings.template
-            if ids[-1] in template.ends:
+            if not draft.add(self._within_room(sample), self._room(), self._tokens_left()):
+                return
+            ids, reason, template = draft.ids, draft.finish_reason, self._settings.template
+            if ids and ids[-1] in template.ends:
                 reply, end_token = template.decode(ids[:-1]), template.decode(ids[-1:])
                 reason = reason or "stop"
             else:
                 reply, end_token = template.decode(ids), ""
                 reason = reason or "length"
-            action = Action(reply, finish_reason=reason, token_ids=ids, logprobs=logprobs)
+            action = Action(
+                reply,
+                finish_reason=reason,
+                completion_tokens=draft.sampled,
+                token_ids=ids,
+                logprobs=draft.logprobs,
+            )
             _, _, terminated, truncated, info = self._env.step(action)
-            self._record(ids, logprobs)
+            self._record(draft)
             if terminated or truncated:
                 self.over = True
             if self.over:
@@ -110,6 +128,7 @@ class TokenEpisode:
                 self._follow_harness(info["request"], _Reply(reply, end_token, repeated=info["appends"]))
             else:
                 self._next_prompt(reply, end_token)
+            self._draft = self._new_draft()
             if not self.over and self._is_full():
                 self.over = True
                 self._env.finish(truncated="context")
@@ -147,25 +166,46 @@ class TokenEpisode:
 
     def _within_room(self, sample: Sample) -> Sample:
         """The sample, cut off as if the sampler had been told the limit."""
-        room = self.room
-        if room is None or len(sample.ids) <= room:
+        if len(sample.ids) <= self._room():
             return sample
+        room = int(self._room())
         logprobs = None if sample.logprobs is None else sample.logprobs[:room]
         return Sample(sample.ids[:room], logprobs, "length")
 
     def _is_full(self) -> bool:
-        return self.room is not None and self.room <= 0
+        return self._room() <= 0
 
-    def _record(self, ids: list[int], logprobs: list[float] | None) -> None:
+    def _room(self) -> float:
+        """How many more tokens the row may hold."""
+        if self.max_length is None:
+            return math.inf
+        return self.max_length - len(self._ids) - len(self._draft.ids)
+
+    def _tokens_left(self) -> float:
+        """How many more tokens a cutoff budget allows."""
+        if self.over or not self._ids:
+            return math.inf
+        episode = self._env.episode
+        if episode.token_budget is None or episode.budget_shape != "cutoff":
+            return math.inf
+        return episode.token_budget - (episode.tokens or 0) - self._draft.sampled
+
+    def _new_draft(self) -> Draft:
+        return Draft(self._settings.template, self._ids, self._settings.thinking_budget)
+
+    def _record(self, draft: Draft) -> None:
+        ids, logprobs = draft.ids, draft.logprobs
         if not self._extends_row:
             self._rows.append(Row(first_turn=len(self._env.episode.turns) - 1))
-        row, start = self._rows[-1], len(self.prompt)
+        row, start = self._rows[-1], len(self._ids)
         if row.logprobs is None or logprobs is None:
             row.logprobs = None
         else:
             row.logprobs += [0.0] * (start - len(row.ids)) + logprobs
-        row.ids = self.prompt + ids
+        row.ids = self._ids + ids
         row.spans.append((start, len(row.ids)))
+        if draft.inserted:
+            row.inserted.append((start + draft.inserted.start, start + draft.inserted.stop))
 
     def _first_prompt(self) -> None:
         episode = self._env.episode
@@ -176,7 +216,7 @@ class TokenEpisode:
         self._messages = list(self._opening)
         self._text = self._settings.template.render(self._opening, self._tools)
         self._check_tools_are_shown()
-        self.prompt = self._settings.template.encode(self._text)
+        self._ids = self._settings.template.encode(self._text)
 
     def _check_tools_are_shown(self) -> None:
         if self._tools is not None and self._text == self._settings.template.render(self._messages):
@@ -210,7 +250,7 @@ class TokenEpisode:
                     self._extend_row(self._text[len(before + written) :], last.end_token)
                     return
         self._check_tools_are_shown()
-        self._extends_row, self.prompt = False, template.encode(self._text)
+        self._extends_row, self._ids = False, template.encode(self._text)
 
     def _next_prompt(self, reply: str, end_token: str) -> None:
         template = self._settings.template
@@ -227,14 +267,14 @@ class TokenEpisode:
         if self._extends_row:
             self._extend_row(between, end_token)
         else:
-            self.prompt = template.encode(self._text)
+            self._ids = template.encode(self._text)
 
     def _extend_row(self, between: str, end_token: str) -> None:
         """Make the prompt of the last row's own ids, and of the text that follows its reply."""
         if end_token and between.lstrip().startswith(end_token):  # The sampled ids have it already.
             between = between.lstrip().removeprefix(end_token)
         self._extends_row = True
-        self.prompt = self._rows[-1].ids + self._settings.template.encode(between)
+        self._ids = self._rows[-1].ids + self._settings.template.encode(between)
 
     def _answers(self, turn: Turn) -> list[Message]:
         if self._tools is None or not turn.results:
