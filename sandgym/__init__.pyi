@@ -63,6 +63,7 @@ from .tools.mcp.server import MCPServer as MCPServer
 from .tools.tool import Tool as Tool
 from .tools.tool import tool as tool
 from .training.rows import Sample as Sample
+from .training.rows import TokenPrompt as TokenPrompt
 from .training.task_sampler import TaskSampler as TaskSampler
 from .training.tokens import TokenPlayer as TokenPlayer
 

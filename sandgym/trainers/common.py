@@ -100,7 +100,8 @@ async def play_tokens(
         limit = episode.max_length = max_length(len(episode.prompt))
         while not episode.over:
             with episode.faults_unscored():
-                reply = await sample(list(episode.prompt), limit - len(episode.prompt))
+                prompt = episode.prompt
+                reply = await sample(list(prompt), prompt.max_tokens or limit - len(prompt))
                 await uninterrupted(episode.advance, reply)
     finally:
         await uninterrupted(episode.close)

@@ -22,7 +22,7 @@ from sandgym.rollouts.environments import EnvSource
 from sandgym.runs.metrics import MetricSums
 from sandgym.trainers.trl_rows import RowByRow, end_to_end
 from sandgym.training.environments import group_seed, model_env
-from sandgym.training.rows import Rollout, Sample
+from sandgym.training.rows import Rollout, Sample, TokenPrompt
 from sandgym.training.token_episode import ToolFormat
 from sandgym.training.tokens import TokenPlayer
 
@@ -40,6 +40,7 @@ def grpo_arguments(
     *,
     max_length: int | None = None,
     tool_format: ToolFormat = "prompt",
+    thinking_budget: int | None = None,
     record: str | os.PathLike[str] | None = None,
 ) -> GRPOArguments:
     """The arguments that make `GRPOTrainer` or `TurnLevelTrainer` play an environment.
@@ -49,6 +50,7 @@ def grpo_arguments(
         max_length: The most tokens in a whole episode, or in each of a harness's conversations. The default
             fits the model's context. TRL's own `max_completion_length` bounds one reply.
         tool_format: As for `TokenPlayer`.
+        thinking_budget: As for `TokenPlayer`. Keep it below `max_completion_length`, or it is never reached.
         record: A run folder, to which each finished episode is added. All processes may share it.
 
     Returns:
@@ -59,7 +61,7 @@ def grpo_arguments(
     if record is not None:
         made = made.clone()
         made.recording = Recording(record)
-    rollouts = _Rollouts(made, max_length, tool_format)
+    rollouts = _Rollouts(made, max_length, tool_format, thinking_budget)
     return {
         "train_dataset": Dataset.from_dict({"prompt": [task.id for task in rollouts.env.tasks]}),
         "rollout_func": rollouts,
@@ -70,10 +72,13 @@ def grpo_arguments(
 class _Rollouts:
     """The `rollout_func`. `last` holds this process's rollouts of the latest batch."""
 
-    def __init__(self, env: Env, max_length: int | None, tool_format: ToolFormat) -> None:
+    def __init__(
+        self, env: Env, max_length: int | None, tool_format: ToolFormat, thinking_budget: int | None
+    ) -> None:
         self.env = env
         self.last: list[Rollout] = []
         self._max_length, self._tool_format = max_length, tool_format
+        self._thinking_budget = thinking_budget
         self._player: TokenPlayer | None = None
 
     def __call__(self, prompts: list[Any], trainer: Any) -> dict[str, Any]:
@@ -114,6 +119,7 @@ class _Rollouts:
             history="append",  # Only a harness that rewrites its history then needs a second row.
             tool_format=self._tool_format,
             template_arguments=trainer.chat_template_kwargs,
+            thinking_budget=self._thinking_budget,
         )
 
 
@@ -184,9 +190,9 @@ def _servers_context(trainer: Any) -> int | None:
     return context
 
 
-def _generate(trainer: Any, prompts: list[list[int]]) -> list[Sample]:
+def _generate(trainer: Any, prompts: list[TokenPrompt]) -> list[Sample]:
     _any_process_generates(trainer, this_one=True)
-    replies, logprobs, _ = trainer._generate_single_turn(prompts, None, {}, 1)
+    replies, logprobs, _ = trainer._generate_single_turn([list(each) for each in prompts], None, {}, 1)
     if not logprobs:
         logprobs = [None] * len(replies)
     samples = []

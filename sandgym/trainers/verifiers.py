@@ -10,7 +10,7 @@ from verifiers.v1.dialects.chat import message_to_wire
 
 from sandgym.background import await_thread, in_thread
 from sandgym.envs.env import Env
-from sandgym.records import Action, HarnessError
+from sandgym.records import Action, HarnessError, SetupError
 from sandgym.trainers.common import metrics_to_average, with_record
 from sandgym.training.environments import (
     fresh_env,
@@ -88,10 +88,11 @@ class SandgymEnv(vf.Env[SandgymEnvConfig]):
         )
         try:
             await asyncio.wrap_future(reset)
-            system, user = opening_messages(env)
-            prompted = task.with_data(
-                prompt=user["content"], system_prompt=task.data.system_prompt or system["content"]
-            )
+            *earlier, user = opening_messages(env)
+            if [message["role"] for message in earlier] not in ([], ["system"]):
+                raise SetupError("verifiers opens with one user message, so the prompt cannot hold examples.")
+            system = earlier[0]["content"] if earlier else None
+            prompted = task.with_data(prompt=user["content"], system_prompt=task.data.system_prompt or system)
             async with agents.agent.interaction(prompted) as interaction:
                 await _play(env, interaction)
                 _record(env, interaction.trace)

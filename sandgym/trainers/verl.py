@@ -37,6 +37,7 @@ class AgentLoop(AgentLoopBase):
         env: `"coding"`, `"search"` or `"module:factory"`.
         arguments: The environment's arguments.
         tool_format: As for `TokenPlayer`.
+        thinking_budget: As for `TokenPlayer`.
         record: A run folder, to which each finished episode is added.
         **kwargs: What verl passes to every agent loop.
     """
@@ -47,13 +48,16 @@ class AgentLoop(AgentLoopBase):
         env: str,
         arguments: EnvArguments | DictConfig | None = None,
         tool_format: ToolFormat = "prompt",
+        thinking_budget: int | None = None,
         record: Folder | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(*args, **kwargs)
         self._make_env = functools.partial(fresh_env, env, with_record(_as_dict(arguments or {}), record))
         template = ChatTemplate(self.tokenizer, _as_dict(self.apply_chat_template_kwargs))
-        self._settings = TokenSettings(template, history="append", tool_format=tool_format)
+        self._settings = TokenSettings(
+            template, history="append", tool_format=tool_format, thinking_budget=thinking_budget
+        )
         self._request_id = uuid.uuid4().hex
         self._metrics = AgentLoopMetrics()
         self._server_fields: dict[str, Any] = {}

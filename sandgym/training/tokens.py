@@ -14,13 +14,13 @@ from sandgym.rewards.advantages import Method, advantages
 from sandgym.rollouts.environments import EnvSource
 from sandgym.training.chat import ChatTemplate
 from sandgym.training.environments import model_env
-from sandgym.training.rows import Rollout, as_sample
+from sandgym.training.rows import Rollout, TokenPrompt, as_sample
 from sandgym.training.token_episode import History, TokenEpisode, TokenSettings, ToolFormat
 
 #: `sample(ids) -> (ids, logprobs)`, sync or async. The two may be lists, arrays or tensors.
-Sampler = Callable[[list[int]], object]
+Sampler = Callable[[TokenPrompt], object]
 #: The same for many prompts at once, from a list to a list.
-BatchSampler = Callable[[list[list[int]]], Iterable[object] | Awaitable[Iterable[object]]]
+BatchSampler = Callable[[list[TokenPrompt]], Iterable[object] | Awaitable[Iterable[object]]]
 
 MAX_EPISODES = 4096
 """Each episode in play has a thread, and often a sandbox."""
@@ -41,6 +41,8 @@ class TokenPlayer:
         tool_format: `"prompt"` describes the tools in the system message, and results are user messages.
             `"native"` leaves the tools to the chat template, and results are tool messages.
         template_arguments: For the tokenizer's `apply_chat_template`, such as `{"enable_thinking": False}`.
+        thinking_budget: The most tokens of thinking in one reply. There the thought is closed, with tokens
+            that are masked, and the sampler is called again to finish the reply.
     """
 
     def __init__(
@@ -52,10 +54,11 @@ class TokenPlayer:
         history: History = "template",
         tool_format: ToolFormat = "prompt",
         template_arguments: Mapping[str, object] | None = None,
+        thinking_budget: int | None = None,
     ) -> None:
         self.env = model_env(env)
         template = ChatTemplate(tokenizer, template_arguments)
-        self._settings = TokenSettings(template, max_length, history, tool_format)
+        self._settings = TokenSettings(template, max_length, history, tool_format, thinking_budget)
         self._unscored_shares: deque[float] = deque(maxlen=_WATCHED_CALLS)
 
     def play(
@@ -74,14 +77,14 @@ class TokenPlayer:
         """Play a group of episodes of each task, all at once, and work out their advantages.
 
         Args:
-            sample: Takes a prompt's ids and returns `(ids, logprobs)` or a `Sample`. It may be async, and is
-                called from one thread an episode.
+            sample: Takes a prompt's ids, as a `TokenPrompt`, and returns `(ids, logprobs)` or a `Sample`. It
+                may be async, and is called from one thread an episode.
             task_ids: One task's id, or several.
             group_size: How many episodes each task gets.
             method: The advantage method. It, `scale`, `gamma` and `turn_weight` go to `sandgym.advantages`.
             scale: Whether to divide by the group's standard deviation.
             batched: Whether `sample` takes the prompts of all episodes in play, and returns a list. It is
-                then called from this thread, once a turn.
+                then called from this thread, once a turn, or more often under a thinking budget.
             seed: Draws each group's seed, and so its token budget.
             gamma: The discount on later rewards.
             turn_weight: The weight of the turn term.
@@ -151,7 +154,7 @@ def _play_alone(sample: Sampler, episode: TokenEpisode) -> None:
     episode.start()
     while not episode.over:
         with episode.faults_unscored():
-            reply = resolve(sample(list(episode.prompt)))
+            reply = resolve(sample(episode.prompt))
             episode.advance(as_sample(reply))
 
 
@@ -162,7 +165,7 @@ def _play_in_lockstep(episodes: list[TokenEpisode], sample: BatchSampler) -> Non
 
 
 def _play_one_turn(episodes: list[TokenEpisode], sample: BatchSampler) -> None:
-    prompts = [list(episode.prompt) for episode in episodes]
+    prompts = [episode.prompt for episode in episodes]
     replies = [as_sample(reply) for reply in resolve(sample(prompts))]
     if len(replies) != len(prompts):
         raise SetupError(f"The sampler was given {len(prompts)} prompts, and returned {len(replies)}.")

@@ -39,12 +39,14 @@ class SandgymConfig(Estimator):
         arguments: The environment's arguments.
         tool_format: As for `TokenPlayer`.
         record: A run folder, to which each finished episode is added.
+        thinking_budget: As for `TokenPlayer`.
     """
 
     env: str = ""
     arguments: dict[str, Any] = dataclasses.field(default_factory=dict)
     tool_format: ToolFormat = "prompt"
     record: str | None = None
+    thinking_budget: int | None = None
 
 
 @dataclasses.dataclass

@@ -35,7 +35,9 @@ class Generator(GeneratorInterface):
         if config.trainer.algorithm.loss_reduction == "sequence_mean":  # It gives each row one weight.
             refuse_several_rows(self._env, "loss_reduction=sequence_mean")
         template = ChatTemplate(tokenizer, dict(config.generator.chat_template_kwargs))
-        self._settings = TokenSettings(template, history="append", tool_format=ours.tool_format)
+        self._settings = TokenSettings(
+            template, history="append", tool_format=ours.tool_format, thinking_budget=ours.thinking_budget
+        )
 
     async def generate(self, input_batch: dict[str, Any]) -> dict[str, Any]:
         """Play each row's task. A row needs `task_id`; its `prompt` and `env_class` are not used."""
