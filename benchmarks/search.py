@@ -19,6 +19,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
@@ -27,6 +28,7 @@ import numpy as np
 VOCABULARY = 300_000
 PASSAGE_WORDS = 100
 PAGE_PASSAGES = 5
+BATCH = 1_000
 QUERIES = 300
 QUERY_WORDS = 10
 K = 5
@@ -34,25 +36,39 @@ K = 5
 COMMONEST = "the of and in to a was is for on as by with that at it an are be or this their not but they"
 
 
-def write_corpus(folder: Path, count: int) -> None:
-    """Passages of words drawn by Zipf's law, and queries of words drawn from a passage each."""
+def made_passages(count: int) -> Iterator[tuple[str, str]]:
+    """Titles and texts, in words drawn by Zipf's law. A longer corpus begins with the shorter one."""
     chooser, generator = random.Random(0), np.random.default_rng(0)
     syllables = [first + second for first in "bdfgkmnprtvz" for second in "aiou"]
     words = dict.fromkeys(COMMONEST.split())
     while len(words) < VOCABULARY:
         words["".join(chooser.choices(syllables, k=chooser.randint(2, 4)))] = None
-    vocabulary = np.array(list(words), dtype=object)
-    shares = np.cumsum(1 / np.arange(1, VOCABULARY + 1))
-    asked = set(chooser.sample(range(count), min(QUERIES, count)))
+    vocabulary = list(words)
+    # An urn holds each word as often as it is likely, padded with zeros, so that numpy spells whole batches.
+    copies = np.rint(4 * VOCABULARY / np.arange(1, VOCABULARY + 1)).astype(int)
+    urn = np.repeat(np.array([f"{word} " for word in vocabulary], dtype="S9"), copies)
+    for start in range(0, count, BATCH):
+        drawn = urn.take(generator.integers(len(urn), size=(BATCH, PASSAGE_WORDS)))
+        for number, row in enumerate(drawn[: count - start], start):
+            if number % PAGE_PASSAGES == 0:
+                title = " ".join(chooser.choices(vocabulary, k=2)).title()
+            yield title, row.tobytes().translate(None, b"\0")[:-1].decode()
+
+
+def made_query(text: str) -> str:
+    """Some of a passage's words."""
+    return " ".join(random.Random(text).sample(text.split(), QUERY_WORDS))
+
+
+def write_corpus(folder: Path, count: int) -> None:
+    """The passages as JSON lines, and queries made from some of them."""
+    asked = set(random.Random(1).sample(range(count), min(QUERIES, count)))
     queries = []
     with (folder / "corpus.jsonl").open("w") as corpus:
-        for number in range(count):
-            drawn = vocabulary[shares.searchsorted(generator.random(PASSAGE_WORDS) * shares[-1])].tolist()
-            if number % PAGE_PASSAGES == 0:
-                title = " ".join(chooser.choice(vocabulary) for _ in range(2)).title()
-            corpus.write(json.dumps({"id": number, "contents": f'"{title}"\n{" ".join(drawn)}'}) + "\n")
+        for number, (title, text) in enumerate(made_passages(count)):
+            corpus.write(json.dumps({"id": number, "contents": f'"{title}"\n{text}'}) + "\n")
             if number in asked:
-                queries.append((" ".join(chooser.sample(drawn, QUERY_WORDS)), title))
+                queries.append((made_query(text), title))
     (folder / "queries.json").write_text(json.dumps(queries))
 
 
@@ -69,7 +85,7 @@ def build_bm25s(folder: Path) -> None:
 def open_bm25s(folder: Path, backend: str):
     import bm25s
 
-    before = private_mb()
+    before = memory_mb("RssAnon")
     engine = bm25s.BM25.load(folder / "bm25s", mmap=True, load_corpus=True, show_progress=False)
     engine.backend = backend
 
@@ -85,18 +101,18 @@ def open_sandgym(folder: Path):
     from sandgym.search import open_corpus
     from sandgym.tools.wikipedia import wikipedia_tools
 
-    before = private_mb()
+    before = memory_mb("RssAnon")
     tool, _ = wikipedia_tools(open_corpus(folder / "sandgym"))
     return lambda query: tool.invoke({"query": query, "k": K}).output, before
 
 
-def private_mb() -> float:
-    """Memory that no other process can share."""
-    return int(re.search(r"RssAnon:\s+(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
+def memory_mb(kind: str) -> float:
+    """`RssAnon` is memory that no other process can share, and `RssFile` is pages of mapped files."""
+    return int(re.search(rf"{kind}:\s+(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
 
 
 def measure_reader(engine: str, folder: Path) -> dict:
-    """In a process of its own: one pass to warm the page cache, then a timed one."""
+    """One pass to warm the page cache, then a timed one."""
     queries = json.loads((folder / "queries.json").read_text())
     search, before = (
         open_sandgym(folder) if engine == "sandgym" else open_bm25s(folder, engine.partition("_")[2])
@@ -111,23 +127,30 @@ def measure_reader(engine: str, folder: Path) -> dict:
         "median_ms": round(statistics.median(times), 2),
         "p95_ms": round(statistics.quantiles(times, n=20)[-1], 2),
         "source_found": round(found, 3),
-        "reader_private_mb": round(private_mb() - before),
+        "reader_private_mb": round(memory_mb("RssAnon") - before),
     }
+
+
+def measure_readers(engines: list[str], folder: Path) -> dict:
+    """Each engine in a process of its own."""
+    figures = {}
+    for engine in engines:
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as reader:
+            figures[engine] = reader.submit(measure_reader, engine, folder).result()
+    return figures
 
 
 def measure_build(engine: str, folder: Path) -> dict:
     """Builds once for each folder, and keeps the figures beside the index."""
     record = folder / f"{engine}.json"
     if not record.exists():
-        ours = ["-m", "sandgym", "index", folder / "corpus.jsonl", "--out", folder / engine, "--replace"]
+        ours = ["-m", "sandgym", "index", folder / "corpus.jsonl", "--out", folder / engine, "--workers=1"]
         line = ours if engine == "sandgym" else [__file__, "--build-bm25s", "--keep", folder]
-        started = time.perf_counter()
         child = subprocess.Popen([sys.executable, *line], stdout=sys.stderr)
         _, status, usage = os.wait4(child.pid, 0)
         if status:
             sys.exit(f"The {engine} build failed.")
         figures = {
-            "build_s": round(time.perf_counter() - started),
             "build_cpu_s": round(usage.ru_utime + usage.ru_stime),
             "build_peak_mb": round(usage.ru_maxrss / 1024),
             "disk_mb": round(sum(file.stat().st_size for file in (folder / engine).iterdir()) / 2**20),
@@ -142,11 +165,26 @@ def measure(folder: Path, passages: int) -> dict:
     if not (folder / "queries.json").exists():
         write_corpus(folder, passages)
     builds = {engine: measure_build(engine, folder) for engine in ("sandgym", "bm25s")}
-    for engine in ["sandgym", "bm25s_numpy", *["bm25s_numba"] * bool(importlib.util.find_spec("numba"))]:
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as reader:
-            figures = reader.submit(measure_reader, engine, folder).result()
+    engines = ["sandgym", "bm25s_numpy"]
+    if importlib.util.find_spec("numba"):
+        engines.append("bm25s_numba")
+    for engine, figures in measure_readers(engines, folder).items():
         result["engines"][engine] = figures | builds[engine.partition("_")[0]]
     return result
+
+
+def print_table(result: dict) -> None:
+    """Each figure, and beside a peer's, ours as a multiple of it."""
+    peers = dict(result["engines"])
+    ours = peers.pop("sandgym")
+    heads = (f"{peer:>14}{'ours/theirs':>13}" for peer in peers)
+    print(f"{result['passages']:,} passages".ljust(22), f"{'sandgym':>8}", *heads)
+    for name, figure in ours.items():
+        cells = []
+        for peer in peers.values():
+            ratio = f"{figure / peer[name]:.2f}" if peer[name] else "-"
+            cells.append(f"{peer[name]:>14}{ratio:>13}")
+        print(name.ljust(22), f"{figure:>8}", *cells)
 
 
 def main() -> None:
@@ -163,11 +201,8 @@ def main() -> None:
         result = measure((options.keep or Path(scratch)) / str(options.passages), options.passages)
     if options.json:
         print(json.dumps(result, indent=2))
-        return
-    engines = result["engines"]
-    print(f"{options.passages:,} passages".ljust(22), *(f"{engine:>12}" for engine in engines))
-    for name in engines["sandgym"]:
-        print(name.ljust(22), *(f"{figures[name]:>12}" for figures in engines.values()))
+    else:
+        print_table(result)
 
 
 if __name__ == "__main__":

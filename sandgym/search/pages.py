@@ -33,6 +33,8 @@ class Page(NamedTuple):
 
 def one_line(text: str) -> str:
     """`text` with each run of white space as one space, so that line tools keep a passage whole."""
+    if text.isprintable() and "  " not in text:  # The only white space that is printable is the space.
+        return text.strip()
     return " ".join(well_formed(text).replace("\0", " ").split())
 
 

@@ -79,6 +79,23 @@ def test_equal_scores_come_in_one_order_whatever_the_corpus_order():
     assert titles(index_of(pages).search("harbour", 3)) == ["Bay", "Cove", "Dock"]
 
 
+def test_a_title_that_the_query_spells_out_lifts_its_passage_over_better_matches_but_not_far_better():
+    best = ("Log", "Harbour harbour harbour tides tides tides lantern lantern.")
+    better = [(f"Note {number}", "Harbour tides.") for number in range(6)]
+    named = ("Harbour", "Tides " + "and other things " * 7)
+    others = [(f"Field {number}", "Barley grows here in summer.") for number in range(100)]
+    index = index_of([best, *better, named, *others])
+    assert titles(index.search("lantern tides harbour", 3)) == ["Log", "Harbour", "Note 0"]
+    for k in range(1, 9):
+        assert index.search("lantern tides harbour", k) == index.search("lantern tides harbour", 10)[:k]
+
+
+def test_a_passage_that_stands_twice_in_the_corpus_takes_one_place(tmp_path):
+    (tmp_path / "corpus.jsonl").write_text(json_lines(PAGES * 2))
+    build_index(tmp_path / "corpus.jsonl", tmp_path / "index")
+    assert titles(Index(tmp_path / "index").search("phobos wetland", 2)) == ["Mars", "Marsh"]
+
+
 def test_every_search_hit_opens_as_itself():
     names = ["Mars", "Marsh", "MARS", "Mars (god)", "mars_bar", "Tom &amp; Jerry", "C++", "C#", "C"]
     index = index_of([(name, "A shared word.") for name in names])

@@ -1,12 +1,20 @@
+import sys
+
 import pytest
 
-from sandgym.search.pages import MAX_PASSAGE, split_passages
+from sandgym.search.pages import MAX_PASSAGE, one_line, split_passages
 
 SENTENCE = "The harbour master, J. R. Ames, kept a ledger of tides. "
 
 
 def test_a_passage_of_usual_size_stays_whole_on_one_line():
     assert split_passages("One.\r\n\r\nTwo\u2028three\tfour. ") == ["One. Two three four."]
+
+
+def test_every_kind_of_white_space_becomes_one_space():
+    gaps = ["\0", "  ", *filter(str.isspace, map(chr, range(sys.maxunicode + 1)))]
+    assert {one_line(f" tide{gap}table ") for gap in gaps} == {"tide table"}
+    assert one_line("tide \ud800") == "tide \ufffd"
 
 
 @pytest.mark.parametrize(

@@ -2,9 +2,11 @@
 
 import difflib
 import functools
+import heapq
+import itertools
 import shutil
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, Self
 
@@ -74,8 +76,12 @@ class Index:
             return []
         query = one_line(query[:MAX_QUERY])
         page_start = self._page(query, start_only=True)[:1]
-        found = page_start + self._ranked(query, k + _CANDIDATES // 2)
-        return list(dict.fromkeys(found))[:k]
+        found: dict[Passage, None] = {}
+        for passage in itertools.chain(page_start, self._ranked(query, k + _CANDIDATES // 2)):
+            found[passage] = None
+            if len(found) == k:
+                break
+        return list(found)
 
     def read(self, title: str) -> list[Passage]:
         """A page's passages in order. The exact title wins over one that differs in case.
@@ -101,20 +107,23 @@ class Index:
         titles.sort(key=lambda other: _similarity(key, title_key(other)), reverse=True)
         return titles[:k]
 
-    def _ranked(self, query: str, count: int) -> list[Passage]:
+    def _ranked(self, query: str, count: int) -> Iterator[Passage]:
+        """The best passages in order, each as soon as no unread one could pass it by its title."""
         words = terms(query)
         wanted = _any_of(self._term("words", word) for word in _keywords(words)[:MAX_TERMS])
         hits = self._searcher.search(wanted, self._at_most(max(count, _CANDIDATES)), count=False).hits
         phrase = f" {' '.join(words)} "
-        scored = []
+        waiting: list[tuple[float, str, str]] = []
         for score, address in hits:
+            while waiting and waiting[0][0] < _sort_key(score * _TITLE_BOOST):
+                yield _pop_best(waiting)
             document = self._searcher.doc(address)
             title = stored(document, "title")
             if _spells_out(phrase, title):
                 score *= _TITLE_BOOST
-            # Rounding and the text settle ties alike however the index's threads shared out the passages.
-            scored.append((-round(score, 4), title, stored(document, "text")))
-        return [Passage(title=title, text=text) for _, title, text in sorted(scored)]
+            heapq.heappush(waiting, (_sort_key(score), title, stored(document, "text")))
+        while waiting:
+            yield _pop_best(waiting)
 
     def _page(self, title: str, *, start_only: bool = False) -> list[Passage]:
         for _ in range(_MAX_REDIRECTS):
@@ -192,6 +201,16 @@ def _choose_spelling(title: str, spellings: _Spellings) -> list[tantivy.Document
 
 def _passage(document: tantivy.Document) -> Passage:
     return Passage(title=stored(document, "title"), text=stored(document, "text"))
+
+
+def _sort_key(score: float) -> float:
+    """Rounded, so that the text settles ties alike however the index's threads shared out the passages."""
+    return -round(score, 4)
+
+
+def _pop_best(waiting: list[tuple[float, str, str]]) -> Passage:
+    _, title, text = heapq.heappop(waiting)
+    return Passage(title=title, text=text)
 
 
 def _any_of(queries: Iterable[Query]) -> Query:
