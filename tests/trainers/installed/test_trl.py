@@ -16,7 +16,8 @@ from trl import GRPOTrainer
 
 import sandgym
 from sandgym.policies.transcripts import transcript
-from sandgym.trainers.trl import TurnLevelTrainer
+from sandgym.trainers.trl import TurnLevelTrainer, grpo_arguments
+from tests.analysis.test_warm_up import check_replays
 from tests.envs import shop
 from tests.trainers import labelled
 from tests.trainers.installed.trl_setup import on_replies, one_task, trainer_of
@@ -80,6 +81,22 @@ def test_each_turns_own_advantage_arrives_at_the_loss_and_none_on_tool_output(sc
     assert arrived == expected(last_episodes(trainer), scale=scale_rewards == "group")
     assert any(len(set(values)) > 1 for _, values in arrived)
     assert len({inputs["completion_ids"].size(1) for inputs in at_loss}) > 1, "TRL trimmed no padding"
+
+
+def test_query_grpo_arrives_at_the_loss_with_evidence_faded_by_the_global_step(tmp_path):
+    env, replies = one_task("search", fade={"evidence": 2}, record=tmp_path / "run")
+    env.training_step = 99  # For the reset that makes the tokenizer.
+    trainer, at_loss = trainer_of(TurnLevelTrainer, env, replies, tmp_path, method="query_grpo")
+    trainer.train()
+    assert on_replies(at_loss[4:]) == expected(last_episodes(trainer), "query_grpo")
+    assert any(episode.rewards["unanswered"] for episode in last_episodes(trainer))
+
+    episodes = list(sandgym.Run(tmp_path / "run"))
+    assert [episode.training_step for episode in episodes] == [0] * 8 + [1] * 8
+    for episode in episodes:
+        unfaded = sandgym.score(episode, sandgym.default_rewards("search"))
+        for turn, full in zip(episode.turns, unfaded.turns, strict=True):
+            assert turn.rewards["evidence"] == full.rewards["evidence"] / (1 + episode.training_step)
 
 
 def test_the_gradient_on_each_tokens_log_probability_is_its_advantage(tmp_path):
@@ -246,3 +263,53 @@ def test_the_trl_example_warms_up_and_then_plays_episodes(tmp_path):
     assert [float(log["grad_norm"]) > 0 for log in logs[:2]] == [True, True]
     assert float(logs[2]["sandgym/unscored"]) == 0
     assert (tmp_path / "runs" / "grpo_trl" / "grpo" / "model.safetensors").exists()
+
+
+def test_a_thinking_budget_reaches_the_loss_with_the_closing_tokens_masked(tmp_path):
+    env, replies = one_task("search")
+    config = {"max_steps": 1, "chat_template_kwargs": {"begin": "<think>\n"}}
+    arguments = grpo_arguments(env, thinking_budget=1) | {"method": "mt_grpo"}
+    trainer, at_loss = trainer_of(TurnLevelTrainer, env, replies, tmp_path, config, **arguments)
+    tokenizer = trainer.processing_class
+    tokenizer.chat_template += "{{ begin }}"
+    trainer.train()
+    turns = [turn for episode in last_episodes(trainer) for turn in episode.turns]
+    assert all(turn.tokens == 3 and "\n</think>\n\n" in turn.action.text for turn in turns)
+    assert not any(turn.malformed for turn in turns)
+    trained = 0
+    for inputs in at_loss:
+        mask = (inputs["completion_mask"] * inputs["tool_mask"]).bool()
+        assert "think" not in tokenizer.decode(inputs["completion_ids"][mask])
+        assert not inputs["advantages"][~mask].any()
+        trained += int(mask.sum())
+    assert trained == 3 * len(turns)
+
+
+@pytest.mark.parametrize("opening", ["<think>\n", ""])
+def test_a_thinking_budget_under_a_real_template_gives_the_templates_own_text(opening):
+    tokenizer = AutoTokenizer.from_pretrained(SMALL_MODEL)
+    tokenizer.chat_template = (Path(trl.__file__).parent / "chat_templates" / "qwen3.jinja").read_text()
+    if not opening:
+        tokenizer.chat_template += "{{ '<think>\\n' if add_generation_prompt }}"
+
+    def sample(prompt):
+        is_closed = tokenizer.decode(prompt).endswith("</think>\n\n")
+        return tokenizer.encode(f"{SUBMIT}<|im_end|>" if is_closed else f"{opening}one two three four"), None
+
+    player = sandgym.TokenPlayer(shop.make(), tokenizer, thinking_budget=3 if opening else 2)
+    (rollout,) = player.play(sample, "pear", 1, method="grpo")
+    reply = f"assistant\n<think>\none two\n</think>\n\n{SUBMIT}<|im_end|>"
+    assert tokenizer.decode(rollout.rows[0].ids).endswith(reply)
+
+
+@pytest.mark.sandbox
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [
+        ("search", {"parser": "search-r1"}),
+        ("search", {"prompt": "compact"}),
+        ("coding", {"actions": "terminal", "parser": "fenced"}),
+    ],
+)
+def test_an_export_has_the_token_paths_ids_in_a_real_vocabulary(name, settings, tmp_path):
+    check_replays(sandgym.make_env(name, **settings), tmp_path, AutoTokenizer.from_pretrained(SMALL_MODEL))
