@@ -280,12 +280,14 @@ def reinforce(model: Model, optimizer: torch.optim.Optimizer, rollouts: Sequence
     optimizer.step()
 
 
-def evaluate(player: sandgym.TokenPlayer, sample: Callable[..., Any]) -> list[sandgym.Episode]:
+def evaluate(
+    player: sandgym.TokenPlayer, sample: Callable[..., Any], at_once: int = 50
+) -> list[sandgym.Episode]:
     """One sampled episode of each task."""
     jobs = [(task.id, seed) for seed, task in enumerate(player.env.tasks)]
     episodes = []
-    for first in range(0, len(jobs), 50):
-        rollouts = player.play_each(sample, jobs[first : first + 50], batched=True)
+    for first in range(0, len(jobs), at_once):
+        rollouts = player.play_each(sample, jobs[first : first + at_once], batched=True)
         episodes += [rollout.episode for rollout in rollouts]
     return episodes
 

@@ -62,13 +62,16 @@ def train(
     return curve
 
 
-def held_out(policy: Policy, env: sandgym.Env, measure: Measure, most_tokens: int = 12) -> Figures:
+def held_out(
+    policy: Policy, env: sandgym.Env, measure: Measure, most_tokens: int = 12, at_once: int = 50
+) -> Figures:
     """The figures of one sampled episode a task. An earlier attempt's record is replaced."""
     model, tokenizer = policy
     if env.settings.record:
         shutil.rmtree(env.settings.record, ignore_errors=True)
     torch.manual_seed(0)
-    return figures_of(evaluate(sandgym.TokenPlayer(env, tokenizer), sampler(model, most_tokens)), measure)
+    episodes = evaluate(sandgym.TokenPlayer(env, tokenizer), sampler(model, most_tokens), at_once)
+    return figures_of(episodes, measure)
 
 
 def figures_of(episodes: Sequence[sandgym.Episode], measure: Measure) -> Figures:
