@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-all test-setup test-wheel bench study test-trainers lint system-packages
+.PHONY: demo test test-all test-setup test-wheel test-backends bench study test-trainers lint system-packages
 
 demo: .venv/.core system-packages
 	$(BIN)/sandgym demo
@@ -36,6 +36,11 @@ test-trainer-openenv: .venv-openenv/.installed .venv/.dev system-packages
 
 test-wheel: system-packages | $(BIN)/uv
 	scripts/check-install uv wheel $(abspath $(BIN)/python)
+
+# Podman and Apptainer come from conda-forge, so this needs micromamba.
+test-backends: .venv/.dev system-packages
+	@scripts/need-packages newuidmap:uidmap
+	scripts/test-backends
 
 bench: .venv-bench/.installed system-packages
 	.venv-bench/bin/sandgym image build

@@ -1,6 +1,6 @@
 """Plays the terminal cases with their own timeouts and time limits, which the tests relax.
 
-Run it on a quiet machine: python benchmarks/terminal_cases.py [docker | bubblewrap]
+Run it on a quiet machine: python benchmarks/terminal_cases.py [docker | podman | apptainer | bubblewrap]
 """
 
 import sys

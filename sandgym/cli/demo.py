@@ -24,7 +24,7 @@ _TASKS = {"coding": "blog-last-page", "search": "invented-300-0-2"}
 
 @app.command()
 def demo(
-    sandbox: Annotated[str, typer.Option(help="auto, docker or bubblewrap.")] = "auto",
+    sandbox: Annotated[str, typer.Option(help="auto, docker, podman, apptainer or bubblewrap.")] = "auto",
     as_json: AsJson = False,
 ) -> None:
     """Play each environment under both action spaces with three scripted agents."""

@@ -7,6 +7,7 @@ import typer
 from sandgym import __version__
 from sandgym.cli.output import AsJson, console, new_app, print_json, printable
 from sandgym.sandboxes import Check, diagnose
+from sandgym.sandboxes.config import BACKENDS
 
 app = new_app()
 
@@ -22,7 +23,7 @@ _EXTRAS = {
 def doctor(as_json: AsJson = False) -> None:
     """Check the sandbox back ends and the optional extras. Exits with 1 if no back end works."""
     backends = diagnose()
-    usable = any(check.ok for check in backends if check.name in ("docker", "bubblewrap"))
+    usable = any(check.ok for check in backends if check.name in BACKENDS)
     checks = [*backends, *map(_check_extra, _EXTRAS)]
     if as_json:
         print_json({"version": __version__, "ok": usable, "checks": [check._asdict() for check in checks]})

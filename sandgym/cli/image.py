@@ -1,4 +1,4 @@
-"""`sandgym image build`: build the default sandbox image, or one for a project's tests or a harness."""
+"""`sandgym image`: build the default image or one for a project or a harness, and save images as files."""
 
 import os
 from collections.abc import Sequence
@@ -11,10 +11,13 @@ from packaging.utils import canonicalize_name
 
 from sandgym.cli.output import AsJson, console, new_app, print_json, printable
 from sandgym.cli.run_options import find_harness
+from sandgym.cli.tasks.common import counted, load
 from sandgym.envs.harness.settings import as_harness
-from sandgym.records import SetupError
-from sandgym.sandboxes.docker import image
-from sandgym.sandboxes.docker.engine import engine
+from sandgym.records import CodingTask, SetupError, Task
+from sandgym.sandboxes import describe
+from sandgym.sandboxes.backends import image_of
+from sandgym.sandboxes.docker import archives, image
+from sandgym.sandboxes.docker.engine import builder, engine
 from sandgym.sandboxes.layout import HARNESS_ENVIRONMENT
 from sandgym.tasks.projects.building import Choices, build_project_image
 from sandgym.tasks.projects.harness_image import ensure_harness_image
@@ -61,6 +64,9 @@ def build(
         str | None,
         typer.Option(metavar="IMAGE", help="Build on this image, for its Python or its libraries."),
     ] = None,
+    sandbox: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Get the default image ready for podman or apptainer.")
+    ] = None,
     again: Annotated[bool, typer.Option("--again", help="Build it even if the engine has it.")] = False,
     as_json: AsJson = False,
 ) -> None:
@@ -73,7 +79,11 @@ def build(
     )
     choices = Choices(base, tuple(lists or ()), tuple(requirements or ()), sources)
     packages = _packages_of(harness) if harness else ()
-    if repository is not None:
+    if sandbox and (repository or packages or again or choices != Choices()):
+        raise SetupError("--sandbox takes no other option: every back end runs what Docker or Podman builds.")
+    if sandbox:
+        _prepare_for(sandbox, as_json)
+    elif repository is not None:
         _build_for(repository, choices, packages, again, as_json)
     elif packages and not (lists or requirements):
         _build_harness(packages, base, sources, again, as_json)
@@ -81,6 +91,55 @@ def build(
         raise SetupError("These options are for a project's image. Name the project with --for REPO.")
     else:
         _build_default(again, as_json)
+
+
+@app.command()
+def save(
+    names: Annotated[Names, typer.Argument(metavar="[IMAGE]...", help="More images to save.")] = None,
+    tasks: Annotated[Names, typer.Option("--tasks", help="Save the images that these tasks run in.")] = None,
+    out: Annotated[Path, typer.Option(metavar="FOLDER", help="What SANDGYM_IMAGES will name.")] = Path(
+        "images"
+    ),
+    as_json: AsJson = False,
+) -> None:
+    """Write the default image, and any others, to a folder for a machine with no engine or no registry."""
+    wanted = [image.default_tag(), *(names or ())]
+    for task in load(None, tasks) if tasks else ():
+        wanted += _images_of(task)
+    out.mkdir(parents=True, exist_ok=True)
+    files = {}
+    for name in dict.fromkeys(wanted):
+        image_id = image.ensure(engine(), name)["Id"]
+        path = out / archives.file_name(name, ".tar")
+        if not archives.holds(path, image_id):
+            _report(f"Saving {name}.")
+            archives.save(engine(), name, out)
+        files[name] = str(path)
+    if as_json:
+        print_json({"images": files})
+    else:
+        print(f"{out} holds {counted(len(files), 'image')}. Where they are to run, set SANDGYM_IMAGES to it.")
+
+
+def _images_of(task: Task) -> list[str]:
+    """The images of a task and of its verifier. Those that come from a Dockerfile are built."""
+    if not isinstance(task, CodingTask):
+        return []
+    machines = [task]
+    if task.verifier:
+        fields = {name: getattr(task.verifier, name) for name in ("image", "image_files", "executables")}
+        machines.append(CodingTask(id=task.id, **fields))
+    return [name for machine in machines if (name := image_of(machine, builder()))]
+
+
+def _prepare_for(backend: str, as_json: bool) -> None:
+    found = describe(backend)
+    if "image" not in found:
+        raise SetupError(f"{found['backend']} needs no image.")
+    if as_json:
+        print_json({"image": found["image"], "image_id": found["image_id"]})
+    else:
+        print(f"{found['image']} is ready for {found['backend']}.")
 
 
 def _packages_of(name: str) -> Sequence[str]:

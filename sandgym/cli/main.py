@@ -8,7 +8,7 @@ from collections.abc import Sequence
 COMMANDS = {
     "demo": "Play each environment under both action spaces, with no model",
     "doctor": "Show what works on this machine, and how to mend what does not",
-    "image": "Build the sandbox image, or one for a project's tests",
+    "image": "Build sandbox images, or save them for another machine",
     "play": "Be the agent, by keyboard",
     "run": "Roll out a policy into a run folder",
     "compare": "Compare action spaces, tools, prompts or models, or stored runs",

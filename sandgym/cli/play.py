@@ -28,7 +28,9 @@ def play(
         str | None, typer.Option("--task", "--task-id", help="The id of the task to play.")
     ] = None,
     corpus: Annotated[str | None, typer.Option(help="For search: a corpus, an index or 'live'.")] = None,
-    sandbox: Annotated[str | None, typer.Option(help="auto, docker or bubblewrap.")] = None,
+    sandbox: Annotated[
+        str | None, typer.Option(help="auto, docker, podman, apptainer or bubblewrap.")
+    ] = None,
     seed: Annotated[int | None, typer.Option(min=0, help="Draws the task, if none is named.")] = None,
     as_json: AsJson = False,
 ) -> None:

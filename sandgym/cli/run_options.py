@@ -95,7 +95,7 @@ class EnvOptions:
     ] = None
     tasks: Annotated[str | None, Option(help="A path, URL or data set name. Default: the starters.")] = None
     corpus: Annotated[str | None, Option(help="For search: a corpus file, an index, or `live`.")] = None
-    sandbox: Annotated[str | None, Option(help="auto, docker or bubblewrap.")] = None
+    sandbox: Annotated[str | None, Option(help="auto, docker, podman, apptainer or bubblewrap.")] = None
     max_turns: Annotated[int | None, Option(min=1, help="Turns an episode.")] = None
     token_budget: Annotated[int | None, Option(min=1, help="The model's tokens an episode.")] = None
     prompt: Annotated[str | None, Option(help="full, compact, or a MODULE:FUNCTION that writes it.")] = None

@@ -56,7 +56,7 @@ class Env(gym.Env[str, Any]):
             It adds the tool `ask_user`, and model text with no call goes to the user.
         harness: An agent program to run in the sandbox, in place of either action space: a `Harness`,
             `"mini-swe-agent"` or `"openai-agents"`. Each of its model calls is then a step.
-        sandbox: `"auto"` (the default), `"docker"`, `"bubblewrap"` or a `SandboxConfig`.
+        sandbox: `"auto"` (the default), another back end's name, or a `SandboxConfig`.
         max_turns: The turns of an episode: 30 by default, and `None` for no limit.
         max_seconds: The wall time of an episode, the model's time included. By default there is no limit.
         token_budget: The tokens that the model may write in an episode: a number or a `TokenBudget`.

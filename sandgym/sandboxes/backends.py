@@ -4,31 +4,28 @@ import importlib
 import logging
 import os
 import shutil
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
-from sandgym.records import SandgymError, SetupError
+from sandgym.records import CodingTask, SandgymError, SetupError
 from sandgym.sandboxes.channel import Channel
 from sandgym.sandboxes.config import SandboxConfig
 
-_LAUNCHERS = {"bubblewrap": "sandgym.sandboxes.bubblewrap.launcher:launch"}
+_ENGINES = ("docker", "podman")
+_LAUNCHERS = {
+    "apptainer": "sandgym.sandboxes.apptainer.launcher:launch",
+    "bubblewrap": "sandgym.sandboxes.bubblewrap.launcher:launch",
+}
 _log = logging.getLogger("sandgym")
 
 
 class Backend(Protocol):
     """Starts guests."""
 
+    name: str
+
     def start(self, config: SandboxConfig) -> Channel: ...
 
     def describe(self, config: SandboxConfig) -> dict[str, str]: ...
-
-
-class Check(NamedTuple):
-    """One thing that works on this machine or does not, and the command that mends it."""
-
-    name: str
-    ok: bool
-    detail: str
-    remedy: str = ""
 
 
 _chosen: dict[tuple[object, ...], Backend] = {}
@@ -36,7 +33,7 @@ _chosen: dict[tuple[object, ...], Backend] = {}
 
 def choose(name: str) -> Backend:
     """The back end of this name. A process keeps its choice, so that all its episodes are alike."""
-    key = (name, os.getpid(), os.environ.get("DOCKER_HOST"), os.environ.get("DOCKER_CONTEXT"))
+    key = (name, os.getpid(), *map(os.environ.get, ("DOCKER_HOST", "DOCKER_CONTEXT", "CONTAINER_HOST")))
     if key not in _chosen:
         _chosen.setdefault(key, _load(name))  # If two threads get here, both go on with the first one's.
     return _chosen[key]
@@ -45,11 +42,11 @@ def choose(name: str) -> Backend:
 def _load(name: str) -> Backend:
     if name == "auto":
         return _automatic()
-    if name == "docker":
+    if name in _ENGINES:
         from sandgym.sandboxes.docker.containers import DockerBackend
         from sandgym.sandboxes.docker.engine import engine
 
-        return DockerBackend(engine())
+        return DockerBackend(engine(name))
     from sandgym.sandboxes.launchers import CommandBackend
 
     module, _, function = _LAUNCHERS.get(name, name).partition(":")
@@ -63,15 +60,46 @@ def _automatic() -> Backend:
     try:
         backend = choose("docker")
     except SetupError as error:
-        if not shutil.which("bwrap"):
+        name = _without_docker()
+        if name is None:
             raise SetupError(
-                f"{error}\nOr, for sandboxes without Docker on Linux, run: sudo apt-get install -y bubblewrap"
+                f"{error}\nOr, on Linux, install Podman or Apptainer, "
+                "or run: sudo apt-get install -y bubblewrap"
             ) from error
-        backend = choose("bubblewrap")
-        _log.warning("No Docker engine answers, so sandboxes use bubblewrap.")
+        backend = choose(name)
+        _log.warning("No Docker engine answers, so sandboxes use %s.", name)
     else:
         _log.info("Sandboxes use Docker.")
     return backend
+
+
+def _without_docker() -> str | None:
+    """The back end to take. One that would first have to build its image comes after bubblewrap."""
+    from sandgym.sandboxes.docker.engine import has_podman
+
+    installed = {"podman": has_podman(), "apptainer": shutil.which("apptainer")}
+    lacking_an_image = []
+    for name in filter(installed.get, installed):
+        try:
+            if not has_image(name):
+                lacking_an_image.append(name)
+            elif try_command(name, "true"):
+                return name
+        except SandgymError as error:
+            _log.warning("%s is installed, but does not work. %s", name, error)
+    if shutil.which("bwrap"):
+        return "bubblewrap"
+    return next(iter(lacking_an_image), None)
+
+
+def try_command(name: str, command: str) -> bool:
+    """Whether a command succeeds in a new sandbox of this back end. Raises if none starts."""
+    channel = choose(name).start(SandboxConfig(name))
+    try:
+        reply, _ = channel.ask("execute", command.encode(), timeout=60, limit=200)
+    finally:
+        channel.close()
+    return not reply["exit_code"]
 
 
 def describe(config: str | SandboxConfig = "auto") -> dict[str, str]:
@@ -88,46 +116,45 @@ def describe(config: str | SandboxConfig = "auto") -> dict[str, str]:
     return choose(config.backend).describe(config)
 
 
-def diagnose() -> list[Check]:
-    """Try each back end. Nothing is built. Sandboxes work if `docker` or `bubblewrap` is ok."""
-    return [*_diagnose_docker(), _try_backend("bubblewrap")]
+def runs_images(name: str) -> bool:
+    """Whether a back end runs Docker's images."""
+    return choose(name).name in (*_ENGINES, "apptainer")
 
 
-def _diagnose_docker() -> list[Check]:
+def has_image(name: str, tag: str | None = None) -> bool:
+    """Whether a back end can run an image, or else the default one, with no build and no registry."""
+    from sandgym.sandboxes.apptainer import images, program
+    from sandgym.sandboxes.docker import archives, image
+    from sandgym.sandboxes.docker.containers import DockerBackend
+
+    backend, tag = choose(name), tag or image.default_tag()
+    if isinstance(backend, DockerBackend):
+        return bool(image.inspect(backend.engine, tag) or image.holder(tag) or archives.saved(tag))
+    if backend.name == "apptainer":
+        program.path()
+        return images.is_at_hand(tag)
+    return False
+
+
+def image_of(task: CodingTask, name: str) -> str | None:
+    """The name of a task's own image. If the task has a Dockerfile, an engine builds it on first use."""
+    if not task.image_files:
+        return task.image
     from sandgym.sandboxes.docker import image
+    from sandgym.sandboxes.docker.containers import DockerBackend
     from sandgym.sandboxes.docker.engine import engine
 
+    backend = choose(name)
+    files = {path: task.file(path, data) for path, data in task.image_files.items()}
+    if isinstance(backend, DockerBackend):
+        return image.build_context(backend.engine, files)
+    if not runs_images(name):
+        raise SetupError(f"The task {task.id} has a Dockerfile, so it needs Docker, Podman or Apptainer.")
+    tag = image.context_tag(files)
+    if has_image(name, tag):
+        return tag
     try:
-        found = image.inspect(engine(), image.default_tag())
-    except SetupError as error:
-        return [_failed("docker", error)]
-    if found:
-        return [
-            _try_backend("docker"),
-            Check("image", True, f"{image.default_tag()}, {found['Size'] >> 20} MB"),
-        ]
-    return [
-        Check("docker", True, f"engine {engine().info.get('ServerVersion')} answers"),
-        Check("image", False, "not built yet; it is built on first use", "sandgym image build"),
-    ]
-
-
-def _try_backend(name: str) -> Check:
-    config = SandboxConfig(name)
-    try:
-        channel = choose(name).start(config)
-        try:
-            reply, _ = channel.ask("execute", b"python -m pytest --version", timeout=60, limit=200)
-        finally:
-            channel.close()
-    except SandgymError as error:
-        return _failed(name, error)
-    if reply["exit_code"]:
-        return Check(name, False, "starts, but has no pytest", "pip install pytest")
-    return Check(name, True, f"starts; limits not enforced: {describe(config)['unenforced'] or 'none'}")
-
-
-def _failed(name: str, error: Exception) -> Check:
-    """A check made from a set-up error, whose message ends in its remedy: "... Run: COMMAND"."""
-    detail, _, remedy = str(error).replace("run: ", "Run: ").partition("Run: ")
-    return Check(name, False, detail.strip().removesuffix(" On Linux,"), remedy)
+        builder = engine()
+    except SetupError:
+        return tag  # Whoever looks for it is told how to bring it here.
+    return image.build_context(builder, files)

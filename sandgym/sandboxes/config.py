@@ -9,6 +9,7 @@ from typing import Any, Self
 
 from sandgym.records import SetupError
 
+BACKENDS = ("docker", "podman", "apptainer", "bubblewrap")
 _SWITCHES = ("network", "root", "writable_image", "reuse")
 
 
@@ -17,9 +18,10 @@ class SandboxConfig:
     """Settings for a sandbox. Sandboxes with equal settings share a pool.
 
     Args:
-        backend: `"auto"`, `"docker"`, `"bubblewrap"`, or `"module:name"` for a function of your own that
-            turns a `Layout` into a `Launch`.
-        image: A Docker image. The default one is built on first use.
+        backend: `"auto"`, `"docker"`, `"podman"`, `"apptainer"`, `"bubblewrap"`, or `"module:name"` for a
+            function of your own that turns a `Layout` into a `Launch`.
+        image: A Docker image's name. Apptainer also takes a path or an address. The default one is built on
+            first use.
         memory_mb: The memory limit. Files count as memory, and may take half of it.
         pids: How many processes and threads there may be.
         cpus: How many processor cores the sandbox may use.
@@ -97,11 +99,11 @@ class SandboxConfig:
 
 
 def _check_backend(name: object) -> None:
-    built_in = name in ("auto", "docker", "bubblewrap")
+    built_in = name in ("auto", *BACKENDS)
     imported = isinstance(name, str) and ":" in name
     if not (built_in or imported):
         raise SetupError(
-            f"There is no sandbox back end {name!r}. Use auto, docker, bubblewrap or module:name."
+            f"There is no sandbox back end {name!r}. Use auto, {', '.join(BACKENDS)} or module:name."
         )
 
 

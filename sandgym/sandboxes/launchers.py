@@ -1,13 +1,15 @@
-"""Back ends that start the guest with a command line: bubblewrap, and users' own."""
+"""Back ends that start the guest with a command line: Apptainer, bubblewrap, and users' own."""
 
 import contextlib
 import dataclasses
 import logging
 import os
+import re
 import signal
 import socket
 import subprocess
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 
 from sandgym.records import SetupError
 from sandgym.sandboxes.channel import GUEST_ARGUMENTS, Channel
@@ -15,6 +17,15 @@ from sandgym.sandboxes.config import SandboxConfig
 from sandgym.sandboxes.layout import Layout
 from sandgym.sandboxes.link import Link
 from sandgym.sandboxes.locks import start_slot
+
+_KERNEL_SETTINGS = Path("/proc/sys")
+#: Settings that keep an ordinary user from making namespaces: the value that does, and one that does not.
+_NAMESPACE_SWITCHES = {
+    "kernel.apparmor_restrict_unprivileged_userns": ("1", "0"),  # Ubuntu 24.04's default.
+    "kernel.unprivileged_userns_clone": ("0", "1"),
+    "user.max_user_namespaces": ("0", "15000"),
+    "user.max_net_namespaces": ("0", "15000"),
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,6 +39,8 @@ class Launch:
         env: Variables for the agent, such as `PATH`.
         mounts: Where it mounts things of its own. One inside a place rules out reuse.
         count_processes: Whether the guest enforces `pids` itself, which it can in its own user namespace.
+        description: What `describe` adds, such as `image` and `image_id`.
+        guest_settings: Settings of `Layout.settings` to replace.
     """
 
     command: Sequence[str]
@@ -35,21 +48,46 @@ class Launch:
     env: Mapping[str, str] = dataclasses.field(default_factory=dict)
     mounts: Sequence[str] = ()
     count_processes: bool = False
+    description: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    guest_settings: Mapping[str, object] = dataclasses.field(default_factory=dict)
 
 
 Launcher = Callable[[Layout], Launch]
+
+
+def _is_root() -> bool:
+    return os.getuid() == 0
+
+
+def can_count_processes() -> bool:
+    """Since Linux 5.14 the limit on processes counts each user namespace apart. Root has no limit."""
+    major, minor = map(int, re.findall(r"\d+", os.uname().release)[:2])
+    return not _is_root() and (major, minor) >= (5, 14)
+
+
+def with_namespace_advice(failure: str) -> str:
+    """The message of a failed start, and the kernel's setting that may be its cause, if there is one."""
+    for name, (closed, opened) in _NAMESPACE_SWITCHES.items():
+        with contextlib.suppress(OSError):
+            if not _is_root() and (_KERNEL_SETTINGS / name.replace(".", "/")).read_text().strip() == closed:
+                return (
+                    f"{failure}\nThis machine restricts namespaces ({name} is {closed}). To lift that for "
+                    f"every program, an administrator can run: sudo sysctl {name}={opened}"
+                )
+    return failure
 
 
 class CommandBackend:
     """Starts guests as child processes."""
 
     def __init__(self, name: str, launcher: Launcher) -> None:
-        self._name, self._launcher = name, launcher
+        self.name, self._launcher = name, launcher
         self._warned = False
 
     def describe(self, config: SandboxConfig) -> dict[str, str]:
         """See `backends.describe`."""
-        return {"backend": self._name, "unenforced": ", ".join(self._launcher(Layout(config)).unenforced)}
+        launch = self._launcher(Layout(config))
+        return {"backend": self.name, **launch.description, "unenforced": ", ".join(launch.unenforced)}
 
     def start(self, config: SandboxConfig) -> Channel:
         """Start a guest."""
@@ -58,14 +96,17 @@ class CommandBackend:
         if launch.unenforced and not self._warned:
             self._warned = True
             logging.getLogger("sandgym").warning(
-                "%s does not enforce: %s.", self._name, ", ".join(launch.unenforced)
+                "%s does not enforce: %s.", self.name, ", ".join(launch.unenforced)
             )
         reusable = layout.can_be_wiped(launch.mounts)
         most_processes = config.pids if launch.count_processes else None
         settings = layout.settings(launch.env, reusable, most_processes=most_processes, filter_calls=True)
         with start_slot():
             link = _ProcessLink([*launch.command, *GUEST_ARGUMENTS])
-            return Channel(link, settings, reusable)
+            try:
+                return Channel(link, settings | dict(launch.guest_settings), reusable)
+            except SetupError as error:
+                raise SetupError(with_namespace_advice(str(error))) from error
 
 
 class _ProcessLink(Link):

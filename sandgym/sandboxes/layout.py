@@ -1,6 +1,7 @@
 """What a sandbox looks like from the inside, on every back end."""
 
 import dataclasses
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -38,6 +39,8 @@ _ENVIRONMENT = {
     # Python would run stale bytecode after an edit that keeps a file's size within the same second.
     "PYTHONDONTWRITEBYTECODE": "1",
 }
+#: Libraries would otherwise start a thread for each of the host's cores, and use up `pids`.
+_THREAD_COUNTS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 
 
 class Place(NamedTuple):
@@ -114,7 +117,8 @@ class Layout:
             reusable: Whether the sandbox will serve more than one episode.
             **more: Settings that the back end overrides.
         """
-        env = {"PATH": SYSTEM_PATH, **_ENVIRONMENT, **image_env, "HOME": self.home}
+        threads = dict.fromkeys(_THREAD_COUNTS, str(math.ceil(self.config.cpus)))
+        env = {"PATH": SYSTEM_PATH, **_ENVIRONMENT, **threads, **image_env, "HOME": self.home}
         env = overlay_variables(env, self.config.env)
         places = [place.path for place in self.places() if place.path != GUEST_FOLDER]
         user = 0 if self.config.root else AGENT_ID

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Self
 
 from sandgym.records import CodingTask, Edits, File, HarnessError, SetupError, Task, WreckedError
-from sandgym.sandboxes.backends import choose
+from sandgym.sandboxes.backends import image_of
 from sandgym.sandboxes.baseline import Baseline
 from sandgym.sandboxes.box import Box
 from sandgym.sandboxes.config import SandboxConfig
@@ -208,12 +208,9 @@ def _with_network(config: SandboxConfig, network: bool) -> SandboxConfig:
 def _for_task(config: SandboxConfig, task: CodingTask) -> SandboxConfig:
     if not any((task.image, task.image_files, task.workdir, task.root, task.env, task.memory_mb, task.cpus)):
         return config
-    image = task.image or config.image
-    if task.image_files:
-        image = _built_image(config, task)
     return dataclasses.replace(
         config,
-        image=image,
+        image=image_of(task, config.backend) or config.image,
         workdir=task.workdir or config.workdir,
         root=task.root or config.root,
         writable_image=task.root or config.writable_image,
@@ -221,14 +218,3 @@ def _for_task(config: SandboxConfig, task: CodingTask) -> SandboxConfig:
         cpus=max(config.cpus, task.cpus or 0),
         memory_mb=max(config.memory_mb, task.memory_mb or 0),
     )
-
-
-def _built_image(config: SandboxConfig, task: CodingTask) -> str:
-    from sandgym.sandboxes.docker.containers import DockerBackend
-    from sandgym.sandboxes.docker.image import build_context
-
-    backend = choose(config.backend)
-    if not isinstance(backend, DockerBackend):
-        raise SetupError(f"The task {task.id} has a Dockerfile, so it needs the Docker back end.")
-    files = {path: task.file(path, data) for path, data in task.image_files.items()}
-    return build_context(backend.engine, files)

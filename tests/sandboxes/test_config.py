@@ -26,7 +26,7 @@ def test_settings_pickle_compare_and_do_not_follow_their_source():
 @pytest.mark.parametrize(
     ("settings", "cause"),
     [
-        ({"backend": "podman"}, "podman"),
+        ({"backend": "lxc"}, "lxc"),
         ({"backend": None}, "None"),
         ({"backend": {"a": 1}}, "no sandbox back end"),
         ({"network": "none"}, "True or False"),
@@ -110,18 +110,16 @@ def test_network_root_a_writable_image_and_a_runtime_open_on_request():
 @pytest.mark.sandbox
 def test_bubblewrap_says_what_it_cannot_do():
     assert {"memory_mb", "cpus", "inodes"} <= set(describe("bubblewrap")["unenforced"].split(", "))
-    with pytest.raises(SetupError, match="Only the Docker back end offers image, root"):
+    with pytest.raises(SetupError, match="bubblewrap does not offer image, root"):
         open_sandbox(SandboxConfig("bubblewrap", image="debian", root=True))
 
 
 @pytest.mark.sandbox
 def test_the_diagnosis_tries_each_back_end_and_auto_prefers_docker():
     assert describe()["backend"] == "docker"
-    assert [(check.name, check.ok) for check in diagnose()] == [
-        ("docker", True),
-        ("image", True),
-        ("bubblewrap", True),
-    ]
+    works = {check.name: check.ok for check in diagnose()}
+    assert list(works) == ["docker", "image", "podman", "apptainer", "bubblewrap"]
+    assert all(works[name] for name in ("docker", "image", "bubblewrap"))
 
 
 def test_with_no_back_end_the_error_gives_the_commands(monkeypatch, tmp_path):
@@ -130,7 +128,12 @@ def test_with_no_back_end_the_error_gives_the_commands(monkeypatch, tmp_path):
     with pytest.raises(SetupError, match=r"(?s)No Docker engine answers at unix.*install -y bubblewrap"):
         open_sandbox()
     remedies = [check.remedy for check in diagnose()]
-    assert remedies == ["sudo systemctl start docker", "sudo apt-get install -y bubblewrap"]
+    assert remedies == [
+        "sudo systemctl start docker",
+        "sudo apt-get install -y podman",
+        "conda install -c conda-forge apptainer",
+        "sudo apt-get install -y bubblewrap",
+    ]
 
 
 def test_an_unknown_context_is_not_taken_for_the_default(monkeypatch):

@@ -36,7 +36,7 @@ def tag():
 @pytest.fixture
 def own_volume(monkeypatch):
     """A runtime volume under a new name, which can be removed since no other process uses it."""
-    monkeypatch.setattr(runtime, "_FILL", f"{runtime._FILL}# {uuid.uuid4()}")
+    monkeypatch.setattr(runtime, "FILL", f"{runtime.FILL}# {uuid.uuid4()}")
     name = runtime.ensure(engine())
     monkeypatch.setattr(choose("docker"), "_volume", name)
     yield

@@ -33,7 +33,7 @@ Sources = Annotated[
 MoreSources = Annotated[list[str] | None, typer.Option("--tasks", help="The same as TASKS.")]
 Ids = Annotated[list[str] | None, typer.Option("--id", help="Only this task. May be repeated.")]
 Limit = Annotated[int | None, typer.Option(min=1, help="Only the first so many tasks.")]
-Backend = Annotated[str, typer.Option(help="auto, docker or bubblewrap.")]
+Backend = Annotated[str, typer.Option(help="auto, docker, podman, apptainer or bubblewrap.")]
 Concurrency = Annotated[int, typer.Option(min=1, max=MAX_CONCURRENCY, help="Tasks worked on at once.")]
 
 

@@ -7,7 +7,7 @@ from sandgym.envs.harness.settings import Harness
 from sandgym.grading.cache import cached
 from sandgym.records import CodingTask, Edit, Edits, SetupError, Task
 from sandgym.sandboxes import SandboxConfig, Workspace
-from sandgym.sandboxes.backends import choose
+from sandgym.sandboxes.backends import image_of, runs_images
 from sandgym.sandboxes.baseline import cache_rules
 from sandgym.sandboxes.guest.caches import Caches
 
@@ -53,23 +53,16 @@ class HarnessWorkspace(Workspace):
 
 def _with_packages(task: Task, config: SandboxConfig, harness: Harness) -> tuple[Task, SandboxConfig]:
     """The task and the settings, with the harness's image in place of whichever image they would use."""
-    # Here, since they are slow to import.
-    from sandgym.sandboxes.docker.containers import DockerBackend
-    from sandgym.sandboxes.docker.image import build_context
+    # Here, since it is slow to import.
     from sandgym.tasks.projects.harness_image import ensure_harness_image
 
-    backend = choose(config.backend)
-    if not isinstance(backend, DockerBackend):
-        raise SetupError("This harness has packages to install, so it needs the Docker back end.")
+    if not runs_images(config.backend):
+        raise SetupError("This harness has packages to install, so it needs Docker or Podman.")
     if not isinstance(task, CodingTask) or not (task.image or task.image_files):
         return task, dataclasses.replace(
             config, image=ensure_harness_image(harness.packages, config.image).tag
         )
-    base = task.image
-    if task.image_files:
-        files = {path: task.file(path, data) for path, data in task.image_files.items()}
-        base = build_context(backend.engine, files)
-    tag = ensure_harness_image(harness.packages, base).tag
+    tag = ensure_harness_image(harness.packages, image_of(task, config.backend)).tag
     changes = {"image": tag, "image_files": {}}
     # One copy for all episodes, since grading keeps its control runs with the task.
     return cached(task, ("harness", tag), lambda: task.model_copy(update=changes)), config

@@ -2,7 +2,6 @@
 
 import functools
 import os
-import re
 import shutil
 import subprocess
 import sys
@@ -10,12 +9,12 @@ from pathlib import Path
 
 from sandgym.records import SetupError
 from sandgym.sandboxes.bubblewrap import hostpython
-from sandgym.sandboxes.launchers import Launch
+from sandgym.sandboxes.launchers import Launch, can_count_processes
 from sandgym.sandboxes.layout import AGENT_ID, GUEST_CAPABILITIES, SYSTEM_PATH, Layout
 
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64")
 _SETTINGS = ("alternatives", "ld.so.cache", "ssl/certs", "pki/tls/certs", "terminfo", "magic", "os-release")
-_DOCKER_ONLY = ("image", "root", "writable_image", "workdir", "runtime")
+_NEED_AN_IMAGE = ("image", "root", "writable_image", "workdir", "runtime")
 
 
 @functools.cache
@@ -29,15 +28,16 @@ def launch(layout: Layout) -> Launch:
     program = shutil.which("bwrap")
     if sys.platform != "linux" or not program:
         raise SetupError("bubblewrap is not installed. On Linux, run: sudo apt-get install -y bubblewrap")
-    needs = [name for name in _DOCKER_ONLY if getattr(layout.config, name)]
+    needs = [name for name in _NEED_AN_IMAGE if getattr(layout.config, name)]
     if needs:
         raise SetupError(
-            f"Only the Docker back end offers {', '.join(needs)}, which the task or config asks for."
+            f"bubblewrap does not offer {', '.join(needs)}, which the task or config asks for. "
+            "Use the back end docker, podman or apptainer."
         )
     options = _help_text(program)
     if "--clearenv" not in options:
         raise SetupError("bubblewrap 0.5 or later is needed. Run: sudo apt-get install -y bubblewrap")
-    caps_size, counts_processes = "--size" in options, _can_count_processes()
+    caps_size, counts_processes = "--size" in options, can_count_processes()
 
     command = [program, "--as-pid-1", "--clearenv", "--chdir", "/", "--cap-drop", "ALL"]
     command += _user(options)
@@ -58,12 +58,6 @@ def launch(layout: Layout) -> Launch:
     unenforced = [limit for limit in enforced if not enforced[limit]]
     env = {"PATH": f"{hostpython.FOLDER}/bin:{SYSTEM_PATH}", "GIT_CONFIG_SYSTEM": "/etc/gitconfig"}
     return Launch(command, unenforced, env, mounts=hostpython.folders(), count_processes=counts_processes)
-
-
-def _can_count_processes() -> bool:
-    """Since Linux 5.14 the limit on processes counts each user namespace apart. Root has no limit."""
-    major, minor = map(int, re.findall(r"\d+", os.uname().release)[:2])
-    return os.getuid() != 0 and (major, minor) >= (5, 14)
 
 
 def _user(options: str) -> list[str]:

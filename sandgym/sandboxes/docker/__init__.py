@@ -1,1 +1,1 @@
-"""The Docker back end."""
+"""The Docker and Podman back ends."""

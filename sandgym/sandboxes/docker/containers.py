@@ -1,4 +1,4 @@
-"""The Docker back end: one locked-down container, and the stream attached to it."""
+"""The Docker and Podman back ends: one locked-down container, and the stream attached to it."""
 
 import contextlib
 import logging
@@ -11,15 +11,16 @@ from docker.types import LogConfig, Mount
 from sandgym.records import SetupError
 from sandgym.sandboxes.channel import GUEST_ARGUMENTS, Channel
 from sandgym.sandboxes.config import SandboxConfig
-from sandgym.sandboxes.docker import image, runtime
+from sandgym.sandboxes.docker import image, podman, runtime
 from sandgym.sandboxes.docker.engine import ENGINE_ERRORS, Engine, explain
-from sandgym.sandboxes.layout import GUEST_CAPABILITIES, Layout
+from sandgym.sandboxes.layout import GUEST_CAPABILITIES, Layout, Place
 from sandgym.sandboxes.link import Link
 from sandgym.sandboxes.locks import start_slot
 
 _CHUNK_HEADER = struct.Struct(">BxxxI")  # The engine's own framing: stdout or stderr, and a length.
 _STDOUT = 1
 _LIMITS = {"memory_mb": "MemoryLimit", "pids": "PidsLimit", "cpus": "CpuCfsQuota"}
+_CONTROLLERS = {"memory_mb": "memory", "pids": "pids", "cpus": "cpu"}
 _log = logging.getLogger("sandgym")
 
 
@@ -27,22 +28,24 @@ class DockerBackend:
     """Starts guests on one engine."""
 
     def __init__(self, engine: Engine) -> None:
-        self.engine = engine
+        self.engine, self.name = engine, engine.name
         self._needs_runtime: set[str] = set()
         self._volume: str | None = None
-        self._lacking = [limit for limit, feature in _LIMITS.items() if not engine.info.get(feature, True)]
+        self._lacking = _lacking(engine)
         if self._lacking:
-            _log.warning("This Docker engine does not enforce: %s.", ", ".join(self._lacking))
+            _log.warning(
+                "This %s engine does not enforce: %s.", self.name.capitalize(), ", ".join(self._lacking)
+            )
 
     def describe(self, config: SandboxConfig) -> dict[str, str]:
         """See `backends.describe`."""
         found = image.ensure(self.engine, config.image)
         unenforced = list(self._lacking)
         if Layout(config).writable_image or _has_volumes(found):
-            unenforced += ["disk", "inodes"]
+            unenforced += [limit for limit in ("disk", "inodes") if limit not in unenforced]
         name = config.image or image.default_tag()
         return {
-            "backend": "docker",
+            "backend": self.name,
             "image": name,
             "image_id": found["Id"],
             "unenforced": ", ".join(unenforced),
@@ -66,6 +69,8 @@ class DockerBackend:
         layout = Layout(config)
         reusable = layout.can_be_wiped() and not _has_volumes(found)
         settings = layout.settings(_variables(found), reusable)
+        if self.name == "podman":
+            settings.update(filter_calls=True)  # Unlike Docker's, its own filter lets `keyctl` through.
         if "cpus" not in self._lacking:
             settings.update(cores=config.cpus)
         if volume:
@@ -99,7 +104,7 @@ class DockerBackend:
                 host_config=self._host_config(layout, volume),
             )
         except ENGINE_ERRORS as error:
-            raise _Refused(f"The Docker engine did not make a container: {explain(error)}") from error
+            raise _Refused(f"The engine did not make a container: {explain(error)}") from error
         return str(created["Id"])
 
     def _host_config(self, layout: Layout, volume: str | None) -> Any:
@@ -108,6 +113,10 @@ class DockerBackend:
         if volume:
             mounts.append(Mount(runtime.FOLDER, volume, read_only=True))
         cpus = min(config.cpus, info.get("NCPU") or config.cpus)
+        memory = config.memory_mb << 20 if "memory_mb" not in self._lacking else None
+        security = ["no-new-privileges"]
+        if config.mounts and "name=selinux" in (info.get("SecurityOptions") or ()):
+            security.append("label=disable")  # The other way to read them would relabel the user's files.
         return self.engine.api.create_host_config(
             auto_remove=True,
             init=False,
@@ -116,20 +125,31 @@ class DockerBackend:
             extra_hosts={"sandbox": "127.0.0.1"},
             ipc_mode="private",
             read_only=not layout.writable_image,
-            tmpfs={
-                place.path: f"exec,size={place.size},nr_inodes={place.inodes},mode={place.mode:o}"
-                for place in layout.places()
-            },
+            tmpfs={place.path: self._tmpfs_options(place) for place in layout.places()},
             mounts=mounts,
             cap_drop=["ALL"],
             cap_add=list(GUEST_CAPABILITIES),
-            security_opt=["no-new-privileges"],
-            mem_limit=config.memory_mb << 20,
-            memswap_limit=config.memory_mb << 20,
-            pids_limit=config.pids,
+            security_opt=security,
+            mem_limit=memory,
+            memswap_limit=memory,
+            pids_limit=config.pids if "pids" not in self._lacking else None,
             nano_cpus=int(cpus * 1e9) if "cpus" not in self._lacking else None,
             runtime=config.runtime,
         )
+
+    def _tmpfs_options(self, place: Place) -> str:
+        options = f"exec,size={place.size},mode={place.mode:o}"
+        if self.name == "podman":
+            return f"{options},notmpcopyup"  # It refuses `nr_inodes`, and would copy the image's files in.
+        return f"{options},nr_inodes={place.inodes}"
+
+
+def _lacking(engine: Engine) -> list[str]:
+    """The limits that an engine enforces in no container."""
+    if engine.name == "docker":
+        return [limit for limit, feature in _LIMITS.items() if not engine.info.get(feature, True)]
+    controllers = podman.controllers(engine.api)
+    return [*(limit for limit, needed in _CONTROLLERS.items() if needed not in controllers), "inodes"]
 
 
 class _Refused(SetupError):

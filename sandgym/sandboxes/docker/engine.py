@@ -1,8 +1,9 @@
-"""This process's connection to the Docker engine, and what it knows of its own containers."""
+"""This process's connection to a Docker or Podman engine, and what it knows of its own containers."""
 
 import functools
 import logging
 import os
+import shutil
 import subprocess
 import sys
 import threading
@@ -15,6 +16,7 @@ from docker.errors import DockerException
 
 import docker
 from sandgym.records import SetupError
+from sandgym.sandboxes.docker import podman
 
 OWNER_LABEL = "sandgym.owner"
 
@@ -23,25 +25,37 @@ ENGINE_ERRORS = (DockerException, OSError)
 
 #: A container that dies within this many seconds of hitting its memory limit died of that.
 _OOM_SECONDS = 5
-_ADDRESS_VARIABLES = ("DOCKER_HOST", "DOCKER_CONTEXT", "DOCKER_CONFIG")
+_ADDRESS_VARIABLES = ("DOCKER_HOST", "DOCKER_CONTEXT", "DOCKER_CONFIG", "CONTAINER_HOST")
 _log = logging.getLogger("sandgym")
 
 
-def connect(timeout: int) -> docker.APIClient:
+def connect(environment: dict[str, str], timeout: int) -> docker.APIClient:
     """A client of the engine that `DOCKER_HOST` or the current context names."""
-    context = os.environ.get("DOCKER_CONTEXT")
+    host, context = environment.get("DOCKER_HOST"), environment.get("DOCKER_CONTEXT")
     try:
         # The library would take an unknown context for the default one.
-        if context and not os.environ.get("DOCKER_HOST") and not docker.ContextAPI.get_context(context):
+        if context and not host and not docker.ContextAPI.get_context(context):
             raise SetupError(f"There is no Docker context {context!r}. `docker context ls` lists them.")
-        return docker.from_env(timeout=timeout).api
+        return docker.from_env(timeout=timeout, environment=environment).api
     except (*ENGINE_ERRORS, ImportError) as error:
-        where = os.environ.get("DOCKER_HOST") or context or "the default socket"
-        denied = "Permission denied" in str(error)
-        remedy = "sudo usermod -aG docker $USER" if denied else "sudo systemctl start docker"
+        where = host or context or "the default socket"
+        if "paramiko" in str(error):
+            raise SetupError(
+                f"Reaching {where} by SSH needs paramiko. Run: pip install 'docker[ssh]'"
+            ) from error
         raise SetupError(
-            f"No Docker engine answers at {where} ({_root_cause(error)}). Run: {remedy}"
+            f"No Docker engine answers at {where} ({_root_cause(error)}). Run: {_remedy(host or '', error)}"
         ) from error
+
+
+def _remedy(host: str, error: BaseException) -> str:
+    if host and not host.startswith("unix:"):
+        return "docker info"  # The engine is another machine's, and its own client says more.
+    if sys.platform == "darwin":
+        return "open -a Docker"
+    if "Permission denied" in str(error):
+        return "sudo usermod -aG docker $USER"
+    return "sudo systemctl start docker"
 
 
 def explain(error: BaseException) -> str:
@@ -57,17 +71,22 @@ def _root_cause(error: BaseException) -> BaseException:
 class Engine:
     """A client, and an owner's label that no other process has."""
 
-    def __init__(self) -> None:
+    def __init__(self, environment: dict[str, str]) -> None:
         #: For questions about a sandbox that seems lost, which must not wait long for a lost engine.
-        self.quick_api = connect(timeout=5)
-        self.api = connect(timeout=120)
+        self.quick_api = connect(environment, timeout=5)
+        self.api = connect(environment, timeout=120)
         self.info: dict[str, Any] = self.api.info()
+        parts = [part["Name"] for part in self.api.version().get("Components") or ()]
+        #: Podman may also answer at Docker's address.
+        self.name = "podman" if "Podman Engine" in parts else "docker"
         self.owner = f"{os.getpid()}-{uuid.uuid4().hex}"
-        self._environment = dict(os.environ)
+        self._environment = environment
         self._lock = threading.Condition()
         self._events: dict[str, list[tuple[str, float]]] = {}
         self._listener: threading.Thread | None = None
         self._reaper: subprocess.Popen[bytes] | None = None
+        if self.name == "podman":
+            self._start_listener()  # Its service ends when no connection is open.
 
     def labels(self) -> dict[str, str]:
         """The labels for a new container, which from now on is removed if this process dies."""
@@ -75,12 +94,16 @@ class Engine:
             if self._reaper is None or self._reaper.poll() is not None:
                 self._reaper = self._start_reaper()
             if self._listener is None or not self._listener.is_alive():
-                filters = {"label": f"{OWNER_LABEL}={self.owner}", "event": ["oom", "kill", "die"]}
-                events = self.api.events(filters=filters, decode=True)
-                self._listener = threading.Thread(target=self._listen, args=(events,), daemon=True)
-                self._listener.name = "sandgym-events"
-                self._listener.start()
+                self._start_listener()
         return {OWNER_LABEL: self.owner}
+
+    def _start_listener(self) -> None:
+        filters = {"label": f"{OWNER_LABEL}={self.owner}", "event": ["oom", "kill", "die"]}
+        events = self.api.events(filters=filters, decode=True)
+        self._listener = threading.Thread(
+            target=self._listen, args=(events,), name="sandgym-events", daemon=True
+        )
+        self._listener.start()
 
     def _start_reaper(self) -> subprocess.Popen[bytes]:
         script = str(Path(__file__).with_name("reaper.py"))
@@ -151,10 +174,37 @@ _engines: dict[tuple[object, ...], Engine] = {}
 _connecting: dict[int, threading.Lock] = {}
 
 
-def engine() -> Engine:
-    """The engine that the environment names. A forked child gets a connection and a label of its own."""
-    key = (os.getpid(), *map(os.environ.get, _ADDRESS_VARIABLES))
+def engine(name: str | None = None) -> Engine:
+    """An engine. A forked child gets a connection and a label of its own.
+
+    Args:
+        name: `"docker"` or `"podman"`. The default is the `builder`.
+    """
+    name = name or builder()
+    key = (name, os.getpid(), *map(os.environ.get, _ADDRESS_VARIABLES))
     with _connecting.setdefault(os.getpid(), threading.Lock()):
         if key not in _engines:
-            _engines[key] = Engine()
+            environment = dict(os.environ)
+            if name == "podman":
+                environment = {
+                    key: value for key, value in environment.items() if not key.startswith("DOCKER_")
+                }
+                environment["DOCKER_HOST"] = podman.address()
+            _engines[key] = Engine(environment)
         return _engines[key]
+
+
+def builder() -> str:
+    """The back end that builds this machine's images: Docker, or if it does not answer, Podman."""
+    try:
+        engine("docker")
+    except SetupError:
+        if has_podman():
+            return "podman"
+        raise
+    return "docker"
+
+
+def has_podman() -> bool:
+    """Whether Podman is installed, or named by its variable."""
+    return bool(shutil.which("podman") or os.environ.get("CONTAINER_HOST"))

@@ -19,13 +19,17 @@ from typing import Any
 from docker.errors import NotFound
 
 from sandgym.records import SetupError, Tree
+from sandgym.sandboxes.docker import archives
 from sandgym.sandboxes.docker.engine import ENGINE_ERRORS, Engine, explain
+from sandgym.sandboxes.docker.engine import engine as building_engine
 from sandgym.sandboxes.locks import build_lock
 
 Progress = Callable[[str], None]
 
 #: The repository of the images that `sandgym image build --for` makes.
 PROJECT_IMAGES = "sandgym-project"
+#: How the names of images start that sandgym builds, and that no registry has.
+OWN_IMAGES = ("sandgym:", f"{PROJECT_IMAGES}:", "sandgym-task:", "sandgym-harness:")
 
 _RECIPE_FILES = ("Dockerfile", "configure.sh", "packages.txt")
 _DEBIAN_RELEASE = "bookworm"
@@ -51,24 +55,26 @@ def inspect(engine: Engine, name: str) -> dict[str, Any] | None:
     except NotFound:
         return None
     except ENGINE_ERRORS as error:
-        raise SetupError(f"The Docker engine cannot look up the image {name!r}: {error}") from error
+        raise SetupError(f"The engine cannot look up the image {name!r}: {error}") from error
     return found
 
 
-def _print_progress(line: str) -> None:
+def print_progress(line: str) -> None:
+    """Show a step of a build or a pull on stderr."""
     print(f"sandgym: {line}", file=sys.stderr, flush=True)
 
 
 def ensure(
-    engine: Engine, name: str | None, progress: Progress = _print_progress, *, again: bool = False
+    engine: Engine, name: str | None, progress: Progress = print_progress, *, again: bool = False
 ) -> dict[str, Any]:
-    """Inspect an image, after pulling it, or building the default one, if it is missing."""
+    """Inspect an image, after loading it, pulling it or building the default one, if it is missing."""
     tag = name or default_tag()
     found = None if again else inspect(engine, tag)
     if found:
         return found
     with build_lock(f"image-{hashlib.sha256(tag.encode()).hexdigest()[:12]}"):
-        if again or not inspect(engine, tag):  # Another process may have made it meanwhile.
+        # Another process may have made it meanwhile.
+        if again or not (inspect(engine, tag) or _load(engine, tag, progress)):
             if tag == default_tag():
                 _build(engine, tag, progress)
             else:
@@ -79,15 +85,26 @@ def ensure(
     return found
 
 
-def build_context(engine: Engine, files: Tree, progress: Progress = _print_progress) -> str:
+def holder(name: str) -> Engine | None:
+    """The engine that builds this machine's images, if there is one and it has this image."""
+    with contextlib.suppress(SetupError):
+        if inspect(building_engine(), name):
+            return building_engine()
+    return None
+
+
+def context_tag(files: Tree) -> str:
+    """The name of the image that a task's own Dockerfile gives. It is the same on every machine."""
+    return f"sandgym-task:{hashlib.sha256(_as_tar(files)).hexdigest()[:16]}"
+
+
+def build_context(engine: Engine, files: Tree, progress: Progress = print_progress) -> str:
     """The tag of the image that a task's own Dockerfile gives. It is built if the engine lacks it."""
-    context = _as_tar(files)
-    name = hashlib.sha256(context).hexdigest()[:16]
-    tag = f"sandgym-task:{name}"
-    with build_lock(f"image-{name}"):
-        if not inspect(engine, tag):
+    tag = context_tag(files)
+    with build_lock(f"image-{tag.partition(':')[2]}"):
+        if not (inspect(engine, tag) or _load(engine, tag, progress)):
             progress(f"Building the task's image {tag}.")
-            problem = _build_task_image(engine, context, tag, progress)
+            problem = _build_task_image(engine, _as_tar(files), tag, progress)
             if problem:
                 raise SetupError(f"The task's Dockerfile did not build: {problem}")
     return tag
@@ -121,7 +138,7 @@ def build_offline(engine: Engine, folder: Path, tag: str, labels: dict[str, str]
 
 def _build_task_image(engine: Engine, context: bytes, tag: str, progress: Progress) -> str | None:
     """Build an image, and return the error if there is one. Only BuildKit knows heredocs and `--chmod`."""
-    if _has_buildx():
+    if engine.name == "docker" and _has_buildx():
         command = ["docker", "buildx", "build", "--load", "--progress=plain", "--tag", tag, "-"]
         built = subprocess.run(command, input=context, capture_output=True, check=False)
         if built.returncode:
@@ -129,7 +146,9 @@ def _build_task_image(engine: Engine, context: bytes, tag: str, progress: Progre
         return None
     build = functools.partial(engine.api.build, fileobj=io.BytesIO(context), custom_context=True, tag=tag)
     problem = _follow(lambda: build(forcerm=True, rm=True, decode=True), progress)
-    return problem and f"{problem}. Newer Dockerfile syntax needs `docker buildx`, which is not installed."
+    if problem and engine.name == "docker":
+        return f"{problem}. Newer Dockerfile syntax needs `docker buildx`, which is not installed."
+    return problem
 
 
 def _has_buildx() -> bool:
@@ -147,6 +166,23 @@ def _as_tar(files: Tree) -> bytes:
             entry.mode = 0o755 if file.mode == "executable" else 0o644
             archive.addfile(entry, io.BytesIO(file.data))
     return buffer.getvalue()
+
+
+def _load(engine: Engine, tag: str, progress: Progress) -> bool:
+    """Give the engine an image that a saved archive or the machine's other engine has, if either does."""
+    with contextlib.ExitStack() as cleanup:
+        archive = archives.saved(tag)
+        if not archive:
+            other = holder(tag)
+            if not other:
+                return False
+            archive = archives.save(other, tag, Path(cleanup.enter_context(tempfile.TemporaryDirectory())))
+        progress(f"Loading the image {tag} into {engine.name.capitalize()}.")
+        file = cleanup.enter_context(archive.open("rb"))
+        problem = _follow(lambda: engine.api.load_image(file), progress)
+    if problem or not inspect(engine, tag):
+        raise SetupError(f"The image {tag} did not load from {archive}: {problem or 'it holds another'}.")
+    return True
 
 
 def _pull(engine: Engine, tag: str, progress: Progress) -> None:

@@ -14,7 +14,7 @@ _LOADER = [f"{FOLDER}/lib/loader", "--library-path", f"{FOLDER}/lib"]
 PYTHON = [*_LOADER, f"{FOLDER}/bin/python3"]
 BASH = [*_LOADER, "--argv0", "bash", f"{FOLDER}/bin/bash"]
 
-_FILL = r"""
+FILL = r"""
 set -eu
 cd /volume
 test -e complete && exit
@@ -29,28 +29,33 @@ touch complete
 """
 
 
+def name() -> str:
+    """A name that changes whenever the content would."""
+    return f"sandgym-runtime-{hashlib.sha256((image.default_tag() + FILL).encode()).hexdigest()[:12]}"
+
+
 def ensure(engine: Engine) -> str:
     """The volume's name. It is filled from the default image on first use."""
     source = image.ensure(engine, None)["Id"]
-    name = f"sandgym-runtime-{hashlib.sha256((image.default_tag() + _FILL).encode()).hexdigest()[:12]}"
+    volume = name()
     api = engine.api
-    with build_lock(name):
+    with build_lock(volume):
         try:
             container = api.create_container(
                 source,
-                ["bash", "-c", _FILL],
+                ["bash", "-c", FILL],
                 labels=engine.labels(),
                 network_disabled=True,
                 use_config_proxy=False,
-                host_config=api.create_host_config(mounts=[Mount("/volume", name)], network_mode="none"),
+                host_config=api.create_host_config(mounts=[Mount("/volume", volume)], network_mode="none"),
             )["Id"]
             try:
                 api.start(container)
                 if api.wait(container, timeout=300)["StatusCode"]:
                     output = api.logs(container, tail=5).decode(errors="replace")
-                    raise SetupError(f"The volume {name} could not be filled: {output}")
+                    raise SetupError(f"The volume {volume} could not be filled: {output}")
             finally:
                 engine.remove(container)
         except ENGINE_ERRORS as error:
-            raise SetupError(f"The volume {name} could not be filled: {error}") from error
-    return name
+            raise SetupError(f"The volume {volume} could not be filled: {error}") from error
+    return volume

@@ -63,7 +63,7 @@ def generate_tasks(
         test_command: How to run pytest. The default is worked out from the repository's settings.
         setup: A command to run in each new workspace.
         image: A Docker image with what the tests import. The default is the one built for the project.
-        sandbox: `"auto"`, `"docker"`, `"bubblewrap"` or a `SandboxConfig`.
+        sandbox: A back end's name, or a `SandboxConfig`.
         concurrency: How many mutations are tried at once, from 1 to 256. The tasks do not depend on it.
         progress: Called after each mutation, with what has been made so far.
 

@@ -90,7 +90,7 @@ def mine_tasks(
         setup: A command to run in each new workspace.
         image: A Docker image with what the tests import. The default is the one built for the project.
         rewrite: Takes a message and returns a model's reply, which becomes the opening of the prompt.
-        sandbox: `"auto"`, `"docker"`, `"bubblewrap"` or a `SandboxConfig`.
+        sandbox: A back end's name, or a `SandboxConfig`.
         concurrency: How many commits are tried at once, from 1 to 256. The tasks do not depend on it.
         progress: Called after each commit or chain, with what has been made so far.
 

@@ -16,7 +16,7 @@ from packaging.utils import canonicalize_name
 from sandgym.records import CodingTask, SetupError
 from sandgym.sandboxes import SandboxConfig, Workspace
 from sandgym.sandboxes.docker import image
-from sandgym.sandboxes.docker.engine import engine
+from sandgym.sandboxes.docker.engine import builder, engine
 from sandgym.sandboxes.layout import WORKSPACE
 from sandgym.tasks.generate.pytest_setup import guess_test_command, missing_settings
 from sandgym.tasks.generate.repositories import read_repository, source_files
@@ -92,7 +92,7 @@ def build_project_image(
     if not any(path.endswith(".py") for path in tree.files):
         raise SetupError(f"{repository} holds no Python files. Give the top folder of a Python project.")
     task = CodingTask(id="project", **tree._asdict())
-    project = read_project(repository, task.files, SandboxConfig("docker"))
+    project = read_project(repository, task.files, SandboxConfig(builder()))
     needs = needs_of(project, task.files)
     tag = image_tag(project, needs)
     if needs.only_pytest and choices == Choices() and not again and not image.inspect(engine(), tag):
@@ -182,7 +182,7 @@ def _try_image(task: CodingTask, settings: ProjectSettings) -> _Trial:
     """Collect the tests, and search the sandbox for copies of the project's code."""
     command = f"{guess_test_command(task.files)} --collect-only --verbosity=-1 -rE --color=no"
     task = task.model_copy(update={"files": task.files | missing_settings(task.files)})
-    with Workspace(settings.apply(task), SandboxConfig("docker", reuse=False)) as workspace:
+    with Workspace(settings.apply(task), SandboxConfig(builder(), reuse=False)) as workspace:
         copies = find_copies(workspace, source_files(task.files))
         modules = shlex.join(_module_names(task.files))
         is_installed = not workspace.sandbox.execute(f"python -I -c '{_FINDS_ANY}' {modules}").exit_code

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import sys
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -35,14 +34,10 @@ class HarnessImage(NamedTuple):
     """What was installed, pinned."""
 
 
-def _print_progress(line: str) -> None:
-    print(f"sandgym: {line}", file=sys.stderr, flush=True)
-
-
 def ensure_harness_image(
     packages: Sequence[str],
     base: str | None,
-    progress: image.Progress = _print_progress,
+    progress: image.Progress = image.print_progress,
     *,
     sources: Sources | None = None,
     again: bool = False,

@@ -10,9 +10,8 @@ from packaging.utils import canonicalize_name
 
 from sandgym.records import CodingTask, SetupError
 from sandgym.sandboxes import SandboxConfig
-from sandgym.sandboxes.backends import choose
-from sandgym.sandboxes.docker.containers import DockerBackend
-from sandgym.sandboxes.docker.image import PROJECT_IMAGES, inspect
+from sandgym.sandboxes.backends import has_image, runs_images
+from sandgym.sandboxes.docker.image import PROJECT_IMAGES
 from sandgym.sandboxes.layout import Layout
 from sandgym.tasks.projects.files import Files, text_of
 from sandgym.tasks.projects.layout import own_modules, source_folders
@@ -100,13 +99,13 @@ def image_tag(project: Project, needs: Needs) -> str:
 
 
 def _built_image(repository: Path, project: Project, needs: Needs, config: SandboxConfig) -> str | None:
-    backend, tag = choose(config.backend), image_tag(project, needs)
-    if isinstance(backend, DockerBackend) and inspect(backend.engine, tag):
+    tag = image_tag(project, needs)
+    if has_image(config.backend, tag):
         return tag
     if not needs.essential:
         return None
     lacking = f"The tests of {project.name} need {', '.join(needs.essential)}"
     command = f"sandgym image build --for {shlex.quote(str(repository))}"
-    if isinstance(backend, DockerBackend):
+    if runs_images(config.backend):
         raise SetupError(f"{lacking}, and no image has been built for these requirements. Run: {command}")
-    raise SetupError(f"{lacking}, so they need an image, and the Docker back end. With that, run: {command}")
+    raise SetupError(f"{lacking}, so they need an image, and Docker or Podman. With that, run: {command}")

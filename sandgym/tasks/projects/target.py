@@ -4,6 +4,7 @@ from pydantic import BaseModel, ValidationError
 
 from sandgym.records import SetupError
 from sandgym.sandboxes import SandboxConfig, open_sandbox
+from sandgym.sandboxes.docker.engine import builder
 
 #: The minor versions of glibc that uv has a name for.
 _GLIBC_MINORS = (17, 28, *range(31, 41))
@@ -57,7 +58,7 @@ class Target(BaseModel):
 
 def target_of(image: str) -> Target:
     """What `image` says of its Python."""
-    with open_sandbox(SandboxConfig("docker", image=image, reuse=False)) as box:
+    with open_sandbox(SandboxConfig(builder(), image=image, reuse=False)) as box:
         box.write("/tmp/target.py", _SCRIPT)
         result = box.execute('"$(command -v python || command -v python3)" /tmp/target.py')
     try:

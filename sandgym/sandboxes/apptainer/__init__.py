@@ -1,0 +1,1 @@
+"""The Apptainer back end."""
