@@ -23,13 +23,15 @@ OF_THE_RUN = ("limit", "samples", "seed", "concurrency", "ray")
 Command = Callable[..., None]
 
 
-def _with_config(context: typer.Context, option: typer.CallbackParam, values: list[str] | None) -> list[str]:
+def _with_config(
+    context: typer.Context, option: typer.CallbackParam, values: list[str] | None
+) -> list[str] | None:
     """A repeatable option adds to the settings file's, and wins only where both give the same name."""
     typed = list(values or ())
     typed_names = set(map(_name_in, typed))
     from_file = (context.default_map or {}).get(str(option.name), ())
     kept = [value for value in from_file if _name_in(value) not in typed_names]
-    return kept + typed
+    return kept + typed or None
 
 
 def _name_in(assignment: str) -> str:

@@ -13,6 +13,12 @@ from tests.promises import commands, signatures
 RELEASED = json.loads((Path(__file__).parents[1] / "fixtures/release-0.1.0/interface.json").read_text())
 NEED_A_SANDBOX = ("tasks check", "tasks generate", "doctor", "image", "demo")
 
+# The one default that was corrected. "native" wrote calls that contradict the prompt of any other parser,
+# and did not replay. tests/analysis/test_warm_up.py holds where an export is still native.
+EXPORT = RELEASED["names"]["sandgym.export"]
+EXPORT[""] = EXPORT[""].replace("tool_format='native'", "tool_format=None")
+RELEASED["commands"]["export"]["--tool-format"].remove("default: native")
+
 
 @pytest.mark.parametrize("name", RELEASED["names"])
 def test_a_name_takes_every_call_that_it_took(name):
