@@ -50,7 +50,8 @@ def describe_env(name: object, env: Described, arguments: Mapping[str, object]) 
             given[setting] = value
     for argument in _STORED_APART:
         given.pop(argument, None)
-    given.pop("record", None)  # It has no bearing on what is played.
+    for argument in ("record", "ray"):  # They have no bearing on what is played.
+        given.pop(argument, None)
     description = {
         "env": describe(name),
         "revision": env.revision,

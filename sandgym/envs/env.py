@@ -14,6 +14,7 @@ import gymnasium as gym
 from sandgym.background import await_thread
 from sandgym.envs.components import Components, Grader
 from sandgym.envs.recording import Recording
+from sandgym.envs.remote.session import RemoteSession, workers_for
 from sandgym.envs.session import Session, StepResult
 from sandgym.envs.settings import EnvSettings, Settings, ToolSource
 from sandgym.envs.spaces import AnyAction, AnyText
@@ -73,6 +74,8 @@ class Env(gym.Env[str, Any]):
         on_no_call: Text with no call is the final answer (`"submit"`, the default) or malformed (`"retry"`).
         on_error: A fault of ours leaves the episode `"unscored"` (the default), or may `"raise"`.
         record: A run folder, to which each finished episode is added. Many processes may share one.
+        ray: Plays the episodes on a Ray cluster: `"auto"` or `"HOST:PORT"`. With `/NAME` after that, only on
+            nodes that have the Ray resource `NAME`.
         render_mode: Only `None`. Gymnasium passes it.
 
     Raises:
@@ -120,6 +123,7 @@ class Env(gym.Env[str, Any]):
             self.name = name or type(self).__name__
         self.observation_space, self.action_space = AnyText(), AnyAction()
         self.recording = None if self.settings.record is None else Recording(self.settings.record)
+        self._workers = workers_for(self._components)
         self._session: Session | None = None
         self._new_lock()
 
@@ -153,10 +157,7 @@ class Env(gym.Env[str, Any]):
     @property
     def request(self) -> Info | None:
         """With a harness, the model call that the next `step` answers, as in `info["request"]`."""
-        session = self._session
-        if session is None or session.program is None or session.closed:
-            return None
-        return session.program.request()
+        return self._session.waiting_call().get("request") if self._session else None
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[str, Info]:
         """Start an episode. One that was in play is dropped, ungraded.
@@ -177,10 +178,13 @@ class Env(gym.Env[str, Any]):
             if self.recording:
                 self.recording.open(self)
             self.close()
-            self._session = Session.start(self._components, episode)
+            if self._workers:
+                self._session = RemoteSession.start_on(self._workers, self._components, episode)
+            else:
+                self._session = Session.start(self._components, episode)
             info: Info = {
                 "task_id": episode.task.id,
-                "tools": self._session.toolset.schemas(),
+                "tools": self._session.tool_schemas(),
                 "messages": [dict(message) for message in episode.prompt],
             }
             if request := self.request:
@@ -327,9 +331,8 @@ class Env(gym.Env[str, Any]):
             observation = turn.observation
             info["messages"] = turn.messages()
             info["results"] = [_result_info(each) for each in turn.results]
-        program = self._session.program if self._session and not self._session.closed else None
-        if program:
-            info |= {"request": program.request(), "appends": program.appends_to_last}
+        if self._session:
+            info |= self._session.waiting_call()
         graded = episode.success is not None
         if episode.unscored is not None:
             info["unscored"] = episode.unscored

@@ -16,7 +16,7 @@ import logging
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 from sandgym.background import resolve
 from sandgym.envs.actions.reading import Reading, read_action
@@ -178,6 +178,16 @@ class Session:
             self.closed = True
             self.episode.seconds = self._allowance.seconds_used()
             self._resources.close()
+
+    def tool_schemas(self) -> list[dict[str, Any]]:
+        """The tools on offer, as a copy that the caller may change."""
+        return self.toolset.schemas()
+
+    def waiting_call(self) -> dict[str, Any]:
+        """While a harness waits for a reply: `request` and `appends`, as `info` holds them."""
+        if self.program is None or self.closed:
+            return {}
+        return {"request": self.program.request(), "appends": self.program.appends_to_last}
 
     # One turn
 

@@ -65,6 +65,7 @@ class EnvSettings(TypedDict, total=False):
     on_no_call: Literal["submit", "retry"] | None
     on_error: Literal["unscored", "raise"] | None
     record: str | os.PathLike[str] | None
+    ray: str | None
     render_mode: None
 
 
@@ -102,6 +103,7 @@ class Settings(BaseModel):
     on_no_call: Literal["submit", "retry"] = "submit"
     on_error: Literal["unscored", "raise"] = "unscored"
     record: Path | None = None
+    ray: str | None = None
     render_mode: None = None
 
     @classmethod

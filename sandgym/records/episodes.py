@@ -51,13 +51,14 @@ def _stored_task(task: object) -> object:
     return (plain if task.keys() <= plain.model_fields.keys() else extended).model_validate(task)
 
 
-def _plain_state(state: object) -> object:
+def plain_state(state: object) -> object:
+    """A user's state as JSON data."""
     return to_jsonable_python(
         state, bytes_mode="base64", fallback=lambda value: getattr(value, "__dict__", None) or repr(value)
     )
 
 
-State = Annotated[Any, PlainSerializer(_plain_state, when_used="json")]
+State = Annotated[Any, PlainSerializer(plain_state, when_used="json")]
 
 
 class ModelCall(BaseModel):

@@ -5,9 +5,10 @@ from typing import Any
 
 import gymnasium as gym
 
+from sandgym import sandboxes
 from sandgym.envs.env import Env
 from sandgym.envs.factory import make_env
-from sandgym.envs.mixture import member_for
+from sandgym.envs.mixture import member_for, members_of
 from sandgym.records import Episode, SetupError
 
 #: `"coding"`, `"search"` or `"module:factory"`; or an environment, with or without Gymnasium's wrappers.
@@ -27,6 +28,14 @@ def resolve_env(source: EnvSource, arguments: Mapping[str, Any]) -> Env:
     if arguments:
         raise SetupError(f"This environment is already made, so it cannot take {', '.join(arguments)}.")
     return env
+
+
+def describe_sandbox(env: Env) -> dict[str, str]:
+    """The sandbox that episodes get on this machine, if any do. Raises `SetupError` if none can start."""
+    for member in members_of(env):
+        if member.sandbox is not None and member.settings.ray is None:
+            return sandboxes.describe(member.sandbox)
+    return {}
 
 
 def episode_so_far(env: Env) -> Episode | None:

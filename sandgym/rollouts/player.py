@@ -6,7 +6,6 @@ import threading
 from collections.abc import Callable, Generator, Iterable, Sequence
 from typing import Any, NamedTuple
 
-from sandgym import sandboxes
 from sandgym.background import map_in_threads, resolve
 from sandgym.envs.env import Env, Info
 from sandgym.envs.factory import find
@@ -15,7 +14,7 @@ from sandgym.policies.history import ContextFullError, Message
 from sandgym.policies.scripted import SCRIPTED, play_scripted
 from sandgym.policies.transcripts import turn_messages
 from sandgym.records import Episode, HarnessError, SetupError
-from sandgym.rollouts.environments import episode_so_far, unscored_episode
+from sandgym.rollouts.environments import describe_sandbox, episode_so_far, unscored_episode
 
 #: `policy(messages, tools)`, sync or async, returns any form of action.
 Policy = Callable[[list[Message], list[dict[str, Any]]], object]
@@ -59,9 +58,7 @@ class Player:
 
     def sandbox(self) -> dict[str, str]:
         """The sandbox that episodes will get on this machine. Raises `SetupError` if none can start."""
-        if self._env.sandbox is None:
-            return {}
-        return sandboxes.describe(self._env.sandbox)
+        return describe_sandbox(self._env)
 
     def play(self, job: Job, abandoned: threading.Event) -> Episode:
         """The job's episode, unscored if anything but the agent failed. Only a set-up fault raises."""

@@ -31,7 +31,7 @@ MAX_SAMPLES = 1_000_000
 Progress = Callable[[Summary, int], object]
 
 
-def run(
+def run(  # type: ignore[misc]  # This `ray` takes the place of the environment's.
     env: EnvSource,
     policy: Policy | str,
     out: str | os.PathLike[str],
@@ -57,7 +57,8 @@ def run(
         samples: How many episodes each task gets.
         seed: With a task's id, it fixes the seeds of that task's episodes.
         concurrency: How many episodes are in play at once. On Ray, that many on each node.
-        ray: The address of a Ray cluster to play on, or `"auto"`.
+        ray: The address of a Ray cluster to play on, or `"auto"`. With `/NAME` after it, only nodes that
+            have the Ray resource `NAME` play. The policy runs on them too.
         progress: Called at the start and after each episode, with the summary so far and the number of
             episodes planned.
         **arguments: For an `env` that is given by name: `tasks`, `actions`, `rewards`, `monitors` and the

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from sandgym import sandboxes
 from sandgym.envs.description import describe_env
 from sandgym.envs.env import Env
 from sandgym.records import Episode
+from sandgym.rollouts.environments import describe_sandbox
 from sandgym.runs.format import digest
 from sandgym.runs.reader import SERVED, Manifest
 from sandgym.runs.recorder import Recorder
@@ -20,7 +20,7 @@ def server_recorder(
     tasks = {"count": len(env.tasks), "content": fingerprint(env.tasks)}
     manifest = Manifest(
         settings=describe_env(name, env, arguments) | {"tasks": tasks, "policy": SERVED},
-        sandbox=sandboxes.describe(env.sandbox) if env.sandbox else {},
+        sandbox=describe_sandbox(env),
     )
     folder = folder or Path("runs", f"served-{protocol}-{digest(manifest.settings)[:8]}")
     return Recorder(folder, manifest), folder

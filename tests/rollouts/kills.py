@@ -33,6 +33,25 @@ def wait_for(episodes, folder, process):
         time.sleep(0.02)
 
 
+def wait_until(condition):
+    while not condition():
+        time.sleep(0.02)
+
+
+def has_ended(process):
+    try:
+        return not os.listdir(f"/proc/{process}/fd")
+    except FileNotFoundError:
+        return True
+
+
+def containers_of(process):
+    from sandgym.sandboxes.docker.engine import OWNER_LABEL, engine
+
+    listed = engine().api.containers(all=True, filters={"label": OWNER_LABEL})
+    return [each for each in listed if each["Labels"][OWNER_LABEL].startswith(f"{process}-")]
+
+
 def local_ray(home):
     """Variables that keep Ray on loopback, stop it reporting usage, and find the test cluster's token."""
     return {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0", "HOME": str(home)}
@@ -40,7 +59,10 @@ def local_ray(home):
 
 @contextlib.contextmanager
 def two_ray_nodes(home, **second_node_variables):
-    """Yields the cluster's address, and a function that kills the second node."""
+    """Yields the cluster's address, and a function that kills the second node.
+
+    The nodes have the resources `first` and `second`.
+    """
     # Without this file, Ray's head node asks the cloud metadata services where it is running.
     (home / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
     variables = os.environ | local_ray(home)
@@ -56,10 +78,11 @@ def _keep_cluster():
     from ray.cluster_utils import Cluster
 
     small = {"num_cpus": 1, "object_store_memory": 80 * 2**20, "node_ip_address": "127.0.0.1"}
-    cluster = Cluster(initialize_head=True, head_node_args=small | {"include_dashboard": False})
+    head = small | {"include_dashboard": False, "resources": {"first": 1}}
+    cluster = Cluster(initialize_head=True, head_node_args=head)
     try:
         os.environ.update(argument.split("=") for argument in sys.argv[1:])
-        second = cluster.add_node(**small)
+        second = cluster.add_node(**small, resources={"second": 1})
         print(cluster.address, flush=True)
         for _ in sys.stdin:
             cluster.remove_node(second, allow_graceful=False)
