@@ -23,6 +23,8 @@ MAX_COMMAND = 16 << 20
 #: About what a file's path and mode add to a frame.
 _ENTRY_BYTES = 200
 _TOO_LARGE = f"File is larger than {MAX_BODY >> 20} MB"
+#: A guess that costs only time where it is wrong.
+_MAY_START_PYTHON = re.compile(r"python|py\.?test|\bmake\b")
 
 #: A file's path, mode and size. With no mode, the file is to be deleted.
 _Entry = tuple[str, str | None, int]
@@ -36,6 +38,8 @@ class Box:
         self.channel = channel
         #: Whether load has held up an `execute` or `run_python` for longer than it ran.
         self.starved = False
+        #: Lays the workspace's bytecode in this box, and says whether that is settled.
+        self.prepare_bytecode: Callable[[Box], bool] | None = None
         self._release: Callable[[Channel], None] | None = release
         self._lock = threading.Lock()
         self._offered: list[str] = []
@@ -74,9 +78,16 @@ class Box:
         refusal = _refusal(command)
         if refusal:
             return refusal
+        if self.prepare_bytecode and _MAY_START_PYTHON.search(command):
+            self.expect_python()
         return self.job(
             "run", _utf8(command), timeout, max_output, interim=answer, answered=on_command is not None
         )
+
+    def expect_python(self) -> None:
+        """Say that the agent is about to run Python. An episode that never does pays for no bytecode."""
+        if self.prepare_bytecode and self.prepare_bytecode(self):
+            self.prepare_bytecode = None
 
     def execute(self, command: str, timeout: float = 60.0, *, max_output: int = MAX_OUTPUT) -> CommandResult:
         """Run `command` in a new shell in `workdir`, and end all that it started."""

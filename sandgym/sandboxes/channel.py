@@ -24,8 +24,8 @@ _REQUEST_SECONDS = 300.0
 
 #: In the order that they import each other.
 _MODULES = (
-    "frames caches content kernel loop clock capture processes removal commands keyboard shell jobs files "
-    "tree browse wipe transfer artifacts watcher relay main"
+    "frames caches content kernel loop clock capture processes removal bytecode commands keyboard shell jobs "
+    "files tree browse wipe transfer artifacts watcher relay main"
 )
 
 _BOOT = """\

@@ -10,7 +10,7 @@ from typing import Any, Self
 from sandgym.records import SetupError
 
 BACKENDS = ("docker", "podman", "apptainer", "bubblewrap")
-_SWITCHES = ("network", "root", "writable_image", "reuse")
+_SWITCHES = ("network", "root", "writable_image", "reuse", "bytecode")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,6 +35,8 @@ class SandboxConfig:
         reuse: Whether a wiped sandbox may serve another episode.
         verifier_network: Whether the tests that grade an episode can reach the network, though the agent
             cannot. So can the agent's code while they run it.
+        bytecode: Whether a task's Python files are compiled once, and not in every test run. It changes only
+            the time, so settings that differ in nothing else are equal.
     """
 
     backend: str = "auto"
@@ -51,6 +53,7 @@ class SandboxConfig:
     runtime: str | None = None
     reuse: bool = True
     verifier_network: bool | None = None
+    bytecode: bool = dataclasses.field(default=True, compare=False)
 
     def __post_init__(self) -> None:
         _check_backend(self.backend)

@@ -10,8 +10,12 @@ from sandgym.sandboxes.config import SandboxConfig
 AGENT_ID = 1000
 WORKSPACE = "/workspace"
 HOME = "/home/agent"
-#: Holds the host commands and the shell's output pipe.
+#: Holds the host commands, the shell's output pipe and the workspace's bytecode.
 GUEST_FOLDER = "/run/sandgym"
+BYTECODE_PACK = f"{GUEST_FOLDER}/bytecode"
+#: A Python uses that bytecode if its site-packages hold a file of this name, with this line.
+BYTECODE_LOADER = "sandgym.pth"
+BYTECODE_LOADER_LINE = f'import site; site.addpackage("{GUEST_FOLDER}", "bytecode.pth", set())\n'
 #: Holds a harness's packages. It is on no path, so the task's Python never finds them.
 HARNESS_ENVIRONMENT = "/opt/harness"
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -21,6 +25,9 @@ GUEST_CAPABILITIES = ("SETUID", "SETGID", "KILL", "DAC_OVERRIDE", "FOWNER", "CHO
 
 #: Each folder holds the memory limit divided by this. With the guest's folder they stay under a half.
 _MEMORY_DIVISORS = {WORKSPACE: 4, "/tmp": 8, HOME: 32, "/dev/shm": 16, "/var/tmp": 128}
+_BYTECODE_DIVISOR = 64
+_MOST_BYTECODE = 32 << 20
+_GUEST_ROOM = 1 << 20
 
 _ENVIRONMENT = {
     "LANG": "C.UTF-8",
@@ -77,6 +84,12 @@ class Layout:
         """The agent's home folder."""
         return "/root" if self.config.root and self.writable_image else HOME
 
+    @property
+    def bytecode_room(self) -> int:
+        """How many bytes of the guest's folder are for bytecode. The first megabyte is the guest's own."""
+        share = (self.config.memory_mb << 20) // _BYTECODE_DIVISOR
+        return min(share, _MOST_BYTECODE) - _GUEST_ROOM
+
     def places(self) -> list[Place]:
         """Every tmpfs to mount."""
         places = []
@@ -85,7 +98,7 @@ class Layout:
                 size = (self.config.memory_mb << 20) // divisor
                 mode = 0o755 if path in (WORKSPACE, HOME) else 0o1777
                 places.append(Place(path, size, size // 4096, mode))
-        return [*places, Place(GUEST_FOLDER, 1 << 20, 1024, 0o755)]
+        return [*places, Place(GUEST_FOLDER, _GUEST_ROOM + self.bytecode_room, 1024, 0o755)]
 
     def _needs_tmpfs(self, path: str) -> bool:
         """A tmpfs must not hide a mount, or what a writable image may have put in its place."""
@@ -129,6 +142,7 @@ class Layout:
             "env": env,
             "places": places,
             "folder": GUEST_FOLDER,
+            "bytecode": BYTECODE_PACK,
             "writable_image": self.writable_image,
             "warm_python": reusable and not _agent_can_affect_python(env, places),
             "python": None,
@@ -151,7 +165,9 @@ def overlay_variables(below: Mapping[str, str], above: Mapping[str, str]) -> dic
 def _agent_can_affect_python(env: Mapping[str, str], writable: list[str]) -> bool:
     """A warm Python outlives episodes, so nothing that an agent can write may have a say in its start."""
     for name, value in env.items():
-        if name in ("PYTHONPATH", "PYTHONHOME", "PYTHONUSERBASE", "PYTHONPYCACHEPREFIX"):
+        if name == "PYTHONPATH":
+            continue  # It starts without, and each fork takes it up.
+        if name in ("PYTHONHOME", "PYTHONUSERBASE", "PYTHONPYCACHEPREFIX"):
             return True
         if name.endswith(("PATH", "PRELOAD")) and any(folder in value for folder in writable):
             return True

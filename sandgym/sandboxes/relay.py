@@ -33,6 +33,7 @@ class Relay:
 
     def start(self, command: str, env: Mapping[str, str]) -> None:
         """Start shell text in the workspace, with these variables added, and do not wait for it."""
+        self._box.expect_python()
         try:
             self._box.ask("launch", command.encode(), env=dict(env), limit=MAX_OUTPUT)
         except OSError as error:

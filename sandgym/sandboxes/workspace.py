@@ -9,6 +9,7 @@ from sandgym.records import CodingTask, Edits, File, HarnessError, SetupError, T
 from sandgym.sandboxes.backends import image_of
 from sandgym.sandboxes.baseline import Baseline
 from sandgym.sandboxes.box import Box
+from sandgym.sandboxes.bytecode.supply import Supply
 from sandgym.sandboxes.config import SandboxConfig
 from sandgym.sandboxes.layout import overlay_variables
 from sandgym.sandboxes.pool import Role, empty_sandbox, own_pool
@@ -40,6 +41,9 @@ class Workspace:
         self._given = SandboxConfig.of(config)
         self.config = _for_task(self._given, coding)
         self.baseline = Baseline(self.config, coding.tree(), caches_of(coding))
+        self._bytecode: Supply | None = None
+        if self.config.bytecode and not _has_unreadable_files(coding):
+            self._bytecode = Supply(self.config, self.baseline)
         self._git = coding.git
         self._setup = coding.setup
         self._role: Role = "plays"
@@ -50,6 +54,7 @@ class Workspace:
         except HarnessError:
             # No agent has acted yet, so a lost sandbox costs only another start.
             self.sandbox = self._open("plays")
+        self._offer_bytecode(self.sandbox)
 
     def __enter__(self) -> Self:
         return self
@@ -87,6 +92,7 @@ class Workspace:
             self.sandbox.copy_into(box)
             changed = self.baseline.changed_paths(self.sandbox, self._inherited)
             self._stamp(box)
+        self._offer_bytecode(box)
         return _Copy(self, box, self._role, inherited=changed)
 
     def close(self) -> None:
@@ -112,12 +118,19 @@ class Workspace:
                 if self._git:
                     # Any history that the image or the set-up brought goes first.
                     box.apply({".git": None, **self.baseline.repository})
+                if role == "grades" and self._bytecode:
+                    self._bytecode.lay(box)
             except (OSError, WreckedError) as error:
                 raise SetupError(
                     f"The task {self.task.id} could not be laid down: {error}. "
                     f"A workspace holds a quarter of memory_mb, which is {self.config.memory_mb}."
                 ) from error
         return box
+
+    def _offer_bytecode(self, box: Box) -> None:
+        """Only a sandbox that is reused is sure to have the Python of the one that compiles."""
+        if self._bytecode and box.channel.reusable:
+            box.prepare_bytecode = self._bytecode.prepare
 
     def _lay(self, box: Box, role: Role) -> None:
         """Write the task's files, but for those that an earlier grading run left intact.
@@ -174,6 +187,7 @@ class _Copy(Workspace):
         self.sandbox = sandbox
         self._setup = original._setup
         self._git = original._git
+        self._bytecode = original._bytecode
         self._role = role
         self._inherited = inherited
 
@@ -199,6 +213,11 @@ def _in_mid_episode() -> Iterator[None]:
 def caches_of(task: CodingTask) -> list[str]:
     """What the agent does to its repository is never a change, whatever the task's own globs say."""
     return [*task.caches, ".git"] if task.git and task.caches[-1:] != [".git"] else task.caches
+
+
+def _has_unreadable_files(task: CodingTask) -> bool:
+    """Whether the agent is told not to read some files. Their bytecode would give away what they hold."""
+    return bool(task.off_limits or getattr(task, "no_reading", ()))
 
 
 def _with_network(config: SandboxConfig, network: bool) -> SandboxConfig:

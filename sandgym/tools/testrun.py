@@ -36,6 +36,7 @@ def run_tests(workspace: Workspace) -> ToolResult:
     task = workspace.task
     if not isinstance(task, CodingTask):
         raise ToolError("This task has no tests.")
+    workspace.sandbox.expect_python()
     if _PLAIN_PYTEST.fullmatch(task.test_command) and workspace.sandbox.channel.reusable:
         words = json.dumps(shlex.split(task.test_command)).encode()
         result = workspace.sandbox.run_python(

@@ -33,9 +33,10 @@ def run_pytest(sandbox: Sandbox, task: CodingTask, ignored: Sequence[str]) -> Ru
         "import_from_cwd": bool(call["python"]),
     }
     arguments = plain_arguments(command)
-    if arguments is not None and not (task.image or task.image_files or task.env):
-        # Nobody reads the explanation of a failure, and making it takes longer than most tests.
-        arguments += ["--assert=plain", "--tb=native"]
+    if arguments is not None and _has_our_python(task):
+        if not (task.image or task.env):
+            # Nobody reads the explanation of a failure, and making it takes longer than most tests.
+            arguments += ["--assert=plain", "--tb=native"]
         source = f"{script('run_pytest')}\nmain({settings!r}, {arguments!r})"
         result = sandbox.run_python(source, task.test_timeout, preload=PYTEST_PRELOAD)
     else:
@@ -49,6 +50,17 @@ def run_pytest(sandbox: Sandbox, task: CodingTask, ignored: Sequence[str]) -> Ru
     except OSError:
         report = ""
     return _read_report(report, result)
+
+
+def _has_our_python(task: CodingTask) -> bool:
+    """Whether `python`, `python3` and `pytest` are known to be one interpreter, which needs no shell."""
+    if task.image_files or task.env.keys() - {"PYTHONPATH"}:
+        return False
+    if not task.image:
+        return True
+    from sandgym.sandboxes.docker.image import PROJECT_IMAGES  # Here, since it is slow to import.
+
+    return task.image.startswith(f"{PROJECT_IMAGES}:")
 
 
 def _absolute(sandbox: Sandbox, paths: Sequence[str]) -> list[str]:

@@ -13,7 +13,7 @@ import sysconfig
 from pathlib import Path
 
 from sandgym.atomic import replacing
-from sandgym.sandboxes.layout import AGENT_ID, HOME
+from sandgym.sandboxes.layout import AGENT_ID, BYTECODE_LOADER, BYTECODE_LOADER_LINE, HOME
 from sandgym.sandboxes.locks import build_lock, writable_cache
 
 FOLDER = "/opt/python"
@@ -64,7 +64,7 @@ def _package_origins() -> dict[str, Path]:
 def _name() -> str:
     """A folder name that changes whenever the environment's content would."""
     installed = [(str(origin), os.path.getmtime(origin)) for origin in _package_origins().values()]
-    recipe = repr((executable(), sys.version, _FILES, _NAMED, installed))
+    recipe = repr((executable(), sys.version, _FILES, _NAMED, BYTECODE_LOADER_LINE, installed))
     return f"python-{hashlib.sha256(recipe.encode()).hexdigest()[:12]}"
 
 
@@ -89,6 +89,7 @@ def _fill(folder: Path) -> None:
         (folder / "bin" / name).symlink_to(executable())
     packages = Path(sysconfig.get_path("purelib", "posix_venv", {"base": str(folder)}))
     _copy_packages(packages)
+    (packages / BYTECODE_LOADER).write_text(BYTECODE_LOADER_LINE)
     # The mount is read-only, so without this every test run would compile pytest.
     compileall.compile_dir(packages, quiet=2, stripdir=str(folder), prependdir=FOLDER, optimize=0)
     for entry in (folder, *folder.rglob("*")):

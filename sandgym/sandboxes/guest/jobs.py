@@ -9,6 +9,7 @@ import signal
 import socket
 import time
 
+from .bytecode import Bytecode
 from .capture import Capture
 from .processes import TIMED_OUT, Agent, memory_file, output_pipe, send_signal
 
@@ -58,9 +59,13 @@ _COLD_START = "import sys\nif sys.path[0] == '': del sys.path[0]\n"
 class Jobs:
     """Each job starts in the workspace, and leaves no process behind."""
 
-    def __init__(self, agent: Agent, server_source: str | None, busy: Callable[[], bool]) -> None:
+    def __init__(
+        self, agent: Agent, server_source: str | None, bytecode: Bytecode, busy: Callable[[], bool]
+    ) -> None:
         self._agent, self._loop = agent, agent.loop
-        self._server = ForkServer(agent, server_source + _RUN_SCRIPT, busy) if server_source else None
+        self._server: ForkServer | None = None
+        if server_source:
+            self._server = ForkServer(agent, server_source + _RUN_SCRIPT, bytecode, busy)
 
     def execute(self, command: bytes, timeout: float, limit: int) -> Frame:
         """Run a command in a new bash."""
@@ -130,8 +135,9 @@ class Jobs:
 class ForkServer:
     """The guest's end of the link to a running `forkserver` script."""
 
-    def __init__(self, agent: Agent, source: str, busy: Callable[[], bool]) -> None:
+    def __init__(self, agent: Agent, source: str, bytecode: Bytecode, busy: Callable[[], bool]) -> None:
         self._agent, self._loop, self._source, self._busy = agent, agent.loop, source, busy
+        self._bytecode = bytecode
         self._link: socket.socket | None = None
         self._pid = 0
         self._loaded: list[str] = []
@@ -148,8 +154,9 @@ class ForkServer:
         self.stop()
         if self._agent.uid == os.getuid() and self._busy():
             return False  # A process of the same user could reach into the server before it seals itself.
-        self._start(python, [*dict.fromkeys([*self._loaded, *preload])])
-        self._loop.until(lambda: self._message is not None, time.monotonic() + 60)
+        with self._bytecode.hidden():
+            self._start(python, [*dict.fromkeys([*self._loaded, *preload])])
+            self._loop.until(lambda: self._message is not None, time.monotonic() + 60)
         if self._message != b"ready":
             self.stop()
             self._broken = True
@@ -188,11 +195,19 @@ class ForkServer:
         # Of the same kinds as a job's, since Python's own streams remember whether they can seek.
         stdin = memory_file()
         unread, output = os.pipe()
-        line = [python, "-c", self._source, ":".join(self._agent.places), *preload]
+        env = dict(self._agent.env)
+        settings = {
+            "writable": self._agent.places,
+            "preload": preload,
+            "python_path": env.pop("PYTHONPATH", None),
+            "cold_start": [python, "-c", _COLD_START + _RUN_SCRIPT],
+            "hook": self._bytecode.hook,
+        }
+        line = [python, "-c", self._source, json.dumps(settings)]
 
         def main() -> int:
             os.chdir("/")
-            os.execve(python, line, self._agent.env)
+            os.execve(python, line, env)
 
         self._pid = self._agent.spawn(main, {0: stdin, 1: output, 2: output, 3: theirs.fileno()}, None)
         for descriptor in (stdin, unread, output, theirs.detach()):

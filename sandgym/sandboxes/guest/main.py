@@ -11,6 +11,7 @@ import time
 
 from .artifacts import export_artifact
 from .browse import browse
+from .bytecode import Bytecode
 from .caches import Caches, Rules
 from .commands import HostCommands
 from .files import Files
@@ -46,7 +47,8 @@ class Guest:
         self._commands = HostCommands(loop, settings["folder"], python, agent.bash)
         self._shell = Shell(agent, self._commands, settings["folder"])
         server_source = sources["forkserver"] if settings["warm_python"] else None
-        self._jobs = Jobs(agent, server_source, self._may_have_processes)
+        self._bytecode = Bytecode(settings["bytecode"])
+        self._jobs = Jobs(agent, server_source, self._bytecode, self._may_have_processes)
         self._files = Files(agent)
         self._tracker = ChangeTracker(agent, agent.workdir in settings["places"])
         self._wiper = Wiper(agent, [*settings["places"], settings["folder"], "/dev/mqueue"])
@@ -66,6 +68,10 @@ class Guest:
 
     def do_python(self, body: bytes, split: int, preload: list[str], timeout: float, limit: int) -> Frame:
         return self._jobs.python(body[:split], body[split:], preload, timeout, limit)
+
+    def do_bytecode(self, body: bytes, split: int) -> Frame:
+        self._bytecode.lay(memoryview(body)[:split], memoryview(body)[split:])
+        return _DONE
 
     def do_pause(self, body: bytes, paused: bool) -> Frame:
         send_signal(-1, signal.SIGSTOP if paused else signal.SIGCONT)

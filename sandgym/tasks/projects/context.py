@@ -8,6 +8,7 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 
+from sandgym.sandboxes.layout import BYTECODE_LOADER, BYTECODE_LOADER_LINE
 from sandgym.tasks.projects.project import Project
 from sandgym.tasks.projects.target import Target
 from sandgym.tasks.projects.versions import metadata_folder
@@ -49,6 +50,7 @@ def write_context(
     lay_out_environment(environment, target, ENVIRONMENT)
     files = {f"{packages}/{path}": text for path, text in metadata_folder(project).items()}
     files |= _console_scripts(project)
+    files[f"{packages}/{BYTECODE_LOADER}"] = BYTECODE_LOADER_LINE
     if keeps_base_packages:
         lines = [f"import site; site.addsitedir({path!r})\n" for path in target.site_folders]
         files[f"{packages}/base-image.pth"] = "".join(lines)

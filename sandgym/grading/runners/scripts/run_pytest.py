@@ -144,5 +144,6 @@ def main(settings: Any, arguments: Any) -> None:
     # pytest would run nothing for the sake of one file that is not there. Its tests are missing either way.
     absent = {path for path in settings["files"] if not os.path.exists(path)}
     arguments = [argument for argument in arguments if argument not in absent]
+    os.environ.setdefault("PWD", os.getcwd())  # As a shell would have.
     sys.argv = ["pytest", *arguments]
     pytest.main(arguments, plugins=[Recorder(settings)])
