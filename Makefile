@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-all test-setup test-wheel test-backends bench study test-trainers lint system-packages
+.PHONY: demo docs test test-all test-setup test-wheel test-backends bench study test-study test-trainers lint system-packages
 
 demo: .venv/.core system-packages
 	$(BIN)/sandgym demo
@@ -34,6 +34,9 @@ test-trainer-openenv: .venv-openenv/.installed .venv/.dev system-packages
 	$(BIN)/sandgym image build
 	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -q tests/trainers/installed/test_openenv.py
 
+# The study and its example, at a size that only tries the code.
+test-study: test-trainer-study
+
 test-wheel: system-packages | $(BIN)/uv
 	scripts/check-install uv wheel $(abspath $(BIN)/python)
 
@@ -50,6 +53,10 @@ bench: .venv-bench/.installed system-packages
 study: .venv-study/.installed system-packages
 	.venv-study/bin/sandgym image build
 	.venv-study/bin/python -m benchmarks.study
+
+# The manual as a site, in site/. A link to a missing page, heading or file fails it.
+docs: .venv/.dev
+	$(BIN)/mkdocs build --strict
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -1,5 +1,5 @@
 #!/bin/bash
-# Trains on one GPU node, with the sandboxes on four CPU nodes. docs/cluster.md says what the nodes need.
+# Trains on one GPU node, with the sandboxes on four CPU nodes. docs/guides/cluster.md says what the nodes need.
 #
 #   sbatch examples/slurm.sbatch [options of grpo_cluster.py]
 #

@@ -1,45 +1,60 @@
-"""The manual stays true: its code runs, its links lead somewhere, and it lists every public name."""
+"""The manual stays true: its code runs, and it lists every public name. `make docs` checks its links."""
 
 import importlib
+import itertools
 import re
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 import sandgym
+from tests.manual import NOT_CODE, PAGES, ROOT, blocks_of, check_page
 
-ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-BLOCK = re.compile(r"^(<!-- not run: .+? -->\n+)?```python\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+WITH_CODE = [page for page in PAGES if any(block.runs for block in blocks_of(page))]
 
 
-def code_of(page):
-    return [code for skipped, code in BLOCK.findall(page.read_text()) if not skipped]
+def name_of(page):
+    return str(page.relative_to(ROOT))
 
 
 @pytest.mark.sandbox
-@pytest.mark.parametrize("page", [page for page in PAGES if code_of(page)], ids=lambda page: page.name)
-def test_a_pages_code_runs_from_top_to_bottom(page, tmp_path):
-    (tmp_path / "page.py").write_text("\n".join(code_of(page)))
-    ran = subprocess.run(
-        [sys.executable, "page.py"], cwd=tmp_path, capture_output=True, text=True, check=False
-    )
-    assert ran.returncode == 0, ran.stderr
-    assert "unscored:" not in ran.stderr
+@pytest.mark.parametrize("page", WITH_CODE, ids=name_of)
+def test_a_pages_code_runs_and_prints_what_the_page_shows(page, tmp_path):
+    check_page(page, tmp_path)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_a_pages_links_lead_somewhere(page):
-    prose = re.sub(r"```.*?```|`.*?`", "", page.read_text(), flags=re.DOTALL)
-    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", prose)
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
+def test_every_block_runs_or_says_why_not(page):
+    blocks = blocks_of(page)
+    silent = [each.text for each in blocks if not (each.runs or each.note or each.language in NOT_CODE)]
+    assert silent == []
+    unpaired = [
+        shown.text
+        for code, shown in itertools.pairwise(blocks)
+        if shown.language == "output" and code.language not in ("python", "sh")
+    ]
+    assert unpaired == []
+
+
+@pytest.mark.parametrize(
+    ("text", "complaint"),
+    [
+        ("```python\nprint(1)\n```\n\n```output\n2\n```\n", "The code printed"),
+        ("```sh\nfalse | cat\necho on\n```\n", "CalledProcessError"),
+        ("<!-- file: a.py -->\n```python\n1 / 0\n```\n\n```sh\npython a.py\n```\n", "ZeroDivisionError"),
+    ],
+)
+def test_a_wrong_page_is_noticed(text, complaint, tmp_path):
+    (tmp_path / "page.md").write_text(text)
+    with pytest.raises(AssertionError, match=complaint):
+        check_page(tmp_path / "page.md", tmp_path)
 
 
 def test_the_readme_has_a_training_loop_and_lists_every_page():
-    assert "env.step(" in code_of(PAGES[0])[0]
-    assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in PAGES[0].read_text()] == []
+    readme = (ROOT / "README.md").read_text()
+    assert "env.step(" in readme
+    assert [name_of(page) for page in PAGES[1:] if f"({name_of(page)})" not in readme] == []
 
 
 def test_every_public_name_imports_and_is_listed():

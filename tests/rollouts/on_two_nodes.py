@@ -183,8 +183,8 @@ def steps_equal_local_ones(address, *_):
 
 
 def the_guides_example_prints_what_it_shows(address, *_):
-    guide = (ROOT / "docs" / "cluster.md").read_text()
-    code, shown = re.search(r"```python\n(.*?)```\s*```text\n(.*?)```", guide, re.DOTALL).groups()
+    guide = (ROOT / "docs" / "guides" / "cluster.md").read_text()
+    code, shown = re.search(r"```python\n(.*?)```\s*```output\n(.*?)```", guide, re.DOTALL).groups()
     with contextlib.redirect_stdout(io.StringIO()) as printed:
         exec(code.replace("auto/sandboxes", f"{address}/second"), {})
     assert printed.getvalue() == shown, printed.getvalue()

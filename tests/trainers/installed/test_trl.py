@@ -17,6 +17,7 @@ from trl import GRPOTrainer
 import sandgym
 from sandgym.policies.transcripts import transcript
 from sandgym.trainers.trl import TurnLevelTrainer, grpo_arguments
+from tests import manual
 from tests.analysis.test_warm_up import check_replays
 from tests.envs import shop
 from tests.trainers import labelled
@@ -313,3 +314,12 @@ def test_a_thinking_budget_under_a_real_template_gives_the_templates_own_text(op
 )
 def test_an_export_has_the_token_paths_ids_in_a_real_vocabulary(name, settings, tmp_path):
     check_replays(sandgym.make_env(name, **settings), tmp_path, AutoTokenizer.from_pretrained(SMALL_MODEL))
+
+
+@pytest.mark.sandbox
+@pytest.mark.parametrize("page", ["tutorial.md", "guides/trainer.md"])
+def test_the_manuals_training_code_runs(page, tmp_path, monkeypatch):
+    monkeypatch.setenv("HF_HUB_DISABLE_TELEMETRY", "1")
+    page = manual.ROOT / "docs" / page
+    assert [block.runs for block in manual.blocks_of(page) if block.note == "needs"] == [True]
+    manual.check_page(page, tmp_path)
