@@ -45,10 +45,11 @@ test-backends: .venv/.dev system-packages
 	@scripts/need-packages newuidmap:uidmap
 	scripts/test-backends
 
+# The first run also mines its tasks and builds its search indexes, and keeps them in build/bench.
 bench: .venv-bench/.installed system-packages
 	.venv-bench/bin/sandgym image build
 	.venv-bench/bin/python -m benchmarks.speed
-	.venv-bench/bin/python benchmarks/search.py
+	.venv-bench/bin/python benchmarks/search.py --keep build/bench/search
 
 study: .venv-study/.installed system-packages
 	.venv-study/bin/sandgym image build

@@ -1,6 +1,6 @@
-"""Search on a million passages, beside bm25s: time a query, memory to build, and memory for each reader.
+"""Search on a million passages, beside bm25s with numba: a query's time and recall, and memory.
 
-    pip install bm25s numba    # numba is optional: it adds bm25s's faster back end
+    pip install bm25s numba
     python benchmarks/search.py [--passages N] [--keep DIR] [--json]
 
 The corpus is synthetic, so this measures speed and says nothing of ranking. Linux only: it reads /proc.
@@ -8,7 +8,6 @@ The corpus is synthetic, so this measures speed and says nothing of ranking. Lin
 
 import argparse
 import importlib.metadata
-import importlib.util
 import json
 import multiprocessing
 import os
@@ -20,7 +19,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -78,16 +77,17 @@ def build_bm25s(folder: Path) -> None:
     with (folder / "corpus.jsonl").open() as corpus:
         texts = [json.loads(line)["contents"] for line in corpus]
     engine = bm25s.BM25()
+    engine.compile(activate_numba=True, warmup=False)
     engine.index(bm25s.tokenize(texts, stopwords="en", show_progress=False), show_progress=False)
     engine.save(folder / "bm25s", corpus=texts, show_progress=False)
 
 
-def open_bm25s(folder: Path, backend: str):
+def open_bm25s(folder: Path):
     import bm25s
 
     before = memory_mb("RssAnon")
     engine = bm25s.BM25.load(folder / "bm25s", mmap=True, load_corpus=True, show_progress=False)
-    engine.backend = backend
+    engine.backend = "numba"
 
     def search(query):
         tokens = bm25s.tokenize(query, stopwords="en", return_ids=False, show_progress=False)
@@ -114,9 +114,7 @@ def memory_mb(kind: str) -> float:
 def measure_reader(engine: str, folder: Path) -> dict:
     """One pass to warm the page cache, then a timed one."""
     queries = json.loads((folder / "queries.json").read_text())
-    search, before = (
-        open_sandgym(folder) if engine == "sandgym" else open_bm25s(folder, engine.partition("_")[2])
-    )
+    search, before = open_sandgym(folder) if engine == "sandgym" else open_bm25s(folder)
     found = statistics.mean(title in search(query) for query, title in queries)
     times = []
     for query, _ in queries:
@@ -126,7 +124,7 @@ def measure_reader(engine: str, folder: Path) -> dict:
     return {
         "median_ms": round(statistics.median(times), 2),
         "p95_ms": round(statistics.quantiles(times, n=20)[-1], 2),
-        "source_found": round(found, 3),
+        f"recall_at_{K}": round(found, 3),
         "reader_private_mb": round(memory_mb("RssAnon") - before),
     }
 
@@ -164,12 +162,11 @@ def measure(folder: Path, passages: int) -> dict:
     folder.mkdir(parents=True, exist_ok=True)
     if not (folder / "queries.json").exists():
         write_corpus(folder, passages)
-    builds = {engine: measure_build(engine, folder) for engine in ("sandgym", "bm25s")}
-    engines = ["sandgym", "bm25s_numpy"]
-    if importlib.util.find_spec("numba"):
-        engines.append("bm25s_numba")
+    engines = ["sandgym", "bm25s"]
+    with ThreadPoolExecutor() as pool:  # A build is measured in processor time, so both can run at once.
+        builds = {engine: pool.submit(measure_build, engine, folder) for engine in engines}
     for engine, figures in measure_readers(engines, folder).items():
-        result["engines"][engine] = figures | builds[engine.partition("_")[0]]
+        result["engines"][engine] = figures | builds[engine].result()
     return result
 
 

@@ -1,56 +1,68 @@
-"""Measures sandgym beside its peers, on one engine and one image, and prints a Markdown table.
+"""Measures sandgym beside its peers, in one run, and prints Markdown tables.
 
 `make bench` runs every row. `python -m benchmarks.speed steps resets` runs some.
 """
 
 import argparse
+import os
+import sys
+import time
 from importlib.metadata import version
 
 from benchmarks.speed import rows
 from benchmarks.speed.growth import growth
+from benchmarks.speed.mined import mined, mined_rate
 from benchmarks.speed.peers import PEERS, stage
 from sandgym.sandboxes import close_idle_sandboxes
 
-ROWS = [
-    rows.steps,
-    rows.resets,
-    rows.episodes,
-    rows.changes,
-    rows.large_resets,
-    rows.crowd,
-    rows.imports,
-    growth,
+#: What each table sets beside sandgym, and its rows.
+TABLES = [
+    (["no sandbox", "`bytecode=False`", "`run_tests`"], [mined, mined_rate]),
+    (list(PEERS), [rows.steps, rows.resets, rows.episodes, rows.changes, rows.large_resets]),
+    ([], [rows.crowd, rows.imports, growth]),
 ]
-HARNESSES = ["sandgym", *PEERS]
+ROWS = [row.__name__ for _, table in TABLES for row in table]
 
 
-def lead(unit: str, figures: dict[str, float]) -> str:
-    """How many times as fast as the fastest peer sandgym is."""
-    peers = [figure for name, figure in figures.items() if name != "sandgym"]
-    if not peers:
+def rounded(figure: float) -> str:
+    return f"{float(f'{figure:.3g}'):,g}"
+
+
+def cell(unit: str, ours: float, theirs: float | None) -> str:
+    """A peer's figure, and how many times as fast sandgym is."""
+    if theirs is None:
         return ""
-    ratio = figures["sandgym"] / max(peers) if unit.endswith("/s") else min(peers) / figures["sandgym"]
-    return f"{ratio:.3g}×"
+    lead = ours / theirs if unit.startswith("episodes/") else theirs / ours
+    return f"{rounded(theirs)} ({rounded(lead)}×)"
+
+
+def print_line(*cells: str) -> None:
+    print(f"| {' | '.join(cells)} |", flush=True)
 
 
 def main() -> None:
-    named = {row.__name__: row for row in ROWS}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("rows", nargs="*", help=", ".join(named))
-    chosen = parser.parse_args().rows or list(named)
-    if unknown := set(chosen) - set(named):
+    parser.add_argument("rows", nargs="*", help=", ".join(ROWS))
+    chosen = parser.parse_args().rows or ROWS
+    if unknown := set(chosen) - set(ROWS):
         parser.error(f"there is no row {min(unknown)}")
     with stage() as on:
-        packages = ", ".join(f"{name} {version(name)}" for name in ("docker", "mini-swe-agent", "swe-rex"))
-        print(f"Docker {on.client.version()['Version']}; {packages}\n")
-        print(f"| Work | Unit | {' | '.join(HARNESSES)} | Lead |\n|{'---|' * (len(HARNESSES) + 3)}")
-        for name in chosen:
-            for label, unit, figures in named[name](on):
-                cells = [
-                    f"{float(f'{figures[each]:.3g}'):,g}" if each in figures else "" for each in HARNESSES
-                ]
-                print(f"| {label} | {unit} | {' | '.join(cells)} | {lead(unit, figures)} |", flush=True)
-            close_idle_sandboxes()
+        packages = [f"{name} {version(name)}" for name in ("sandlock", "docker", "mini-swe-agent", "swe-rex")]
+        print(f"{len(os.sched_getaffinity(0))} cores; Docker {on.client.version()['Version']};", *packages)
+        print("In brackets: how many times as fast sandgym is.")
+        for peers, table in TABLES:
+            wanted = [row for row in table if row.__name__ in chosen]
+            if wanted:
+                print()
+                print_line("Work", "Unit", "sandgym", *peers)
+                print("|---" * (3 + len(peers)) + "|")
+            for row in wanted:
+                started = time.monotonic()
+                for label, unit, figures in row(on):
+                    ours = figures["sandgym"]
+                    print_line(label, unit, rounded(ours), *(cell(unit, ours, figures.get(p)) for p in peers))
+                close_idle_sandboxes()
+                print(f"{row.__name__} took {time.monotonic() - started:.0f} s", file=sys.stderr)
 
 
 if __name__ == "__main__":

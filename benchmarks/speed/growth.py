@@ -1,6 +1,5 @@
 """Whether ten times the work costs more than ten times the time or the memory."""
 
-import statistics
 import tracemalloc
 from collections.abc import Callable, Iterator
 
@@ -39,7 +38,7 @@ def growth(on: Stage) -> Iterator[Row]:
 
 def _cost(play: Callable[[], None]) -> tuple[float, int]:
     play()
-    time = statistics.median(seconds(play) for _ in range(3))
+    time = seconds(play)
     tracemalloc.start()
     play()
     peak = tracemalloc.get_traced_memory()[1]

@@ -1,6 +1,6 @@
-"""Three other ways to run an agent's commands in Docker, each used as its documentation shows.
+"""Other ways to run an agent's commands, each used as its documentation shows. Those here use Docker.
 
-Each gives a new container an episode, with `put(files)`, `run(command)` and `close()`.
+Each gives a new sandbox an episode, with `put(files)`, `run(command)` and `close()`.
 """
 
 import asyncio
@@ -18,7 +18,11 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import NamedTuple
 
+import sandlock
+
 import docker
+from benchmarks.speed.local import Bubblewrap, Sandlock, python_of
+from sandgym.records.files import as_bytes
 from sandgym.sandboxes.docker.image import default_tag
 
 os.environ["MSWEA_SILENT_STARTUP"] = "1"
@@ -52,6 +56,7 @@ def stage() -> Iterator[Stage]:
                 f"RUN mkdir {WORKDIR} && python3 -m compileall -q /opt/rex\n"
             )
             client.images.build(path=folder, tag=image, rm=True)
+    python_of(default_tag())
     loopback = {"com.docker.network.bridge.host_binding_ipv4": "127.0.0.1"}
     network = client.networks.create(f"sandgym-bench-{uuid.uuid4().hex[:8]}", options=loopback)
     try:
@@ -60,13 +65,13 @@ def stage() -> Iterator[Stage]:
         network.remove()
 
 
-def archive(files: dict[str, str]) -> bytes:
+def archive(files: dict[str, str | bytes]) -> bytes:
     packed = io.BytesIO()
     with tarfile.open(fileobj=packed, mode="w") as tar:
-        for path, text in files.items():
-            member = tarfile.TarInfo(path)
-            member.size = len(text.encode())
-            tar.addfile(member, io.BytesIO(text.encode()))
+        for path, content in files.items():
+            member, data = tarfile.TarInfo(path), as_bytes(content)
+            member.size = len(data)
+            tar.addfile(member, io.BytesIO(data))
     return packed.getvalue()
 
 
@@ -140,4 +145,9 @@ class SweRex(Peer):
         self.loop.close()
 
 
-PEERS = {"docker-py": DockerPy, "mini-swe-agent": MiniSweAgent, "SWE-ReX": SweRex}
+LOCAL_PEERS = {"bubblewrap": lambda _: Bubblewrap(default_tag())}
+if sandlock.landlock_abi_version() >= sandlock.min_landlock_abi():
+    LOCAL_PEERS["Sandlock"] = lambda _: Sandlock(default_tag())
+else:
+    print(f"Sandlock is left out: this kernel lacks Landlock ABI {sandlock.min_landlock_abi()}.")
+PEERS = LOCAL_PEERS | {"docker-py": DockerPy, "mini-swe-agent": MiniSweAgent, "SWE-ReX": SweRex}

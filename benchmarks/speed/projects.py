@@ -1,14 +1,14 @@
 """A task mined from each of three real projects. Each is mined once, and kept under `build/bench`."""
 
 import base64
-import shlex
 import subprocess
 import sys
 from pathlib import Path
 from typing import NamedTuple
 
 import sandgym
-from sandgym.records.files import as_bytes
+from sandgym.diffs import make_patch
+from sandgym.records import Edit, Edits
 
 KEPT = Path(__file__).resolve().parents[2] / "build" / "bench"
 
@@ -54,8 +54,8 @@ def changed_test_file(task: sandgym.CodingTask) -> str:
 
 
 def fix_command(task: sandgym.CodingTask) -> str:
-    """Shell text that writes the reference solution."""
-    writes = []
-    for path, content in task.solution.items():
-        writes.append(f"echo {base64.b64encode(as_bytes(content)).decode()} | base64 -d >{shlex.quote(path)}")
-    return "; ".join(writes)
+    """Shell text that applies the reference solution, and says so."""
+    before = task.tree()
+    edits = [Edit(path, before.get(path), task.file(path, text)) for path, text in task.solution.items()]
+    patch = base64.b64encode(make_patch(Edits(edits)).encode()).decode()
+    return f"echo {patch} | base64 -d | git apply --whitespace=nowarn - && echo applied"

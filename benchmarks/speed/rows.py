@@ -1,6 +1,7 @@
 """One function a row. Each yields its name, its unit, and the figure of each harness."""
 
 import itertools
+import os
 import statistics
 import subprocess
 import sys
@@ -14,11 +15,13 @@ import gymnasium as gym
 
 import sandgym
 from benchmarks.speed import work
-from benchmarks.speed.peers import PEERS, DockerPy, Peer, Stage, archive
+from benchmarks.speed.local import NoSandbox
+from benchmarks.speed.peers import LOCAL_PEERS, PEERS, DockerPy, Peer, Stage, archive
 from benchmarks.speed.work import expect, median_ms, seconds
-from sandgym.sandboxes import close_idle_sandboxes
 
 Row = tuple[str, str, dict[str, float]]
+Start = Callable[[Stage], Peer | NoSandbox]
+CROWD = 64
 SUBMIT = {"name": "submit", "arguments": {}}
 GIT_BASELINE = (
     "git init -q && git add -A && git -c user.name=a -c user.email=a@b -c gc.auto=0 commit -qm base"
@@ -47,30 +50,30 @@ def steps(on: Stage) -> Iterator[Row]:
             peer.put(archive(task.files))
         for command, wanted in (("echo hi", "hi"), ("ls", "shop")):
             rounds = [
-                {"sandgym": _step_ms(lambda line: env.step(line)[0], command, wanted, 200)}
-                | {name: _step_ms(peer.run, command, wanted, 7) for name, peer in peers.items()}
-                for _ in range(9)
+                {"sandgym": _step_ms(lambda line: env.step(line)[0], command, wanted, 100)}
+                | {name: _step_ms(peer.run, command, wanted, _times(name, 3)) for name, peer in peers.items()}
+                for _ in range(5)
             ]
             figures = {name: statistics.median(each[name] for each in rounds) for name in rounds[0]}
             yield f"Step, `{command}`", "ms", figures
 
 
 def _step_ms(run: Callable[[str], str], command: str, wanted: str, times: int) -> float:
-    return median_ms(lambda: expect(wanted, run(command)), times, warm_up=5)
+    return median_ms(lambda: expect(wanted, run(command)), times, warm_up=1)
 
 
 def resets(on: Stage) -> Iterator[Row]:
     small = [work.task(name=name) for name in "ab"]
-    figures = {"sandgym": _our_reset_ms(on, small, 500)}
-    figures |= {name: _peer_reset_ms(on, start, small[0], 10) for name, start in PEERS.items()}
+    figures = {"sandgym": _our_reset_ms(on, small, 200)}
+    figures |= {name: _peer_reset_ms(on, start, small[0], _times(name, 2)) for name, start in PEERS.items()}
     yield "Reset to first answer, 20 files", "ms", figures
 
 
 def large_resets(on: Stage) -> Iterator[Row]:
     large = [work.task(10_000, name) for name in "ab"]
-    peer = {"docker-py": _peer_reset_ms(on, DockerPy, large[0], 3)}
-    yield "Reset, 10,000 files, same repository", "ms", {"sandgym": _our_reset_ms(on, large[:1], 10)} | peer
-    yield "Reset, 10,000 files, another repository", "ms", {"sandgym": _our_reset_ms(on, large, 6)} | peer
+    figures = {"sandgym": _our_reset_ms(on, large, 4)}
+    figures |= {name: _peer_reset_ms(on, PEERS[name], large[0], 1) for name in (*LOCAL_PEERS, "docker-py")}
+    yield "Reset, 10,000 files", "ms", figures
 
 
 def _our_reset_ms(on: Stage, tasks: list[sandgym.CodingTask], times: int) -> float:
@@ -86,7 +89,7 @@ def _our_reset_ms(on: Stage, tasks: list[sandgym.CodingTask], times: int) -> flo
         return 1000 * statistics.mean(seconds(reset) for _ in range(times))
 
 
-def _peer_reset_ms(on: Stage, start: type[Peer], task: sandgym.CodingTask, times: int) -> float:
+def _peer_reset_ms(on: Stage, start: Start, task: sandgym.CodingTask, times: int) -> float:
     """Packing the files and removing the old container are left out, in the peer's favour."""
     files, taken = archive(task.files), []
     for _ in range(times):
@@ -99,56 +102,58 @@ def _peer_reset_ms(on: Stage, start: type[Peer], task: sandgym.CodingTask, times
 
 
 def episodes(on: Stage) -> Iterator[Row]:
-    for label, commands, at_once in (
-        ("Whole episode, alone", work.COMMANDS, 1),
-        ("Whole episode, 32 at once", work.COMMANDS, 32),
-        ("Whole episode in which the agent runs pytest, alone", work.COMMANDS_WITH_PYTEST, 1),
+    cores = len(os.sched_getaffinity(0))
+    for label, unit, scale, at_once in (
+        ("Whole episode, alone", "episodes/s", 1, 1),
+        ("Whole episode, two at once for each core", "episodes/core-hour", 3600 / cores, 2 * cores),
     ):
-        figures = {"sandgym": _our_episodes_a_second(on, commands, at_once)}
-        figures |= {
-            name: _peer_episodes_a_second(on, start, commands, at_once) for name, start in PEERS.items()
-        }
-        yield label, "episodes/s", figures
+        figures = {"sandgym": _our_episodes_a_second(on, at_once)}
+        for name, start in PEERS.items():
+            figures[name] = _peer_episodes_a_second(on, start, _times(name, 1) * at_once, at_once)
+        yield label, unit, {name: scale * figure for name, figure in figures.items()}
 
 
-def _our_episodes_a_second(on: Stage, commands: list[str], at_once: int) -> float:
-    """The first 32 containers' start counts for neither side's steady state, so a first round is untimed."""
+def _times(peer: str, for_docker: int) -> int:
+    """How often a peer repeats some work. Those with no container are quick enough to do it more."""
+    return 5 * for_docker if peer in LOCAL_PEERS else for_docker
+
+
+def _our_episodes_a_second(on: Stage, at_once: int) -> float:
+    """A first round, which starts the containers, is not timed."""
     first = make(on, work.task()).unwrapped
 
-    def play(_: int) -> None:
+    def play() -> None:
         with first.clone() as env:
             env.reset()
-            for command in commands:
+            for command in work.COMMANDS:
                 env.step(command)
             expect("1.0 pytest", f"{env.step(SUBMIT)[1]} {env.episode.grading}")
 
-    _rate(play, 3 * at_once, at_once)
-    rate = _rate(play, 60 if at_once == 1 else 20 * at_once, at_once)
-    close_idle_sandboxes()
-    return rate
+    rate(play, 3 * at_once, at_once)
+    return rate(play, 20 * at_once, at_once)
 
 
-def _peer_episodes_a_second(on: Stage, start: type[Peer], commands: list[str], at_once: int) -> float:
-    """The peer is graded in the agent's own container, which saves it a second one."""
+def _peer_episodes_a_second(on: Stage, start: Start, times: int, at_once: int) -> float:
+    """The peer is graded in the agent's own sandbox, which saves it a second one."""
     task = work.task()
     files, hidden = archive(task.files), archive(task.hidden_files)
 
-    def play(_: int) -> None:
+    def play() -> None:
         with closing(start(on)) as peer:
             peer.put(files)
             peer.run(GIT_BASELINE)
-            for command in commands:
+            for command in work.COMMANDS:
                 peer.run(command)
             expect("sum(prices)", peer.run(GIT_CHANGES))
             peer.put(hidden)
             expect("2 passed", peer.run("python -m pytest -q --color=no"))
 
-    return _rate(play, max(5, at_once), at_once)
+    return rate(play, times, at_once)
 
 
-def _rate(play: Callable[[int], None], times: int, at_once: int) -> float:
+def rate(play: Callable[[], None], times: int, at_once: int) -> float:
     with ThreadPoolExecutor(at_once) as pool:
-        return times / seconds(lambda: list(pool.map(play, range(times))))
+        return times / seconds(lambda: list(pool.map(lambda _: play(), range(times))))
 
 
 def changes(on: Stage) -> Iterator[Row]:
@@ -170,23 +175,22 @@ def changes(on: Stage) -> Iterator[Row]:
 def crowd(on: Stage) -> Iterator[Row]:
     with make(on, work.task()) as env:
         env.reset()
-        alone = _step_ms(lambda line: env.step(line)[0], "echo hi", "hi", 2000)
+        alone = _step_ms(lambda line: env.step(line)[0], "echo hi", "hi", 1000)
         before = _available_mb()
-        with closing(sandgym.VectorEnv(env, 255)) as envs:
+        with closing(sandgym.VectorEnv(env, CROWD - 1)) as envs:
             envs.reset()
-            envs.step(["echo hi"] * 255)
-            time.sleep(5)
-            machine = (before - _available_mb()) / 255
-            crowded = _step_ms(lambda line: env.step(line)[0], "echo hi", "hi", 2000)
+            envs.step(["echo hi"] * (CROWD - 1))
+            time.sleep(2)
+            machine = (before - _available_mb()) / (CROWD - 1)
+            crowded = _step_ms(lambda line: env.step(line)[0], "echo hi", "hi", 1000)
             own = _container_mb(on)
-    close_idle_sandboxes()
-    yield "256 live sandboxes: a container's memory", "MB", {"sandgym": own}
+    yield f"{CROWD} live sandboxes: a container's memory", "MB", {"sandgym": own}
     yield (
-        "256 live sandboxes: the machine's memory, the engine's share included",
+        f"{CROWD} live sandboxes: the machine's memory, the engine's share included",
         "MB each",
         {"sandgym": machine},
     )
-    yield "256 live sandboxes: a step, against alone", "times", {"sandgym": crowded / alone}
+    yield f"{CROWD} live sandboxes: a step, against alone", "times", {"sandgym": crowded / alone}
 
 
 def _available_mb() -> float:
@@ -194,14 +198,17 @@ def _available_mb() -> float:
 
 
 def _container_mb(on: Stage) -> float:
-    sample = on.client.api.containers(filters={"ancestor": on.image})[::16]
-    usage = (on.client.api.stats(each["Id"], stream=False)["memory_stats"]["usage"] for each in sample)
+    sample = on.client.api.containers(filters={"ancestor": on.image})[::4]
+    usage = (
+        on.client.api.stats(each["Id"], stream=False, one_shot=True)["memory_stats"]["usage"]
+        for each in sample
+    )
     return max(usage) / 2**20
 
 
 def imports(on: Stage) -> Iterator[Row]:
     def start_ms(*line: str) -> float:
-        return median_ms(lambda: subprocess.run(line, check=True, capture_output=True), 15)
+        return median_ms(lambda: subprocess.run(line, check=True, capture_output=True), 7, warm_up=1)
 
     gymnasium = start_ms(sys.executable, "-c", "import gymnasium")
     imported = start_ms(sys.executable, "-c", "import sandgym")

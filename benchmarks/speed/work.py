@@ -19,8 +19,6 @@ COMMANDS = [
     "cat shop/cart.py",
     "wc -l shop/*.py",
 ]
-#: The same episode, for an agent that runs the tests itself before it submits.
-COMMANDS_WITH_PYTEST = [*COMMANDS[:-1], "python -m pytest -q"]
 
 
 def task(size: int = 20, name: str = "a") -> sandgym.CodingTask:
