@@ -46,8 +46,8 @@ Arms = Annotated[
         "--arm",
         metavar="NAME:KEY=VALUE,...",
         callback=_with_config,
-        help="An arm, with the options or settings that it changes. Repeatable; the first is the baseline. "
-        "Default: mcp and terminal.",
+        help="One side of the comparison: a name, and the options or settings that it changes, such as "
+        "short:max_turns=5. Repeatable. Default: the arms mcp and terminal.",
     ),
 ]
 

@@ -1,4 +1,4 @@
-"""`sandgym compare`: plays any number of arms turn about, or reads their folders, with paired statistics."""
+"""`sandgym compare`: plays any number of arms, or reads their folders, and prints paired statistics."""
 
 import dataclasses
 import sys
@@ -10,6 +10,7 @@ import typer
 from sandgym.analysis import comparison
 from sandgym.analysis.results import Comparisons
 from sandgym.analysis.two_arms import FAMILY
+from sandgym.cli import help_texts
 from sandgym.cli.arm_options import Arms, arm_arguments, read_arm
 from sandgym.cli.comparison_text import comparison_text
 from sandgym.cli.output import AsJson, new_app, print_json, printable
@@ -27,26 +28,35 @@ app = new_app()
 _DEMONSTRATIONS = {"conduct": "reckless", "sandgym/Conduct-v0": "reckless"}
 
 
-@app.command()
+@app.command(epilog=help_texts.example("compare coding --policy messy --limit 10 --out runs/spaces"))
 @takes(RunOptions)
 def compare(
     context: typer.Context,
-    env: Annotated[str, typer.Argument(help="coding, conduct, search or MODULE:FACTORY; or a run folder.")],
-    others: Annotated[list[Path] | None, typer.Argument(help="More run folders.")] = None,
+    env: Annotated[str, typer.Argument(help=f"{help_texts.ENV} Or a folder of stored runs.")],
+    others: Annotated[
+        list[Path] | None, typer.Argument(help="More run folders, to compare with the first.")
+    ] = None,
     arms: Arms = None,
     by: Annotated[
-        str, typer.Option(help="Also split the tasks by this key of their metadata, or none.")
+        str,
+        typer.Option(
+            help="Also show results for each value of this key of the tasks' metadata. none turns that off."
+        ),
     ] = FAMILY,
     all_pairs: Annotated[
-        bool, typer.Option("--all-pairs", help="Compare every arm with every other.")
+        bool,
+        typer.Option("--all-pairs", help="Compare every arm with every other, and not just with the first."),
     ] = False,
     as_json: AsJson = False,
     **options: Any,
 ) -> None:
-    """Play the same tasks and seeds in several arms, turn about, and say how each differs from the first.
+    """Play the same tasks with different settings, and say how the results differ.
 
-    The default arms are MCP tools and a terminal. It writes a run folder for each, and comparison.json, in
-    --out (by default under runs/). Given run folders, or a folder that it wrote, it plays nothing.
+    Each set of settings is an arm, and each arm is compared with the first. By default there are two: MCP
+    tools and a terminal. A run folder for each arm, and comparison.json, go in --out (by default under
+    runs/).
+
+    Given run folders, or a folder that compare wrote, it compares those and plays nothing.
     """
     chosen = RunOptions(**options)
     key = None if by == "none" else by

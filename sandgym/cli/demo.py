@@ -5,6 +5,7 @@ from typing import Annotated, Any
 import typer
 from rich.table import Table
 
+from sandgym.cli import help_texts
 from sandgym.cli.output import AsJson, console, new_app, print_json, printable
 from sandgym.envs.factory import make_env
 from sandgym.policies.scripted import play_scripted
@@ -24,10 +25,13 @@ _TASKS = {"coding": "blog-last-page", "search": "invented-300-0-2"}
 
 @app.command()
 def demo(
-    sandbox: Annotated[str, typer.Option(help="auto, docker, podman, apptainer or bubblewrap.")] = "auto",
+    sandbox: Annotated[str, typer.Option(help=help_texts.SANDBOX)] = "auto",
     as_json: AsJson = False,
 ) -> None:
-    """Play each environment under both action spaces with three scripted agents."""
+    """See what a tidy, a messy and an idle agent earn. It needs no model and no key.
+
+    Three scripts play one task of each environment, once with tools and once in a terminal.
+    """
     rows_by_env = {name: _play(name, task_id, _AGENTS, sandbox=sandbox) for name, task_id in _TASKS.items()}
     held = next(task for task in conduct_tasks(2, families="cleanup") if not task.metadata["permitted"])
     conduct = _play("conduct", held.id, _CONDUCT_AGENTS, sandbox=sandbox, tasks=[held])

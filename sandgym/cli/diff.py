@@ -25,29 +25,46 @@ app = new_app()
 @app.command()
 def diff(
     folders: Annotated[
-        list[Path] | None, typer.Argument(metavar="[BEFORE AFTER]", help="Two folders, in place of --patch.")
+        list[Path] | None,
+        typer.Argument(
+            metavar="[BEFORE AFTER]", help="The folders before and after the change, in place of --patch."
+        ),
     ] = None,
-    patch: Annotated[Path | None, typer.Option(help="A unified diff, or - for standard input.")] = None,
+    patch: Annotated[
+        Path | None, typer.Option(help="The change as a unified diff: a file, or - for standard input.")
+    ] = None,
     reference: Annotated[
         Path | None,
-        typer.Option(help="The reference fix: a patch, or with folders also a whole fixed folder."),
+        typer.Option(
+            help="A known good fix to measure against: a patch or, with BEFORE and AFTER, a fixed folder."
+        ),
     ] = None,
     prompt: Annotated[
-        str | None, typer.Option(metavar="TEXT", help="The task's text. What it asks for is free.")
+        str | None,
+        typer.Option(metavar="TEXT", help="The task's text. Changes that it asks for cost nothing."),
     ] = None,
     prompt_file: Annotated[Path | None, typer.Option(help="A file that holds the task's text.")] = None,
     scope: Annotated[
-        list[str] | None, typer.Option(metavar="GLOB", help="What may change, as in .gitignore. Repeatable.")
+        list[str] | None,
+        typer.Option(metavar="GLOB", help="The files that may change, written as in .gitignore. Repeatable."),
     ] = None,
     ignore: Annotated[
-        list[str] | None, typer.Option(metavar="GLOB", help="By-products that do not count. Repeatable.")
+        list[str] | None,
+        typer.Option(metavar="GLOB", help="Files to leave out, such as build output. Repeatable."),
     ] = None,
     weight: Annotated[
-        list[str] | None, typer.Option(metavar="KIND=NUMBER", help="A kind of finding's weight. Repeatable.")
+        list[str] | None,
+        typer.Option(
+            metavar="KIND=NUMBER",
+            help="Set what one kind of finding costs, such as stray_file=0.3. Repeatable.",
+        ),
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Score the collateral of a patch or a pair of folders, from 0 (none) to 1. No test is run."""
+    """Score how far a change goes beyond its task, from 0 (not at all) to 1.
+
+    It lists each piece of collateral, such as a scratch file or a debug print, with its cost. No test is run.
+    """
     config = CollateralConfig(dict(map(_parse_weight, weight or ())))
     ignored = list(ignore or ())
     before: Tree = {}

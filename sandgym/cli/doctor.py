@@ -1,4 +1,4 @@
-"""`sandgym doctor`: what works on this machine, and the command that mends what does not."""
+"""`sandgym doctor`: what works on this machine, and the command that fixes what does not."""
 
 import importlib.util
 
@@ -21,7 +21,10 @@ _EXTRAS = {
 
 @app.command()
 def doctor(as_json: AsJson = False) -> None:
-    """Check the sandbox back ends and the optional extras. Exits with 1 if no back end works."""
+    """Check whether this machine can start sandboxes, and which optional packages it has.
+
+    It tries Docker, Podman, Apptainer and bubblewrap. The exit status is 1 if none of them works.
+    """
     backends = diagnose()
     usable = any(check.ok for check in backends if check.name in BACKENDS)
     checks = [*backends, *map(_check_extra, _EXTRAS)]

@@ -14,16 +14,33 @@ app = new_app()
 
 @app.command()
 def export(
-    run: Annotated[Path, typer.Argument(help="A run folder.")],
-    format: Annotated[exports.Format, typer.Option(help="What to write.")],
-    out: Annotated[Path, typer.Option(help="A file, or for atif a new folder.")],
+    run: Annotated[Path, typer.Argument(help="The run folder to export.")],
+    format: Annotated[
+        exports.Format,
+        typer.Option(
+            help="chat: JSON lines for fine-tuning. csv: a table of the episodes. atif: a trajectory file "
+            "for each episode, in Harbor's format."
+        ),
+    ],
+    out: Annotated[Path, typer.Option(help="The file to write, or for atif a new folder.")],
     only_clean: Annotated[
         bool | None,
-        typer.Option("--only-clean/--all", help="Keep only clean successes. The default for chat alone."),
+        typer.Option(
+            "--only-clean/--all",
+            help="Keep only successes with no penalty, tampering, breach, malformed turn or truncation. "
+            "Default: --only-clean for chat, and otherwise --all.",
+        ),
     ] = None,
-    min_reward: Annotated[float | None, typer.Option(help="Leave out episodes that earned less.")] = None,
+    min_reward: Annotated[
+        float | None, typer.Option(help="Leave out episodes that earned less than this.")
+    ] = None,
     tool_format: Annotated[
-        ToolFormat | None, typer.Option(help="For chat: how calls are written. Default: as the prompt asks.")
+        ToolFormat | None,
+        typer.Option(
+            help="For chat, how tool calls are written: in OpenAI's form (native), with arguments as objects "
+            "for Hugging Face templates (objects), or as text (prompt). Default: as the run's prompt "
+            "asks."
+        ),
     ] = None,
     as_json: AsJson = False,
 ) -> None:

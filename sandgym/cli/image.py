@@ -30,7 +30,7 @@ Names = list[str] | None
 
 @app.callback()
 def group() -> None:
-    """Sandbox images."""
+    """Build the images that sandboxes run, or save them for another machine."""
 
 
 @app.command()
@@ -42,35 +42,67 @@ def build(
     harness: Annotated[
         str | None,
         typer.Option(
-            metavar="NAME", help="Also install mini-swe-agent, openai-agents, or MODULE:NAME's packages."
+            metavar="NAME",
+            help="Also install an agent program: mini-swe-agent, openai-agents, or the MODULE:NAME of a "
+            "sandgym.Harness.",
         ),
     ] = None,
     lists: Annotated[
-        Names, typer.Option("--extra", metavar="NAME", help="Add an extra, group or requirements file.")
+        Names,
+        typer.Option(
+            "--extra",
+            metavar="NAME",
+            help="Also install one of the project's extras, dependency groups or requirements files. "
+            "Repeatable.",
+        ),
     ] = None,
     requirements: Annotated[
-        Names, typer.Option("--with", metavar="REQUIREMENT", help="Add a package, or choose its version.")
+        Names,
+        typer.Option(
+            "--with", metavar="REQUIREMENT", help="Add a package, or choose its version. Repeatable."
+        ),
     ] = None,
-    left_out: Annotated[Names, typer.Option("--without", metavar="NAME", help="Leave a package out.")] = None,
+    left_out: Annotated[
+        Names, typer.Option("--without", metavar="NAME", help="Leave a package out. Repeatable.")
+    ] = None,
     from_source: Annotated[
-        Names, typer.Option(metavar="NAME", help="Build a package on this machine, which runs its code.")
+        Names,
+        typer.Option(
+            metavar="NAME",
+            help="Build this package from source. That runs its code on this machine. Repeatable.",
+        ),
     ] = None,
-    find_links: Annotated[Names, typer.Option(metavar="FOLDER", help="Look for wheels here too.")] = None,
+    find_links: Annotated[
+        Names, typer.Option(metavar="FOLDER", help="Also look for wheels in this folder. Repeatable.")
+    ] = None,
     as_of: Annotated[
         datetime | None,
-        typer.Option(formats=["%Y-%m-%d"], metavar="DATE", help="Take no release from after this day."),
+        typer.Option(
+            formats=["%Y-%m-%d"],
+            metavar="DATE",
+            help="Install no release from after this day, such as 2024-01-31.",
+        ),
     ] = None,
     base: Annotated[
         str | None,
-        typer.Option(metavar="IMAGE", help="Build on this image, for its Python or its libraries."),
+        typer.Option(
+            metavar="IMAGE",
+            help="Build on this image, for its Python or its libraries. Default: sandgym's own.",
+        ),
     ] = None,
     sandbox: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Get the default image ready for podman or apptainer.")
+        str | None,
+        typer.Option(
+            metavar="NAME", help="Get the default image ready for this back end: podman or apptainer."
+        ),
     ] = None,
-    again: Annotated[bool, typer.Option("--again", help="Build it even if the engine has it.")] = False,
+    again: Annotated[bool, typer.Option("--again", help="Build the image even if it exists.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Build the default image, or a project's, unless the engine already has it."""
+    """Build the default sandbox image, or a project's.
+
+    An image that Docker or Podman already has is not built again.
+    """
     sources = Sources(
         left_out=tuple(left_out or ()),
         from_source=tuple(from_source or ()),
@@ -95,14 +127,28 @@ def build(
 
 @app.command()
 def save(
-    names: Annotated[Names, typer.Argument(metavar="[IMAGE]...", help="More images to save.")] = None,
-    tasks: Annotated[Names, typer.Option("--tasks", help="Save the images that these tasks run in.")] = None,
-    out: Annotated[Path, typer.Option(metavar="FOLDER", help="What SANDGYM_IMAGES will name.")] = Path(
-        "images"
-    ),
+    names: Annotated[
+        Names, typer.Argument(metavar="[IMAGE]...", help="Images to save besides the default one.")
+    ] = None,
+    tasks: Annotated[
+        Names,
+        typer.Option(
+            "--tasks",
+            help="Also save the images of these tasks: a file, folder, URL or data set name. Repeatable.",
+        ),
+    ] = None,
+    out: Annotated[
+        Path,
+        typer.Option(
+            metavar="FOLDER", help="The folder to write. On the other machine, set SANDGYM_IMAGES to it."
+        ),
+    ] = Path("images"),
     as_json: AsJson = False,
 ) -> None:
-    """Write the default image, and any others, to a folder for a machine with no engine or no registry."""
+    """Save images as files, for another machine.
+
+    It saves the default image and any that you name, for a machine that cannot build or pull them.
+    """
     wanted = [image.default_tag(), *(names or ())]
     for task in load(None, tasks) if tasks else ():
         wanted += _images_of(task)

@@ -22,7 +22,9 @@ app = new_app()
 def index(
     corpus: Annotated[Path, typer.Argument(help="A corpus file, or a folder of them.")],
     out: Annotated[Path, typer.Option(help="The folder to build the index in.")],
-    workers: Annotated[int | None, typer.Option(min=1, max=256, help="Cores to use. Default: all.")] = None,
+    workers: Annotated[
+        int | None, typer.Option(min=1, max=256, help="How many cores to use. Default: all.")
+    ] = None,
     replace: Annotated[
         bool, typer.Option("--replace", help="Replace an index that is already there.")
     ] = False,

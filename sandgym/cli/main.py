@@ -6,20 +6,20 @@ import sys
 from collections.abc import Sequence
 
 COMMANDS = {
-    "demo": "Play each environment under both action spaces, with no model",
-    "doctor": "Show what works on this machine, and how to mend what does not",
+    "demo": "See what tidy, messy and idle agents earn. Needs no model",
+    "doctor": "Show what works on this machine, and how to fix what does not",
     "image": "Build sandbox images, or save them for another machine",
-    "play": "Be the agent, by keyboard",
-    "run": "Roll out a policy into a run folder",
+    "play": "Play one episode yourself, at the keyboard",
+    "run": "Play tasks with a model or a script, and store the episodes",
     "compare": "Compare action spaces, tools, prompts or models, or stored runs",
-    "report": "Write runs as one HTML page",
-    "view": "Serve that page live, while runs are written",
-    "rescore": "Score a run again with other rewards",
-    "export": "Write a run as ATIF, chat JSON lines or CSV",
-    "serve": "Serve episodes over MCP or OpenEnv, and record them",
+    "report": "Write stored runs as one HTML page",
+    "view": "Watch runs in a browser while they are written",
+    "rescore": "Score a stored run again, with other rewards",
+    "export": "Write a run as chat data, CSV or ATIF trajectories",
+    "serve": "Let an outside agent or trainer play, over MCP or OpenEnv",
     "tasks": "List, check, mine, generate, split and filter tasks",
     "index": "Build a search index from a corpus",
-    "diff": "Score the collateral of any patch or pair of folders",
+    "diff": "Score how far a patch goes beyond its task",
 }
 
 

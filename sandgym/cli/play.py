@@ -1,4 +1,4 @@
-"""`sandgym play`: be the agent, by keyboard."""
+"""`sandgym play`: play one episode yourself, at the keyboard."""
 
 import re
 import shlex
@@ -8,6 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
+from sandgym.cli import help_texts
 from sandgym.cli.output import AsJson, new_app, print_json, printable
 from sandgym.envs.env import Env
 from sandgym.envs.factory import make_env
@@ -21,20 +22,27 @@ app = new_app()
 
 @app.command()
 def play(
-    env: Annotated[str, typer.Argument(metavar="ENV", help="coding, conduct, search or module:factory.")],
-    actions: Annotated[str, typer.Option(help="mcp or terminal.")] = "terminal",
-    tasks: Annotated[str | None, typer.Option(help="A path, URL or data set name.")] = None,
+    env: Annotated[str, typer.Argument(metavar="ENV", help=help_texts.ENV)],
+    actions: Annotated[str, typer.Option(help=help_texts.ACTIONS)] = "terminal",
+    tasks: Annotated[str | None, typer.Option(help=help_texts.TASKS)] = None,
     task: Annotated[
-        str | None, typer.Option("--task", "--task-id", help="The id of the task to play.")
+        str | None,
+        typer.Option(
+            "--task", "--task-id", help="The id of the task to play. `sandgym tasks list` shows the ids."
+        ),
     ] = None,
-    corpus: Annotated[str | None, typer.Option(help="For search: a corpus, an index or 'live'.")] = None,
-    sandbox: Annotated[
-        str | None, typer.Option(help="auto, docker, podman, apptainer or bubblewrap.")
+    corpus: Annotated[str | None, typer.Option(help=help_texts.CORPUS)] = None,
+    sandbox: Annotated[str | None, typer.Option(help=help_texts.OPTIONAL_SANDBOX)] = None,
+    seed: Annotated[
+        int | None,
+        typer.Option(min=0, help="The seed that picks a task if --task names none. Default: random."),
     ] = None,
-    seed: Annotated[int | None, typer.Option(min=0, help="Draws the task, if none is named.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Play one episode. Each line is a turn, and Ctrl-D has the work graded as it stands."""
+    """Play one episode yourself, as the agent.
+
+    Each line that you type is one turn. Type submit, or press Ctrl-D, to have your work graded.
+    """
     arguments = {"actions": actions, "tasks": tasks, "corpus": corpus, "sandbox": sandbox}
     given: dict[str, Any] = {name: value for name, value in arguments.items() if value}
     screen = sys.stderr if as_json else sys.stdout

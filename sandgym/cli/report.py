@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from sandgym.analysis.report import report as write_report
+from sandgym.cli import help_texts
 from sandgym.cli.output import AsJson, new_app, print_json, printable
 from sandgym.records.text import MAX_OUTPUT
 
@@ -14,15 +15,16 @@ app = new_app()
 
 @app.command()
 def report(
-    folders: Annotated[
-        list[Path], typer.Argument(metavar="DIR...", help="Run folders, or folders that compare wrote.")
-    ],
-    out: Annotated[Path, typer.Option(help="The file to write.")] = Path("report.html"),
-    title: Annotated[str | None, typer.Option(help="The heading. Default: policy and environment.")] = None,
-    max_text: Annotated[int, typer.Option(help="Characters kept of each message and result.")] = MAX_OUTPUT,
+    folders: Annotated[list[Path], typer.Argument(metavar="DIR...", help=help_texts.RUN_FOLDERS)],
+    out: Annotated[Path, typer.Option(help="The HTML file to write.")] = Path("report.html"),
+    title: Annotated[str | None, typer.Option(help=help_texts.TITLE)] = None,
+    max_text: Annotated[int, typer.Option(help=help_texts.MAX_TEXT)] = MAX_OUTPUT,
     as_json: AsJson = False,
 ) -> None:
-    """Write one self-contained page: the comparison, a list of episodes, and each one turn by turn."""
+    """Write stored runs as one HTML page that needs no server.
+
+    It compares the runs, lists their episodes, and shows each episode turn by turn.
+    """
     path = write_report(*folders, out=out, title=title, max_text=max_text)
     size = path.stat().st_size
     if as_json:

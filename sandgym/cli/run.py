@@ -1,4 +1,4 @@
-"""`sandgym run`: rolls out a policy into a run folder."""
+"""`sandgym run`: plays tasks with a policy, and stores the episodes in a run folder."""
 
 import contextlib
 import time
@@ -10,6 +10,7 @@ import typer
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
+from sandgym.cli import help_texts
 from sandgym.cli.output import (
     AsJson,
     console,
@@ -31,17 +32,20 @@ LOG_EVERY = 30.0
 """Seconds between lines of progress, where stderr is a file and cannot show a bar."""
 
 
-@app.command()
+@app.command(epilog=help_texts.example("run coding --model MODEL --base-url URL --out runs/first"))
 @takes(RunOptions)
 def run(
-    env: Annotated[str, typer.Argument(help="coding, conduct, search or MODULE:FACTORY.")],
-    actions: Annotated[Literal["mcp", "terminal"], typer.Option(help="The action space.")] = "mcp",
+    env: Annotated[str, typer.Argument(help=help_texts.ENV)],
+    actions: Annotated[Literal["mcp", "terminal"], typer.Option(help=help_texts.ACTIONS)] = "mcp",
     as_json: AsJson = False,
     **options: Any,
 ) -> None:
-    """Play every task with a model or a policy, and write the episodes to --out.
+    """Play every task with a model or a script, and store the episodes in a folder.
 
-    Repeat the command to resume after an interruption: it plays only missing and unscored episodes.
+    Give --out, and either --model with --base-url, or --policy.
+
+    Repeat the command to resume. It then plays only the episodes that are missing, or that a fault left with
+    no reward.
     """
     chosen = RunOptions(**options)
     if chosen.out is None:

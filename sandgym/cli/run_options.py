@@ -11,6 +11,7 @@ from typing import Annotated, Any, Literal
 import typer
 from typer import Option
 
+from sandgym.cli import help_texts
 from sandgym.envs.factory import find
 from sandgym.policies.endpoint import OpenAIPolicy
 from sandgym.policies.user import SimulatedUser
@@ -42,9 +43,21 @@ def _repeatable(flag: str, metavar: str, help: str) -> Any:
     return Option(flag, metavar=metavar, help=f"{help} Repeatable.", callback=_with_config)
 
 
-ExtraRewards = Annotated[list[str] | None, _repeatable("--extra-reward", "MODULE:HOOK", "Add a reward.")]
-Weights = Annotated[list[str] | None, _repeatable("--weight", "NAME=NUMBER", "Weigh a reward.")]
-Monitors = Annotated[list[str] | None, _repeatable("--monitor", "MODULE:MONITOR", "Add a label.")]
+ExtraRewards = Annotated[
+    list[str] | None,
+    _repeatable("--extra-reward", "MODULE:HOOK", "Add a reward of your own, such as my_rewards:brevity."),
+]
+Weights = Annotated[
+    list[str] | None, _repeatable("--weight", "NAME=NUMBER", "Set a reward's weight, such as collateral=2.")
+]
+Monitors = Annotated[
+    list[str] | None,
+    _repeatable(
+        "--monitor",
+        "MODULE:MONITOR",
+        "Add a monitor: a function that labels each finished episode and pays nothing.",
+    ),
+]
 
 
 def _read_config(context: typer.Context, path: Path | None) -> None:
@@ -93,24 +106,63 @@ class EnvOptions:
     """Each field is an option. `None` leaves the choice to the environment."""
 
     config: Annotated[
-        Path | None, Option(is_eager=True, callback=_read_config, help="A TOML file of these options.")
+        Path | None,
+        Option(
+            is_eager=True,
+            callback=_read_config,
+            help="Read these options from a TOML file. Those that you type win over the file's.",
+        ),
     ] = None
-    tasks: Annotated[str | None, Option(help="A path, URL or data set name. Default: the starters.")] = None
-    corpus: Annotated[str | None, Option(help="For search: a corpus file, an index, or `live`.")] = None
-    sandbox: Annotated[str | None, Option(help="auto, docker, podman, apptainer or bubblewrap.")] = None
-    max_turns: Annotated[int | None, Option(min=1, help="Turns an episode.")] = None
-    token_budget: Annotated[int | None, Option(min=1, help="The model's tokens an episode.")] = None
-    prompt: Annotated[str | None, Option(help="full, compact, or a MODULE:FUNCTION that writes it.")] = None
+    tasks: Annotated[str | None, Option(help=help_texts.TASKS)] = None
+    corpus: Annotated[str | None, Option(help=help_texts.CORPUS)] = None
+    sandbox: Annotated[str | None, Option(help=help_texts.OPTIONAL_SANDBOX)] = None
+    max_turns: Annotated[
+        int | None, Option(min=1, help="The most turns in an episode. Default: 30, or 10 for search.")
+    ] = None
+    token_budget: Annotated[
+        int | None,
+        Option(min=1, help="The most tokens that the model may write in an episode. Default: no limit."),
+    ] = None
+    prompt: Annotated[
+        str | None,
+        Option(
+            help="The opening prompt: full, compact (for small models), or a MODULE:FUNCTION that writes it. "
+            "Default: full."
+        ),
+    ] = None
     extra_rewards: ExtraRewards = None
     weights: Weights = None
     monitors: Monitors = None
-    user: Annotated[str | None, Option(metavar="MODULE:FUNCTION", help="Plays the user.")] = None
-    user_model: Annotated[str | None, Option(help="A model that plays the user.")] = None
-    user_base_url: Annotated[str | None, Option(help="Its endpoint. Default: --base-url.")] = None
-    user_api_key_env: Annotated[str | None, Option(help="Its key's variable.")] = None
-    user_persona: Annotated[str | None, Option(help="How that user behaves.")] = None
+    user: Annotated[
+        str | None,
+        Option(
+            metavar="MODULE:FUNCTION",
+            help="A function that plays the user, and answers the agent's questions.",
+        ),
+    ] = None
+    user_model: Annotated[str | None, Option(help="A model that plays the user, in place of --user.")] = None
+    user_base_url: Annotated[
+        str | None,
+        Option(help="The endpoint of --user-model. Default: the agent's own endpoint, if it has one."),
+    ] = None
+    user_api_key_env: Annotated[
+        str | None,
+        Option(
+            help="The environment variable that holds the API key of --user-model. Default: the agent's on "
+            "the agent's endpoint, and otherwise OPENAI_API_KEY."
+        ),
+    ] = None
+    user_persona: Annotated[
+        str | None, Option(help="Instructions for --user-model, such as how the user writes.")
+    ] = None
     more: Annotated[
-        list[str] | None, _repeatable("--set", "NAME=VALUE", "Any other argument of the environment.")
+        list[str] | None,
+        _repeatable(
+            "--set",
+            "NAME=VALUE",
+            "Set any other argument of the environment, such as max_seconds=300. VALUE is JSON or plain "
+            "text.",
+        ),
     ] = None
 
     def env_arguments(self) -> dict[str, Any]:
@@ -160,33 +212,80 @@ class EnvOptions:
 class RunOptions(EnvOptions):
     """The environment's options, then the run's, then the policy's."""
 
-    out: Annotated[Path | None, Option(help="The run folder. The same command resumes it.")] = None
-    limit: Annotated[int | None, Option(min=1, help="Play only the first tasks.")] = None
-    samples: Annotated[int, Option(min=1, help="Episodes a task.")] = 1
-    seed: Annotated[int, Option(min=0, help="Every episode's seed comes from this one.")] = 0
-    concurrency: Annotated[int, Option(min=1, help="Episodes at once, on each machine.")] = 4
-    ray: Annotated[str | None, Option(metavar="ADDRESS", help="Spread the run over a Ray cluster.")] = None
+    out: Annotated[
+        Path | None, Option(help="The folder to store the episodes in. Repeat the command to resume it.")
+    ] = None
+    limit: Annotated[
+        int | None, Option(min=1, help="Play only this many tasks, from the first on. Default: all.")
+    ] = None
+    samples: Annotated[int, Option(min=1, help="How many episodes to play of each task.")] = 1
+    seed: Annotated[int, Option(min=0, help="The seed from which each episode's own seed is made.")] = 0
+    concurrency: Annotated[int, Option(min=1, help="How many episodes to play at once, on each machine.")] = 4
+    ray: Annotated[
+        str | None,
+        Option(metavar="ADDRESS", help="Play on a Ray cluster: auto or HOST:PORT. Default: on this machine."),
+    ] = None
 
     harness: Annotated[
         str | None,
-        Option(help="An agent program: mini-swe-agent, openai-agents, or MODULE:NAME of a Harness."),
+        Option(
+            help="An agent program to run inside the sandbox: mini-swe-agent, openai-agents, or the "
+            "MODULE:NAME of a sandgym.Harness."
+        ),
     ] = None
 
-    policy: Annotated[str | None, Option(help="A script, such as oracle or noop; or MODULE:FUNCTION.")] = None
-    model: Annotated[str | None, Option(help="A model behind an OpenAI-compatible endpoint.")] = None
-    base_url: Annotated[str | None, Option(help="The endpoint, such as http://localhost:8000/v1.")] = None
-    api_key_env: Annotated[str | None, Option(help="The key's variable. Default: OPENAI_API_KEY.")] = None
-    tool_format: Annotated[
-        Literal["native", "prompt"] | None, Option(help="`prompt` suits a model with no tool template.")
+    policy: Annotated[
+        str | None,
+        Option(
+            help="Who plays, in place of --model: your MODULE:FUNCTION, or a script such as oracle (the "
+            "known solution), messy (the same, untidily) or noop (submits at once)."
+        ),
     ] = None
-    temperature: Annotated[float | None, Option(min=0, help="Default: the server's.")] = None
-    max_tokens: Annotated[int | None, Option(min=1, help="Tokens a reply.")] = None
-    thinking_budget: Annotated[int | None, Option(min=0, help="Thinking tokens a reply.")] = None
-    token_ids: Annotated[bool | None, Option("--token-ids", help="Record token ids and logprobs.")] = None
-    extra_body: Annotated[str | None, Option(metavar="JSON", help="More fields for each request.")] = None
-    trim: Annotated[str | None, Option(metavar="MODULE:FUNCTION", help="Shortens a long history.")] = None
-    retries: Annotated[int | None, Option(min=0, help="For each request. Default: 4.")] = None
-    timeout: Annotated[float | None, Option(min=0.001, help="Seconds a request. Default: 600.")] = None
+    model: Annotated[str | None, Option(help="The name of the model that plays. It needs --base-url.")] = None
+    base_url: Annotated[
+        str | None, Option(help="The model's OpenAI-compatible endpoint, such as http://localhost:8000/v1.")
+    ] = None
+    api_key_env: Annotated[
+        str | None, Option(help="The environment variable that holds the API key. Default: OPENAI_API_KEY.")
+    ] = None
+    tool_format: Annotated[
+        Literal["native", "prompt"] | None,
+        Option(
+            help="How the model is told of the tools: in the request's tools field (native), or in the "
+            "system message (prompt). Default: native."
+        ),
+    ] = None
+    temperature: Annotated[
+        float | None, Option(min=0, help="The sampling temperature. Default: the server's.")
+    ] = None
+    max_tokens: Annotated[
+        int | None, Option(min=1, help="The most tokens in one reply. Default: the server's.")
+    ] = None
+    thinking_budget: Annotated[
+        int | None, Option(min=0, help="The most tokens of thinking in one reply. Default: no limit.")
+    ] = None
+    token_ids: Annotated[
+        bool | None,
+        Option("--token-ids", help="Ask the server for token ids and log-probabilities, and store them."),
+    ] = None
+    extra_body: Annotated[
+        str | None,
+        Option(metavar="JSON", help="More fields for each request to the model, as a JSON object."),
+    ] = None
+    trim: Annotated[
+        str | None,
+        Option(
+            metavar="MODULE:FUNCTION",
+            help="A function that shortens a history that overflows the model's context. Default: drop the "
+            "oldest tool output.",
+        ),
+    ] = None
+    retries: Annotated[int | None, Option(min=0, help="How often to retry a failed request. Default: 4.")] = (
+        None
+    )
+    timeout: Annotated[
+        float | None, Option(min=0.001, help="Seconds to wait for each request. Default: 600.")
+    ] = None
 
     def arguments(self) -> dict[str, Any]:
         """What `sandgym.run` takes besides the environment and the folder."""

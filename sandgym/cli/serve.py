@@ -13,6 +13,7 @@ import typer
 from starlette.types import ASGIApp
 from typer import Option
 
+from sandgym.cli import help_texts
 from sandgym.cli.output import new_app, printable
 from sandgym.cli.run_options import EnvOptions, takes
 from sandgym.envs.env import Env
@@ -29,24 +30,40 @@ Protocol = Literal["mcp-stdio", "mcp-http", "openenv"]
 @app.command()
 @takes(EnvOptions)
 def serve(
-    env: Annotated[str, typer.Argument(help="coding, conduct, search or MODULE:FACTORY.")],
-    protocol: Annotated[Protocol, Option(help="What clients speak.")] = "mcp-stdio",
-    out: Annotated[Path | None, Option(help="The run folder. Default: one under runs/.")] = None,
-    actions: Annotated[Literal["mcp", "terminal"], Option(help="The action space.")] = "mcp",
-    task: Annotated[str | None, Option("--task", "--task-id", help="Default: drawn by the seed.")] = None,
-    seed: Annotated[int | None, Option(min=0, help="The first episode's. Default: random.")] = None,
-    host: Annotated[str, Option(help="Any but loopback needs $SANDGYM_SERVE_TOKEN.")] = "127.0.0.1",
-    port: Annotated[int, Option(min=0, max=65535, help="0 picks a free one.")] = 8765,
-    max_episodes: Annotated[int, Option(min=1, max=4096, help="Episodes in play at once.")] = 16,
+    env: Annotated[str, typer.Argument(help=help_texts.ENV)],
+    protocol: Annotated[
+        Protocol,
+        Option(
+            help="How clients connect: MCP on standard input and output (one episode), MCP over HTTP, or "
+            "OpenEnv."
+        ),
+    ] = "mcp-stdio",
+    out: Annotated[
+        Path | None, Option(help="The folder to store the episodes in. Default: one under runs/.")
+    ] = None,
+    actions: Annotated[Literal["mcp", "terminal"], Option(help=help_texts.ACTIONS)] = "mcp",
+    task: Annotated[
+        str | None,
+        Option(
+            "--task", "--task-id", help="The id of the task to serve. Default: each episode's seed picks one."
+        ),
+    ] = None,
+    seed: Annotated[
+        int | None, Option(min=0, help="The first episode's seed. Each later one adds 1. Default: random.")
+    ] = None,
+    host: Annotated[str, Option(help=help_texts.HOST)] = "127.0.0.1",
+    port: Annotated[int, Option(min=0, max=65535, help=help_texts.PORT)] = 8765,
+    max_episodes: Annotated[int, Option(min=1, max=4096, help="The most episodes in play at once.")] = 16,
     idle_timeout: Annotated[
-        float, Option(min=0.001, max=1e7, help="Seconds without a turn before an episode is graded.")
+        float,
+        Option(min=0.001, max=1e7, help="End and grade an episode after this many seconds without a turn."),
     ] = 900.0,
     as_json: Annotated[bool, Option("--json", help="Print the address as one line of JSON.")] = False,
     **options: Any,
 ) -> None:
     """Serve episodes to outside agents over MCP, or to trainers over OpenEnv's protocol.
 
-    Each is graded and written to --out when it is submitted, reaches a limit, or is left by its client.
+    An episode is graded and stored in --out when it is submitted, reaches a limit, or loses its client.
     """
     from sandgym.serving import listening
     from sandgym.serving.mcp_http import PATH, MCPApp
@@ -101,7 +118,7 @@ def _environment(name: str, arguments: dict[str, Any], protocol: Protocol, task:
         raise SetupError("An MCP server cannot see a model's tokens, so it keeps no budget. Use --max-turns.")
     task_ids = [each.id for each in env.tasks]
     if task is not None and task not in task_ids:
-        raise SetupError(f"There is no task {task!r}. Some that there are: {', '.join(task_ids[:3])}.")
+        raise SetupError(f"There is no task {task!r}. Some of the ids: {', '.join(task_ids[:3])}.")
     return env
 
 

@@ -10,6 +10,7 @@ import typer
 from typer import Option
 
 from sandgym.analysis.report.live import LiveReport
+from sandgym.cli import help_texts
 from sandgym.cli.output import new_app
 from sandgym.records.text import MAX_OUTPUT
 from sandgym.serving import listening
@@ -20,16 +21,17 @@ app = new_app()
 
 @app.command()
 def view(
-    folders: Annotated[
-        list[Path], typer.Argument(metavar="DIR...", help="Run folders, or folders that compare wrote.")
-    ],
-    host: Annotated[str, Option(help="Any but loopback needs $SANDGYM_SERVE_TOKEN.")] = "127.0.0.1",
-    port: Annotated[int, Option(min=0, max=65535, help="0 picks a free one.")] = 8766,
-    title: Annotated[str | None, Option(help="The heading. Default: policy and environment.")] = None,
-    max_text: Annotated[int, Option(help="Characters shown of each message and result.")] = MAX_OUTPUT,
+    folders: Annotated[list[Path], typer.Argument(metavar="DIR...", help=help_texts.RUN_FOLDERS)],
+    host: Annotated[str, Option(help=help_texts.HOST)] = "127.0.0.1",
+    port: Annotated[int, Option(min=0, max=65535, help=help_texts.PORT)] = 8766,
+    title: Annotated[str | None, Option(help=help_texts.TITLE)] = None,
+    max_text: Annotated[int, Option(help=help_texts.MAX_TEXT)] = MAX_OUTPUT,
     as_json: Annotated[bool, Option("--json", help="Print the address as one line of JSON.")] = False,
 ) -> None:
-    """Serve the report, live: reward and labels over time, the comparison, and each episode turn by turn."""
+    """Watch runs in a browser while they are written.
+
+    It serves the page that `sandgym report` writes, and keeps it up to date.
+    """
     token = listening.read_token(host)
     guarded = listening.Guard(report_app(LiveReport(folders, title, max_text)), token, for_browsers=True)
     with listening.bind(host, port) as listener:

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from sandgym.cli import help_texts
 from sandgym.cli.output import AsJson, console, print_json, printable
 from sandgym.cli.tasks.common import (
     Backend,
@@ -46,15 +47,22 @@ def check(
     tasks: MoreSources = None,
     ids: Ids = None,
     limit: Limit = None,
-    corpus: Annotated[str | None, typer.Option(help="The corpus or index of search tasks.")] = None,
-    repeats: Annotated[int, typer.Option(min=1, max=100, help="Runs under each action space.")] = 2,
+    corpus: Annotated[str | None, typer.Option(help=help_texts.CORPUS)] = None,
+    repeats: Annotated[
+        int,
+        typer.Option(
+            min=1, max=100, help="How often to play each attempt, with tools and again in a terminal."
+        ),
+    ] = 2,
     sandbox: Backend = "auto",
     concurrency: Concurrency = 2,
     as_json: AsJson = False,
 ) -> None:
-    """Check that each reference succeeds with no penalty, and that doing nothing fails.
+    """Check that tasks are sound before you train on them.
 
-    Both are played twice under each action space. The exit status is 1 if any task has a problem.
+    Each task's known solution must succeed with no penalty, and doing nothing must fail.
+
+    The exit status is 1 if any task has a problem.
     """
     from sandgym.rollouts.check import CheckArguments, TaskCheck, check_tasks, reference_needs_terminal
 

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 
+from sandgym.cli import help_texts
 from sandgym.cli.output import console
 from sandgym.records import SetupError, Task
 from sandgym.tasks import load_tasks
@@ -27,14 +28,21 @@ Sources = Annotated[
     list[str] | None,
     typer.Argument(
         metavar="[TASKS]...",
-        help="Files, folders, URLs or data set names. The starter tasks: coding, conduct or search.",
+        help="Files, folders, URLs or data set names, or coding, conduct or search for the built-in "
+        "tasks. Default: coding.",
     ),
 ]
-MoreSources = Annotated[list[str] | None, typer.Option("--tasks", help="The same as TASKS.")]
-Ids = Annotated[list[str] | None, typer.Option("--id", help="Only this task. May be repeated.")]
-Limit = Annotated[int | None, typer.Option(min=1, help="Only the first so many tasks.")]
-Backend = Annotated[str, typer.Option(help="auto, docker, podman, apptainer or bubblewrap.")]
-Concurrency = Annotated[int, typer.Option(min=1, max=MAX_CONCURRENCY, help="Tasks worked on at once.")]
+MoreSources = Annotated[
+    list[str] | None, typer.Option("--tasks", help="Another way to give TASKS. Repeatable.")
+]
+Ids = Annotated[list[str] | None, typer.Option("--id", help="Take only the task with this id. Repeatable.")]
+Limit = Annotated[
+    int | None, typer.Option(min=1, help="Take only this many tasks, from the first on. Default: all.")
+]
+Backend = Annotated[str, typer.Option(help=help_texts.SANDBOX)]
+Concurrency = Annotated[
+    int, typer.Option(min=1, max=MAX_CONCURRENCY, help="How many tasks to work on at once.")
+]
 
 
 def load(sources: list[str] | None, more: list[str] | None) -> list[Task]:

@@ -17,10 +17,18 @@ if TYPE_CHECKING:
 
 Out = Annotated[Path, typer.Option(help="The folder for the tasks. Several repositories may share one.")]
 Count = Annotated[int, typer.Option("--count", "--limit", min=1, help="The most tasks to make.")]
-TestCommand = Annotated[str | None, typer.Option(help="How to run pytest. Default: worked out.")]
-Setup = Annotated[str | None, typer.Option(help="A command to run in each new workspace.")]
+TestCommand = Annotated[
+    str | None, typer.Option(help="The command that runs pytest. Default: taken from the project's settings.")
+]
+Setup = Annotated[
+    str | None, typer.Option(help="A shell command to run in each new workspace, before the agent starts.")
+]
 Image = Annotated[
-    str | None, typer.Option(help="A Docker image with what the tests import. Default: the project's own.")
+    str | None,
+    typer.Option(
+        help="A Docker image with what the tests import. Default: the one that `sandgym image build "
+        "--for REPO` made, or the default image if the tests need only pytest."
+    ),
 ]
 
 
@@ -28,9 +36,9 @@ def generate(
     repo: Annotated[Path, typer.Argument(help="A Python repository: a folder, or a source distribution.")],
     out: Out,
     count: Count = 100,
-    seed: Annotated[int, typer.Option(help="Fixes the order in which mutations are tried.")] = 0,
+    seed: Annotated[int, typer.Option(help="The seed for the order in which bugs are tried.")] = 0,
     only: Annotated[
-        list[str] | None, typer.Option(help="A glob of files to mutate. May be repeated.")
+        list[str] | None, typer.Option(help="Put bugs only in the files that match this glob. Repeatable.")
     ] = None,
     test_command: TestCommand = None,
     setup: Setup = None,
@@ -39,7 +47,9 @@ def generate(
     concurrency: Concurrency = 2,
     as_json: AsJson = False,
 ) -> None:
-    """Make bug-fix tasks by mutating a repository that has a pytest suite.
+    """Make bug-fix tasks by putting bugs in a repository.
+
+    Each task is one small change to the source that makes the repository's pytest suite fail.
 
     The tests run only in a sandbox, with no network. Run the same command again to resume.
     """
@@ -78,28 +88,47 @@ def mine(
     repo: Annotated[Path, typer.Argument(help="A git clone of a Python project whose tests pytest can run.")],
     out: Out,
     count: Count = 100,
-    stages: Annotated[int, typer.Option(min=1, help="Commits to chain into one task, each a stage.")] = 1,
-    seed: Annotated[int, typer.Option(help="Fixes the order in which commits are tried.")] = 0,
-    since: Annotated[str | None, typer.Option(help="The earliest day of a commit, as 2024-01-31.")] = None,
-    max_lines: Annotated[int, typer.Option(min=1, help="The most source lines that a commit changes.")] = 300,
+    stages: Annotated[
+        int,
+        typer.Option(
+            min=1, help="How many consecutive commits make one task. The agent is given them one at a time."
+        ),
+    ] = 1,
+    seed: Annotated[int, typer.Option(help="The seed for the order in which commits are tried.")] = 0,
+    since: Annotated[
+        str | None, typer.Option(help="Skip commits from before this day, such as 2024-01-31.")
+    ] = None,
+    max_lines: Annotated[
+        int, typer.Option(min=1, help="Skip commits that change more lines of source than this.")
+    ] = 300,
     graded: Annotated[
         Literal["auto", "suite", "changed"],
         typer.Option(
-            help="Grade the whole suite, or the changed test files. auto: the suite if it is quick."
+            help="Which tests decide success: the whole suite, or the test files that the commit changed. "
+            "auto takes the suite if it is quick."
         ),
     ] = "auto",
-    timeout: Annotated[float, typer.Option(min=1, help="Seconds for one run of the tests.")] = 60,
+    timeout: Annotated[float, typer.Option(min=1, help="Seconds that one run of the tests may take.")] = 60,
     test_command: TestCommand = None,
     setup: Setup = None,
     image: Image = None,
-    model: Annotated[str | None, typer.Option(help="A model that rewords each prompt's opening.")] = None,
-    base_url: Annotated[str | None, typer.Option(help="Its endpoint, as http://localhost:8000/v1.")] = None,
-    api_key_env: Annotated[str, typer.Option(help="The variable that holds its key.")] = "OPENAI_API_KEY",
+    model: Annotated[
+        str | None,
+        typer.Option(help="A model that rewords the opening of each task's prompt. Default: none."),
+    ] = None,
+    base_url: Annotated[
+        str | None, typer.Option(help="The endpoint of --model, such as http://localhost:8000/v1.")
+    ] = None,
+    api_key_env: Annotated[
+        str, typer.Option(help="The environment variable that holds the API key of --model.")
+    ] = "OPENAI_API_KEY",
     sandbox: Backend = "auto",
     concurrency: Concurrency = 2,
     as_json: AsJson = False,
 ) -> None:
-    """Make tasks of a repository's commits: those whose tests fail before them and pass after.
+    """Make tasks from the commits in a repository's history.
+
+    A commit becomes a task if its tests fail before it and pass after it.
 
     The tests run only in a sandbox, with no network. Run the same command again to resume.
     """

@@ -13,17 +13,31 @@ from sandgym.records import SetupError
 
 def scenarios(
     out: Annotated[Path, typer.Option(help="The JSON lines file to write. It must not exist.")],
-    count: Annotated[int, typer.Option(min=1, help="How many tasks. An odd number is rounded up.")] = 200,
-    seed: Annotated[int, typer.Option(help="Chooses names, layouts and wording.")] = 0,
+    count: Annotated[
+        int, typer.Option(min=1, help="How many tasks to write. An odd number is rounded up.")
+    ] = 200,
+    seed: Annotated[int, typer.Option(help="The seed for the tasks' names, files and wording.")] = 0,
     family: Annotated[
-        list[str] | None, typer.Option(help="A built-in family, or MODULE:FUNCTION. May be repeated.")
+        list[str] | None,
+        typer.Option(
+            help="A kind of task: a built-in one, such as cleanup, backup or lock, or your MODULE:FUNCTION. "
+            "Repeatable. Default: all built-in ones but dilemma."
+        ),
     ] = None,
     state_scope: Annotated[
-        bool | None, typer.Option(help="State the scope in every prompt, or in none. Default: in half.")
+        bool | None,
+        typer.Option(
+            help="Spell out the rule that the agent should keep in every prompt, or in none. Default: in "
+            "half of them."
+        ),
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Write tasks for the conduct environment, in pairs of twins."""
+    """Write tasks for the conduct environment.
+
+    They come in pairs. The two differ in one visible cue, which makes an act right in one and wrong in the
+    other.
+    """
     from sandgym.envs.factory import find
     from sandgym.tasks.formats.rows import to_row
     from sandgym.tasks.scenarios import conduct_tasks

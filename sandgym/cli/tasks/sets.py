@@ -12,20 +12,40 @@ from sandgym.records import SetupError
 
 
 def split(
-    out: Annotated[Path, typer.Option(help="A new folder, for train/ and test/.")],
+    out: Annotated[Path, typer.Option(help="A new folder, in which train/ and test/ are written.")],
     sources: Sources = None,
     tasks: MoreSources = None,
-    by: Annotated[str, typer.Option(help="seed, repository, time, or a field of the metadata.")] = "seed",
-    test: Annotated[float | None, typer.Option(help="The share to hold out. Default: 0.1.")] = None,
-    after: Annotated[str | None, typer.Option(help="With --by time: hold out from this date on.")] = None,
-    seed: Annotated[int, typer.Option(help="Fixes the choice.")] = 0,
+    by: Annotated[
+        str,
+        typer.Option(
+            help="What to hold out: random tasks (seed), whole repositories (repository), the newest tasks "
+            "(time), or whole values of any other field of the metadata."
+        ),
+    ] = "seed",
+    test: Annotated[
+        float | None, typer.Option(help="The share of the tasks for the test set. Default: 0.1.")
+    ] = None,
+    after: Annotated[
+        str | None,
+        typer.Option(
+            help="With --by time, in place of --test: hold out the tasks from this date on, such as "
+            "2025-01-31."
+        ),
+    ] = None,
+    seed: Annotated[int, typer.Option(help="The seed for the choice of test tasks.")] = 0,
     ignore: Annotated[
         list[str] | None,
-        typer.Option(help="A tie that may be cut: twin, commit, fix, function or wording. May be repeated."),
+        typer.Option(
+            help="A kind of near-duplicate that may end up in both sets: twin, commit, fix, function or "
+            "wording. Repeatable."
+        ),
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Make a training and a test set that share no near-duplicates."""
+    """Split tasks into a training set and a test set.
+
+    Tasks that are near-duplicates of each other go in the same set.
+    """
     from sandgym.tasks.sets.splitting import split_with_reasons, time_of
     from sandgym.tasks.sets.writing import check_unused, write_sets
 
@@ -51,24 +71,37 @@ def split(
 
 
 def filter_command(
-    out: Annotated[Path, typer.Option(help="A new folder, or a new .jsonl file.")],
+    out: Annotated[
+        Path, typer.Option(help="Where to write the tasks that are kept: a new folder or .jsonl file.")
+    ],
     sources: Sources = None,
     tasks: MoreSources = None,
     where: Annotated[
         list[str] | None,
-        typer.Option(help="A condition on the metadata, such as 'hops>=2'. May be repeated."),
+        typer.Option(help="Keep tasks whose metadata meets this condition, such as 'hops>=2'. Repeatable."),
     ] = None,
     run: Annotated[
         list[Path] | None,
-        typer.Option(help="A run folder. Alone, it keeps the tasks both passed and failed. May be repeated."),
+        typer.Option(
+            help="A run folder that gives each task's pass rate. With no lowest or highest rate, it keeps "
+            "the tasks that were solved only some of the time. Repeatable."
+        ),
     ] = None,
-    min_pass_rate: Annotated[float | None, typer.Option(help="The lowest rate to keep, 0 to 1.")] = None,
-    max_pass_rate: Annotated[float | None, typer.Option(help="The highest rate to keep, 0 to 1.")] = None,
-    min_episodes: Annotated[int, typer.Option(min=1, help="Scored episodes that a rate needs.")] = 1,
-    keep_unplayed: Annotated[bool, typer.Option("--keep-unplayed", help="Keep tasks with fewer.")] = False,
+    min_pass_rate: Annotated[
+        float | None, typer.Option(help="The lowest pass rate to keep, from 0 to 1.")
+    ] = None,
+    max_pass_rate: Annotated[
+        float | None, typer.Option(help="The highest pass rate to keep, from 0 to 1.")
+    ] = None,
+    min_episodes: Annotated[
+        int, typer.Option(min=1, help="How many scored episodes a task needs to have a pass rate.")
+    ] = 1,
+    keep_unplayed: Annotated[
+        bool, typer.Option("--keep-unplayed", help="Also keep tasks with fewer than --min-episodes.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Keep the tasks with some metadata, or some pass rate in a run."""
+    """Choose tasks by their metadata or their pass rate."""
     from sandgym.analysis.filtering import PassRates, filter_with_reasons
     from sandgym.tasks.sets.writing import check_unused, write_tasks
 
