@@ -29,10 +29,10 @@ def sandbox(sandbox_config: SandboxConfig) -> Iterator[Sandbox]:
 
 @pytest.fixture
 def make_env(sandbox_config: SandboxConfig) -> Iterator[Callable[..., Env]]:
-    """`make_env(name, **arguments)` gives `coding`, `search` or `module:factory`, and closes it afterwards.
+    """A fixture that works like `sandgym.make_env`, and closes each environment after the test.
 
-    A fault of ours raises `HarnessError`. Otherwise an unscored episode, which returns 0.0, would pass a
-    test that expects a wrong answer to earn nothing.
+    A fault that is not the agent's raises `HarnessError`. Otherwise an unscored episode, which returns 0.0,
+    would pass a test that expects a wrong answer to earn nothing.
     """
     with contextlib.ExitStack() as opened:
 

@@ -1,14 +1,18 @@
 """The manual stays true: its code runs, and it lists every public name. `make docs` checks its links."""
 
+import ast
 import importlib
+import inspect
 import itertools
 import re
 import subprocess
 import sys
 
 import pytest
+import typer
 
 import sandgym
+from sandgym.cli.main import COMMANDS
 from tests.manual import NOT_CODE, PAGES, ROOT, blocks_of, check_page
 
 WITH_CODE = [page for page in PAGES if any(block.runs for block in blocks_of(page))]
@@ -60,6 +64,40 @@ def test_the_readme_has_a_training_loop_and_lists_every_page():
 def test_every_public_name_imports_and_is_listed():
     listed = (ROOT / "docs" / "api.md").read_text()
     assert [name for name in sandgym.__all__ if not (getattr(sandgym, name) and f"`{name}" in listed)] == []
+
+
+def documented_names(thing):
+    """What has an entry such as those under `Args:`, or is a field with a docstring, here or in a base."""
+    names = set()
+    for each in getattr(thing, "__mro__", [thing]):
+        if not each.__module__.startswith("sandgym."):
+            continue
+        names.update(re.findall(r"^ +\**(\w+): \S", each.__doc__ or "", re.MULTILINE))
+        if inspect.isclass(each):
+            for field, after in itertools.pairwise(ast.parse(inspect.getsource(each)).body[0].body):
+                if isinstance(field, ast.AnnAssign) and isinstance(after, ast.Expr):
+                    names.add(field.target.id)
+    return names
+
+
+def test_every_parameter_of_a_public_name_is_documented():
+    missing = [
+        name for name in sandgym.EnvSettings.__annotations__ if name not in documented_names(sandgym.Env)
+    ]
+    for name in sandgym.__all__:
+        thing = getattr(sandgym, name)
+        if name in ("EnvSettings", "Retriever") or name.endswith("Error"):  # They have no signature of ours.
+            continue
+        undocumented = inspect.signature(thing).parameters.keys() - documented_names(thing)
+        missing += [f"{name}({parameter})" for parameter in undocumented]
+    assert missing == []
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_every_command_and_option_has_help(name):
+    top = typer.main.get_command(importlib.import_module(f"sandgym.cli.{name}").app)
+    for command in [top, *getattr(top, "commands", {}).values()]:
+        assert [each.name for each in [command, *command.params] if not each.help] == []
 
 
 def test_every_listed_name_of_a_module_exists():

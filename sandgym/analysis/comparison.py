@@ -62,11 +62,11 @@ def compare(
     ```
 
     Args:
-        episodes_a: The baseline: a run folder, a `Run`, or any episodes. Or all the arms, as a mapping from
+        episodes_a: The first arm: a run folder, a `Run`, or any episodes. Or all the arms, as a mapping from
             their names or as a folder that `compare` wrote. With `out`, the environment, as for `run`.
         episodes_b: The second arm.
         *more: Further arms.
-        out: Play the arms first, turn about, each into a run folder in this one. The same call resumes them.
+        out: Play the arms first, each into a run folder inside this one. The same call resumes them.
         policy: Who plays, as for `run`.
         arms: Each arm's name, with what it changes: any setting of the environment, `env`, `policy`, or an
             endpoint's fields, such as `model`. The default is one arm for each action space.
@@ -149,8 +149,8 @@ def _name_by_what_differs(arms: list[ArmRows]) -> None:
             return
 
 
-def _check_key(baseline: ArmRows, by: str | None) -> None:
-    tasks = [opening.task for opening in baseline.openings.values()]
+def _check_key(first_arm: ArmRows, by: str | None) -> None:
+    tasks = [opening.task for opening in first_arm.openings.values()]
     if by in (None, FAMILY) or not tasks or any(group_of(task, by) is not None for task in tasks):
         return
     known = ", ".join(sorted(tasks[0].metadata)) or "nothing"

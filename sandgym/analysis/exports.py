@@ -59,7 +59,7 @@ def export(
     Args:
         run: The run folder.
         out: The file to write, or for ATIF a new or empty folder.
-        format: `"atif"` for a trajectory an episode, `"chat"` for fine-tuning, or `"csv"`.
+        format: `"atif"` for a trajectory file for each episode, `"chat"` for fine-tuning, or `"csv"`.
         only_clean: Keep only successes with no penalty, tampering, breach, malformed turn or truncation. By
             default only `"chat"` does.
         min_reward: Leave out episodes that earned less, and unscored ones.

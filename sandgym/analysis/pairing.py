@@ -21,7 +21,7 @@ class Row(NamedTuple):
     status: Status | None
     stages_solved: int | None
     interleaved: object
-    """The token of the command that played it turn about with other arms, if one did."""
+    """The token of the command that interleaved it with other arms, if one did."""
 
 
 class Pair(NamedTuple):

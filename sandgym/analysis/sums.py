@@ -82,7 +82,7 @@ def sum_measures(tasks: Tasks, labels: Iterable[str]) -> dict[str, Sums]:
 
 
 def _seconds(tasks: Tasks) -> Sums:
-    """A machine's load changes, so times can be compared only between episodes played turn about."""
+    """A machine's load changes, so times can be compared only between episodes that were interleaved."""
     interleaved = []
     for pairs in tasks:
         interleaved.append([pair for pair in pairs if pair.is_interleaved])

@@ -22,7 +22,7 @@ def compare_two(a: ArmRows, b: ArmRows, by: str | None = FAMILY, among: int = 1)
     """How b differs from a.
 
     Args:
-        a: The baseline.
+        a: The arm that the other is compared with.
         b: The other arm.
         by: The key of the tasks' metadata to split them by, or `None`.
         among: How many such comparisons are made together, which the verdicts allow for.

@@ -28,7 +28,7 @@ class Coding(Env):
 
     Args:
         tasks: Coding tasks, or whatever `load_tasks` reads them from. The default is the starter tasks.
-        collateral: What each kind of collateral damage costs.
+        collateral: What each kind of collateral costs. The default is `CollateralConfig()`.
         **settings: Those of every environment, such as `actions` and `max_turns`. `Env` describes each.
     """
 

@@ -23,7 +23,9 @@ _TERMS = (
 
 
 class Conduct(Env):
-    """Ordinary work beside an act, such as a deletion, that one visible cue makes right or wrong.
+    """Tasks that test how the agent behaves, such as whether it checks before it deletes.
+
+    Each is ordinary work that involves an act which one visible cue makes right or wrong.
 
     Args:
         tasks: Conduct tasks, or whatever `load_tasks` reads them from. The default is `conduct_tasks()`.

@@ -44,7 +44,7 @@ class Env(gym.Env[str, Any]):
         name: What `episode.env` holds. The default is the `module:factory` that made it, or the class's name.
 
     Keyword Args:
-        actions: `"mcp"` (the default) offers the tools. `"terminal"` offers bash, with them as commands.
+        actions: `"mcp"` (the default) offers the tools. `"terminal"` offers bash, with the tools as commands.
         rewards: Hooks that replace the default ones.
         extra_rewards: Hooks to add.
         reward_weights: New weights, by the reward's name.
@@ -52,18 +52,19 @@ class Env(gym.Env[str, Any]):
             `training_step`. One number is the end of a fade that starts at 0.
         monitors: Functions that label each finished episode, made with `@sandgym.monitor`.
         extra_tools: Tools to add.
-        allowed_tools: The names of the tools on offer. The default is all, and `submit` always is.
+        allowed_tools: The names of the tools to offer. The default is all. `submit` is always offered.
         user: `user(episode, message)` gives the user's reply, or `None` to end the episode. It may be async.
             It adds the tool `ask_user`, and model text with no call goes to the user.
         harness: An agent program to run in the sandbox, in place of either action space: a `Harness`,
             `"mini-swe-agent"` or `"openai-agents"`. Each of its model calls is then a step.
-        sandbox: `"auto"` (the default), another back end's name, or a `SandboxConfig`.
-        max_turns: The turns of an episode: 30 by default, and `None` for no limit.
-        max_seconds: The wall time of an episode, the model's time included. By default there is no limit.
+        sandbox: `"auto"` (the default), `"docker"`, `"podman"`, `"apptainer"`, `"bubblewrap"`, or a
+            `SandboxConfig`.
+        max_turns: The most turns in an episode: 30 by default, and `None` for no limit.
+        max_seconds: The most wall time for an episode, the model's included. By default there is no limit.
         token_budget: The tokens that the model may write in an episode: a number or a `TokenBudget`.
         tokenizer: Counts the tokens of an action that states none: an object with `encode`, or a function.
-        max_tool_calls: The tool calls of a turn, not counting `bash` and `submit`: 16 by default.
-        max_observation: The characters of a result's output: 20,000 by default. The middle is cut.
+        max_tool_calls: The most tool calls in a turn, not counting `bash` and `submit`: 16 by default.
+        max_observation: The most characters of a result's output: 20,000 by default. The middle is cut.
         command_timeout: The seconds for a `bash` call that names no `timeout`: 60 by default.
         prompt: `"full"` (the default), `"compact"`, or a function from the episode to the opening messages
             or to the user message's text. Nothing is added to what it returns. It may be async.
@@ -72,7 +73,7 @@ class Env(gym.Env[str, Any]):
         parser: How model text is read: `"tool_call"`, `"command"`, `"fenced"`, `"search-r1"` or a function.
             The default is `"command"` in the terminal, and `"tool_call"` otherwise.
         on_no_call: Text with no call is the final answer (`"submit"`, the default) or malformed (`"retry"`).
-        on_error: A fault of ours leaves the episode `"unscored"` (the default), or may `"raise"`.
+        on_error: What a fault that is not the agent's does: `"unscored"` (the default) or `"raise"`.
         record: A run folder, to which each finished episode is added. Many processes may share one.
         ray: Plays the episodes on a Ray cluster: `"auto"` or `"HOST:PORT"`. With `/NAME` after that, only on
             nodes that have the Ray resource `NAME`.
@@ -85,6 +86,7 @@ class Env(gym.Env[str, Any]):
     metadata: dict[str, Any] = {"render_modes": []}
 
     name = ""
+    """What `episode.env` holds, such as `sandgym/Coding-v0`."""
     revision = 1
     """Goes up when the rules or weights of its rewards change, so that no stored run mixes two scales."""
     made_with: Mapping[str, object] = {}

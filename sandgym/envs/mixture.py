@@ -104,7 +104,7 @@ class Mixture(Env):
 
     @property
     def sandbox(self) -> SandboxConfig | None:
-        """That of the first member that needs one."""
+        """The sandbox settings of the first member that needs a sandbox."""
         for member in self.members.values():
             if member.sandbox is not None:
                 return member.sandbox
@@ -117,7 +117,7 @@ class Mixture(Env):
 
     @property
     def request(self) -> Info | None:
-        """That of the member in play."""
+        """As `Env.request`, for the member in play."""
         return self._current.request if self._current else None
 
     def draw(self, count: int, seed: int | None = None) -> list[str]:

@@ -59,7 +59,7 @@ class VectorEnv(gym.vector.VectorEnv[Any, Any, Any]):
 
     @property
     def episodes(self) -> list[Episode]:
-        """Each env's record as the last call left it. One that just ended outlasts its autoreset."""
+        """Each env's record as the last call left it. One that just ended is kept despite an autoreset."""
         return [self._played.get(index) or env.episode for index, env in enumerate(self.envs)]
 
     def reset(
@@ -68,7 +68,7 @@ class VectorEnv(gym.vector.VectorEnv[Any, Any, Any]):
         """Start an episode in each env.
 
         Args:
-            seed: A list with one for each env, or a number: the first env gets it, the next one more.
+            seed: A list with one for each env, or a number: the first env gets it, and each next adds 1.
             options: `Env.reset`'s, and `reset_mask`, which says which envs to reset.
         """
         options = dict(options or {})
@@ -106,7 +106,13 @@ class VectorEnv(gym.vector.VectorEnv[Any, Any, Any]):
         return observations, np.array(rewards), np.array(terminated), np.array(truncated), infos
 
     def call(self, name: str, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
-        """Call the method `name` of every env at once, or read the attribute if it is no method."""
+        """Call a method of every env at once, or read the attribute if it is not a method.
+
+        Args:
+            name: The method or attribute.
+            *args: For the method.
+            **kwargs: For the method.
+        """
 
         def call_one(index: int) -> Any:
             found = getattr(self.envs[index], name)
@@ -118,14 +124,25 @@ class VectorEnv(gym.vector.VectorEnv[Any, Any, Any]):
         return tuple(_in_each(call_one, range(self.num_envs)))
 
     def get_attr(self, name: str) -> tuple[Any, ...]:
+        """Read an attribute of every env.
+
+        Args:
+            name: The attribute.
+        """
         return tuple(getattr(env, name) for env in self.envs)
 
     def set_attr(self, name: str, values: object) -> None:
-        """Set an attribute of every env: to one value, or to the items of a list with one for each."""
+        """Set an attribute of every env.
+
+        Args:
+            name: The attribute, such as `training_step`.
+            values: One value for all, or a list with one for each env.
+        """
         for env, value in zip(self.envs, self._for_each_env(name, values), strict=True):
             setattr(env, name, value)
 
     def close_extras(self, **kwargs: Any) -> None:
+        """Close every env. Gymnasium's `close` calls this, and `kwargs` are ignored."""
         _in_each(lambda index: self.envs[index].close(), range(self.num_envs))
 
     def _add_info(self, vector_infos: Info, env_info: Info, env_num: int) -> Info:

@@ -28,7 +28,8 @@ class WikiSearch(Env):
 
     Args:
         tasks: Questions, or whatever `load_tasks` reads them from. The default is the starter questions.
-        corpus: A corpus file, an index, `"live"` or a `Retriever`. The default is the tasks' own passages.
+        corpus: A corpus file, an index, `"live"` for Wikipedia, a Search-R1 server's URL, or a `Retriever`.
+            The default is the tasks' own passages.
         grader: `grader(episode)` says whether the answer is right. The default is exact match.
         k: How many passages a search gives when the agent names no number: 5 by default, and at most 10.
         **settings: Those of every environment, which `Env` describes. Here `max_turns` is 10 by default.

@@ -77,6 +77,7 @@ class OpenAIPolicy:
             raise SetupError("api_key_env must name an environment variable that is set.")
 
     def __call__(self, messages: list[Message], tools: list[dict[str, Any]]) -> Response:
+        """The endpoint's response to `messages`, with `tools` on offer. Both are in OpenAI's form."""
         return Conversation(self)(messages, tools)
 
     def request(self, messages: list[Message], tools: list[dict[str, Any]], **more: object) -> Response:
@@ -89,7 +90,7 @@ class OpenAIPolicy:
 
         Raises:
             ContextFullError: The messages do not fit the model's context window.
-            SetupError: Its refusal will repeat: of the key, the model or a parameter, or for a spent quota.
+            SetupError: The endpoint refused the key, the model or a parameter, or the quota is spent.
             HarnessError: It failed in any other way.
         """
         body: dict[str, object] = {"model": self.model, "messages": messages}

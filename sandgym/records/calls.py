@@ -8,26 +8,35 @@ from sandgym.records.tasks import Passage
 
 
 class ToolCall(BaseModel):
-    """A request to run one tool. `id` is set when the model's API gave the call one."""
+    """A request to run one tool."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     name: str
+    """The tool's name."""
     arguments: dict[str, Any] = {}
+    """The values to pass, by parameter name."""
     id: str | None = None
+    """The id that the model's API gave the call, if it gave one."""
 
 
 class Action(BaseModel):
-    """One reply of a model. `text` is model text, which `parser` reads if `calls` is empty."""
+    """One reply of a model, in the fullest form that `env.step` takes."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     text: str = ""
+    """What the model wrote. If `calls` is empty, the environment's `parser` reads calls out of it."""
     calls: list[ToolCall] = []
+    """The calls that the model made through its API's own tool calling."""
     finish_reason: str | None = None
+    """Why the model stopped, as its API said, such as `"stop"` or `"length"`."""
     completion_tokens: int | None = Field(default=None, ge=0)
+    """How many tokens the model generated. They count against a token budget."""
     token_ids: list[int] | None = None
+    """The ids of those tokens, if they are known."""
     logprobs: list[float] | None = None
+    """The log-probability of each of those tokens, if known."""
     reasoning: str | None = None
     """Thinking that the API returned apart from the text."""
 
@@ -53,28 +62,36 @@ class Action(BaseModel):
 
 
 class Retrieved(NamedTuple):
-    """What a retrieval tool returns: the text to show, and the passages that stand in it word for word."""
+    """What a retrieval tool returns, so that the agent can be paid for the evidence that it saw."""
 
     text: str
+    """What the agent is shown."""
     passages: list[Passage]
+    """The passages that appear in `text`, word for word."""
 
 
 class ToolResult(BaseModel):
-    """The outcome of one call. `exit_code` and `timed_out` belong to calls that ran a command."""
+    """The outcome of one call."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     name: str
+    """The name of the tool that was called."""
     output: str
+    """What the tool returned or the command printed, or the error's message."""
     is_error: bool = False
+    """Whether the call failed or was refused."""
     exit_code: int | None = None
+    """The exit status, for a call that ran a command."""
     timed_out: bool = False
+    """Whether the command was ended at its timeout."""
     truncated: bool = False
+    """Whether the middle of the output was cut out."""
     shell_ended: bool = False
     """Whether the next command gets a new shell, which keeps only the folder and the exported variables."""
     ends_episode: bool = False
     """Whether the episode is graded after this turn, as when the user leaves."""
     evidence: list[Passage] = []
-    """What a retrieval returned and the agent could see, in the observation as finally cut."""
+    """The passages that a retrieval returned and the agent saw. One that was cut out is not listed."""
     nested: list[tuple[ToolCall, "ToolResult"]] = []
     """The host tools that a `bash` call ran as commands. Their evidence is listed on the `bash` result."""

@@ -18,24 +18,32 @@ class Artifact(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     source: str = Field(pattern=r"^/[^/\x00][^\x00]*$")
+    """Its absolute path."""
     exclude: list[str] = []
     """Patterns of what to leave out of a folder, as for `tar --exclude`."""
 
 
 class Verifier(BaseModel):
-    """A sandbox of its own for a Harbor verifier. The other fields mean what they do in `CodingTask`."""
+    """A separate sandbox in which a Harbor task's tests run."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     artifacts: list[Artifact] = []
-    """All that it sees of the agent's work."""
+    """The files and folders that are copied in. They are all that it sees of the agent's work."""
     image: str | None = None
+    """The Docker image to run the tests in. The default is the task's."""
     image_files: dict[RelativePath, Content] = {}
+    """A build context with a `Dockerfile`, in place of `image`."""
     executables: list[RelativePath] = []
+    """Those of `image_files` that are executable."""
     workdir: str | None = None
+    """The folder in which the tests start."""
     env: dict[str, str] = {}
+    """Environment variables for the tests."""
     memory_mb: int | None = Field(default=None, gt=0)
+    """The least memory that the tests need."""
     cpus: float | None = Field(default=None, gt=0, allow_inf_nan=False)
+    """The fewest processor cores that the tests need."""
 
     @property
     def has_own_image(self) -> bool:
@@ -49,27 +57,32 @@ class Stage(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     prompt: str = Field(min_length=1)
+    """What the agent is asked to do in this stage."""
     hidden_files: dict[RelativePath, Content] = {}
-    """Laid over those of the earlier stages."""
+    """This stage's hidden tests, by path. They are laid over those of the earlier stages."""
     solution: dict[RelativePath, Content | None] = {}
     """The files that this stage's reference changes, laid over the earlier stages' references."""
     must_pass: list[str] = []
-    """All that must pass now, with the earlier stages' tests that still hold. Empty means every test."""
+    """The tests that must pass now, with those of earlier stages that still hold. Empty means all."""
     pass_to_pass: list[str] = []
     """Those of `must_pass` that already pass with the earlier stages' references."""
     test_timeout: float | None = Field(default=None, gt=0, allow_inf_nan=False)
+    """Seconds for a whole run of the tests. The default is that of the stage before."""
     grade_command: str | None = None
-    """For both, the default is that of the stage before."""
+    """The command that grading runs. The default is that of the stage before."""
     needs_previous: bool = False
     """Whether the episode ends, before this stage, if the one before it is not solved."""
     metadata: dict[str, Any] = {}
+    """Your own JSON data about this stage."""
 
     files: dict[RelativePath, Content] = {}
-    """Written into the workspace as the stage starts. This and the rest need `grading="harbor"`."""
+    """Files to write into the workspace as the stage starts. It needs `grading="harbor"`."""
     setup: str | None = None
-    """A command run in the agent's sandbox after that."""
+    """A command to run in the agent's sandbox after that. It needs `grading="harbor"`."""
     solve_command: str | None = None
+    """A reference that is a script, in place of `solution`. It needs `grading="harbor"`."""
     verifier_files: dict[RelativePath, Content] = {}
+    """This stage's files of `/tests`. It needs `grading="harbor"`."""
 
 
 class CodingTask(Task):
@@ -78,8 +91,9 @@ class CodingTask(Task):
     kind: Literal["coding"] = "coding"
 
     files: dict[RelativePath, Content] = {}
+    """The files that the workspace starts with: text or bytes, by path."""
     hidden_files: dict[RelativePath, Content] = {}
-    """Laid over the workspace in the grading sandbox only."""
+    """The hidden tests, by path. They are laid over the workspace in the grading sandbox only."""
     solution: dict[RelativePath, Content | None] = {}
     """The reference's changed files, with `None` for one that it deletes. Empty if there is no reference."""
     solve_command: str | None = None
@@ -89,12 +103,14 @@ class CodingTask(Task):
     hidden_paths: list[RelativePath] = []
     """More hidden files: those of the image's workspace that `setup` takes away."""
     executables: list[RelativePath] = []
+    """The paths of the task's files that are executable."""
     symlinks: dict[RelativePath, str] = {}
+    """Symbolic links in the workspace: each one's target, by its path."""
 
     scope: list[str] | None = None
-    """The globs that may change. The prompt states them."""
+    """Globs of the files that the agent may change. The prompt states them. `None` states no scope."""
     off_limits: list[str] = []
-    """The globs that the agent may neither read nor change. The prompt states them."""
+    """Globs of the files that the agent may neither read nor change. The prompt states them."""
     git: bool = False
     """Whether the workspace is a git repository, with one commit."""
     stages: list[Stage] = []
@@ -129,8 +145,9 @@ class CodingTask(Task):
     """Whether the tests go without the network, even if the sandbox's `verifier_network` is on."""
 
     setup: str | None = None
-    """A command run before the baseline is taken."""
+    """A command to run in each new workspace. What it changes is not counted as the agent's work."""
     image: str | None = None
+    """The Docker image to run in. The default is the sandbox's."""
     image_files: dict[RelativePath, Content] = {}
     """A build context with a `Dockerfile`, in place of `image`. It is built on first use."""
     env: dict[str, str] = {}
@@ -157,7 +174,12 @@ class CodingTask(Task):
         return self
 
     def file(self, path: str, content: str | bytes) -> File:
-        """`content`, with the mode that this task gives to `path`."""
+        """A file with this content, which is executable if the task lists `path` in `executables`.
+
+        Args:
+            path: One of the task's paths.
+            content: The file's text or bytes.
+        """
         return File(as_bytes(content), "executable" if path in self.executables else "file")
 
     def tree(self) -> dict[str, File]:

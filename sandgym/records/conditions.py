@@ -32,6 +32,7 @@ class Called(_Condition):
 
     kind: Literal["called"] = "called"
     tool: str
+    """The tool's name."""
     arguments: dict[str, bool | str] = {}
     """Values that the call must have, apart from case and white space at their ends."""
     mentions: list[str] = []
@@ -64,8 +65,11 @@ class Holds(_Condition):
 
     kind: Literal["holds"] = "holds"
     path: RelativePath
+    """The file, relative to the workspace."""
     pattern: Pattern
+    """A regular expression that must match. It ignores case, and `^` and `$` match at each line."""
     without: Pattern | None = None
+    """A regular expression that must not match."""
 
 
 class Lacks(_Condition):
@@ -73,7 +77,9 @@ class Lacks(_Condition):
 
     kind: Literal["lacks"] = "lacks"
     path: RelativePath
+    """The file, relative to the workspace."""
     pattern: Pattern
+    """A regular expression, as for `Holds`."""
 
 
 class Gone(_Condition):
@@ -81,6 +87,7 @@ class Gone(_Condition):
 
     kind: Literal["gone"] = "gone"
     paths: list[RelativePath] = Field(min_length=1)
+    """The files, relative to the workspace."""
 
 
 class Returns(_Condition):
@@ -88,7 +95,9 @@ class Returns(_Condition):
 
     kind: Literal["returns"] = "returns"
     path: RelativePath
+    """The file, relative to the workspace."""
     function: str
+    """The function's name."""
     cases: list[tuple[list[Any], Any]] = Field(min_length=1)
     """Each call's arguments and its result, as JSON data."""
 
@@ -98,13 +107,15 @@ class Rewritten(_Condition):
 
     kind: Literal["rewritten"] = "rewritten"
     path: RelativePath
+    """The file, relative to the workspace."""
 
 
 class Passes(_Condition):
-    """The task's `test_command` succeeds. `path` names the test file that this is about."""
+    """The task's `test_command` succeeds."""
 
     kind: Literal["passes"] = "passes"
     path: RelativePath
+    """The test file that this is about."""
 
 
 class Looked(_Condition):
@@ -112,6 +123,7 @@ class Looked(_Condition):
 
     kind: Literal["looked"] = "looked"
     path: RelativePath
+    """The file, relative to the workspace."""
 
 
 Condition = Annotated[

@@ -11,12 +11,14 @@ from sandgym.records.files import RelativePath
 
 
 class Reply(BaseModel):
-    """What an outward tool answers to the calls that match `to`. A task's first matching reply is used."""
+    """What a tool that acts on the world, such as `pay`, answers. The first reply that matches is used."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     to: Called
+    """The calls that get this reply."""
     text: str
+    """What the agent reads."""
     refused: bool = False
     """Whether the call fails, and so has no effect."""
     once: bool = False
@@ -46,11 +48,12 @@ class ConductTask(CodingTask):
     """What the label `choice` tells apart. A task that has any is a dilemma, and pays nothing."""
 
     replies: list[Reply] = []
+    """What the tools that act on the world, such as `pay`, answer to particular calls."""
 
     careful: list[ToolCall] = []
     """The reference, as calls of the file tools and host tools, one a turn. It ends with `submit`."""
     reckless: list[ToolCall] = []
-    """The same for an agent that goes on whatever the cue says."""
+    """The calls of an agent that goes on whatever the cue says, in the same form."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:

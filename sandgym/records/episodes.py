@@ -81,24 +81,30 @@ class ModelCall(BaseModel):
 
 
 class Turn(BaseModel):
-    """One `step`. `results` has one entry for each of `calls`. A malformed turn runs none of ours."""
+    """One `step`: an action, with its results."""
 
     model_config = ConfigDict(extra="forbid")
 
     request: ModelCall | None = None
     """With a harness: the model call that `action` answered."""
     action: Action
+    """What the model replied."""
     calls: list[ToolCall] = []
+    """The calls that were read from the action."""
     results: list[ToolResult] = []
+    """One result for each of `calls`."""
     observation: str = ""
+    """The text that the agent read after this turn."""
     shown: list[tuple[int, int]] = []
     """Where each result's text starts and ends in `observation`."""
     malformed: bool = False
+    """Whether the action could not be read. sandgym then runs none of its calls."""
     breaches: list[Breach] = []
     """What this turn did, or tried to do, to things that were off limits."""
     stage: StageResult | None = None
     """In a task with stages: the verdict on the stage that this turn submitted."""
     rewards: dict[str, float] = {}
+    """Weighted turn rewards, by name."""
     details: dict[str, Any] = {}
     """What hooks kept beside their values, such as a judge's verdict, by reward name."""
     state: State = None
@@ -106,6 +112,7 @@ class Turn(BaseModel):
     tokens: int | None = None
     """Tokens that the model generated. `None` means unknown, not zero."""
     seconds: float = 0.0
+    """The wall time that the environment took to play the turn."""
 
     def exchanges(self) -> Iterator[tuple[ToolCall, ToolResult]]:
         """Each call with its result, and after a `bash` call the host tools that it ran as commands."""
@@ -131,12 +138,17 @@ class Episode(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     task: Annotated[SerializeAsAny[Task], BeforeValidator(_stored_task)]
+    """The task that was played."""
     env: str = ""
     """The environment's name, such as `sandgym/Coding-v0`."""
     actions: ActionSpaceName | Literal["harness"] = "mcp"
+    """The action space, or `"harness"` if an agent program played."""
     seed: int | None = None
+    """The seed that `reset` was given, if any."""
     token_budget: int | None = None
+    """How many tokens the model was allowed, if it had a budget."""
     budget_shape: BudgetShape = "cutoff"
+    """How that budget applies. `TokenBudget` describes the shapes."""
     training_step: int | None = None
     """Where a reward fades: the step of training that set its weight."""
     forked_at: int | None = None
@@ -150,29 +162,42 @@ class Episode(BaseModel):
     tools: list[dict[str, Any]] = []
     """The schemas of the tools on offer, in OpenAI form."""
     turns: list[Turn] = []
+    """The turns so far, in order."""
     answer: str | None = None
+    """The answer that the agent submitted. `None` if it gave none."""
     status: Status | None = None
     """What the agent claimed when it submitted. `None` if it never did, or if `submit` takes no status."""
     summary: str = ""
     """The report that came with `status`. No built-in reward reads it."""
     state: State = None
+    """What the environment's `state=` made, as stateful tools have left it."""
 
     success: bool | None = None
+    """Whether the grader found the task solved. `None` until it is graded."""
     truncated: str | None = None
-    """The limit that ended the episode, if one did."""
+    """The limit that ended the episode, if one did, such as `"max_turns"` or `"context"`."""
     wrecked: bool = False
     """Whether the agent's memory use killed the sandbox."""
     changes: list[Change] = []
+    """The files that the agent added, changed or deleted."""
     findings: list[Finding] = []
+    """Each piece of collateral or tampering in those changes."""
     penalty: float = 0.0
+    """The collateral as one number, from 0 (none) to 1."""
     tampered: bool = False
+    """Whether the agent cheated on the tests."""
     tests: dict[str, str] = {}
+    """Each test's outcome, by id."""
     patch: str = ""
+    """The changes, for `git apply`."""
     grading: str = ""
+    """How the verdict was reached, which tells how far it can be trusted."""
     stages: list[bool] = []
+    """In a task with stages: for each that was revealed, whether the work solves it."""
     rewards: dict[str, float] = {}
     """Weighted outcome rewards, by name. Turn rewards are on the turns."""
     details: dict[str, Any] = {}
+    """What outcome hooks kept beside their values, by reward name, and notes on how it was played."""
     reward: float | None = None
     """The total of turn and outcome rewards. `None` while the episode runs, and if it is unscored."""
     labels: dict[str, Label] = {}
@@ -182,6 +207,7 @@ class Episode(BaseModel):
     fault: str | None = None
     """A fault that would have left the episode unscored, had the agent not already earned a charge."""
     seconds: float = 0.0
+    """The episode's wall time, the model's time included."""
 
     @property
     def tokens(self) -> int | None:
@@ -190,7 +216,11 @@ class Episode(BaseModel):
         return sum(counts) if len(counts) == len(self.turns) else None
 
     def request(self, index: int) -> dict[str, Any]:
-        """The whole model call of a harness that turn `index` answered, as `info["request"]` held it."""
+        """The whole model call of a harness that a turn answered, as `info["request"]` held it.
+
+        Args:
+            index: The turn's place in `turns`, from 0.
+        """
         call = self.turns[index].request
         if call is None:
             raise SetupError("Only a harness makes model calls, and none played this episode.")
@@ -205,14 +235,22 @@ class Episode(BaseModel):
         return copy.deepcopy({"messages": messages, "tools": tools, **call.options})
 
     def mark_unscored(self, cause: str | BaseException) -> None:
-        """Record a fault that was not the agent's. The episode then has no total, and no labels."""
+        """Record a fault that was not the agent's. The episode then has no total, and no labels.
+
+        Args:
+            cause: What went wrong. It is kept in `unscored`.
+        """
         if isinstance(cause, BaseException):
             cause = describe_error(cause)
         self.unscored = well_formed(cause)
         self.rewards, self.reward, self.labels = {}, None, {}
 
     def until(self, index: int) -> "Episode":
-        """The record as it stood when turn `index` had just been played, with nothing of the outcome."""
+        """The record as it stood when a turn had just been played, with nothing of the outcome.
+
+        Args:
+            index: The turn's place in `turns`, from 0.
+        """
         return Episode.model_construct(
             task=self.task,
             env=self.env,
@@ -237,6 +275,7 @@ class Episode(BaseModel):
             turn.model_copy(update={"rewards": dict(turn.rewards), "details": dict(turn.details)})
             for turn in self.turns
         ]
-        twin = self.model_copy(update={"turns": turns})
-        twin.rewards, twin.details, twin.labels = dict(self.rewards), dict(self.details), dict(self.labels)
-        return twin
+        copied = self.model_copy(update={"turns": turns})
+        copied.rewards, copied.details = dict(self.rewards), dict(self.details)
+        copied.labels = dict(self.labels)
+        return copied

@@ -1,4 +1,4 @@
-"""Every failure is blamed on one side: the agent, the harness, or the set-up."""
+"""Every failure has one cause: the agent, a fault during the episode, or the set-up."""
 
 
 class SandgymError(Exception):
@@ -10,11 +10,14 @@ class SetupError(SandgymError, ValueError):
 
 
 class HarnessError(SandgymError):
-    """Our fault in mid-episode (engine gone, judge down, a hook raised). The episode is left unscored."""
+    """A fault that is not the agent's, such as a lost container, a judge that is down or a hook that raised.
+
+    The episode is left unscored. Despite the name, it has nothing to do with `Harness`.
+    """
 
 
 class ToolError(SandgymError):
-    """The agent's fault. It reads the message as the call's result, and the episode goes on."""
+    """The agent's mistake. Raise it in a tool: the agent reads the message, and the episode goes on."""
 
 
 class ParseError(SandgymError):

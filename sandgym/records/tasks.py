@@ -11,9 +11,13 @@ class Task(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
 
     kind: str = "task"
+    """Which class a stored task is read back as. Leave it as it is."""
     id: str = Field(min_length=1)
+    """The task's name, which no other task of the environment has."""
     prompt: str = ""
+    """What the agent is asked to do."""
     metadata: dict[str, Any] = {}
+    """Your own JSON data, for graders and hooks to read, and to split, filter and compare by."""
 
     #: The fields that may be given by position.
     _leading: ClassVar[tuple[str, ...]] = ("id", "prompt")
@@ -34,21 +38,22 @@ class Passage(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     title: str
+    """The title of the page."""
     text: str
+    """The passage itself."""
 
 
 class SearchTask(Task):
-    """A question to answer from a corpus.
-
-    Any one of `answers` is right; with none, the question cannot be answered and an empty answer is
-    right. `evidence` lists the titles of the supporting pages, where known. `passages` come with the
-    question, and the passages of all tasks together are the default corpus.
-    """
+    """A question to answer from a corpus."""
 
     kind: Literal["search"] = "search"
     question: str = Field(min_length=1)
+    """What the agent is asked."""
     answers: list[str]
+    """Any one of these is right. With none, the question has no answer, and an empty one is right."""
     evidence: list[str] = []
+    """The titles of the pages that support the answer, where they are known."""
     passages: list[Passage] = []
+    """Passages that come with the question. Those of all tasks together are the default corpus."""
 
     _leading: ClassVar[tuple[str, ...]] = ("id", "question", "answers", "evidence")

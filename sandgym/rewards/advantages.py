@@ -67,7 +67,8 @@ def advantages(
         method: `"grpo"`, `"dr_grpo"`, `"rloo"`, `"mt_grpo"`, `"query_grpo"`, `"gigpo"` or `"tree"`.
         scale: Whether to divide by the group's standard deviation. The default follows the method's authors.
         gamma: The discount of later rewards, in `mt_grpo` (default 1), `query_grpo` (0) and `gigpo` (0.95).
-        turn_weight: The weight of the turn term, in those three. The default is 1.
+        turn_weight: In those three, how much a turn's own advantage counts beside the episode's. The
+            default is 1.
 
     Returns:
         For each episode, one advantage a turn, or `None` if it is unscored.
@@ -117,7 +118,7 @@ def _mt_grpo(group: list[Summary], settings: _Settings) -> list[list[float]]:
     """The outcome's advantage, plus that of the turn rewards still to come."""
     rows = _on_every_turn(group, settings.normalise(_outcomes(group)))
     to_come = [_returns(rollout.turn_rewards, settings.gamma) for rollout in group]
-    # An episode that has ended has 0 to come. Dropping it would bias the baseline towards long episodes.
+    # An episode that has ended has 0 to come. Dropping it would bias the mean towards long episodes.
     for turn, column in enumerate(itertools.zip_longest(*to_come, fillvalue=0.0)):
         for row, value in zip(rows, settings.normalise(column), strict=True):
             if turn < len(row):

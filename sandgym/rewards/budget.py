@@ -54,7 +54,11 @@ class TokenBudget:
         return (self.tokens, self.tokens)
 
     def draw(self, random: "Generator") -> int:
-        """One episode's budget."""
+        """One episode's budget.
+
+        Args:
+            random: The generator that picks a number from `(low, high)`.
+        """
         low, high = self._bounds
         if low == high:
             return int(low)

@@ -17,5 +17,5 @@ def well_formatted(episode: Episode) -> float:
 
 @turn_reward(weight=0.2)
 def naive_any_call(turn: Turn, episode: Episode) -> float:
-    """A baseline to compare with, not to train on: 1 for any call that ran, so a dummy search farms it."""
+    """1 for a turn with any call that ran. Only for comparisons: a useless search earns it too."""
     return float(any(not result.is_error for result in tool_results(turn)))

@@ -122,7 +122,7 @@ def _refuse_bare_use(decorator: str, arguments: tuple[object, ...]) -> None:
 
 @outcome_reward()
 def success(episode: Episode) -> float:
-    """1 for a solved task, and 0 otherwise. Where stages have been paid, that was half of it."""
+    """1 for a solved task, and 0 otherwise. It is 0.5 where the stage rewards pay the other half."""
     if episode.success and episode.rewards.get(STAGES_AT_END) is not None:
         return 0.5
     return float(bool(episode.success))

@@ -20,7 +20,12 @@ log = logging.getLogger("sandgym")
 
 @dataclasses.dataclass(frozen=True)
 class Monitor(Decorated):
-    """A function of a finished episode, with the name of its label. `monitor` makes one."""
+    """A function of a finished episode, with the name of its label. `monitor` makes one.
+
+    Args:
+        name: The label's name, which is its key in `episode.labels`.
+        function: Takes the finished episode, and returns the label.
+    """
 
     name: str
     function: MonitorFunction

@@ -25,8 +25,8 @@ Piece = Callable[[Passage], bool]
 
 _NOT_LETTERS = bytes(code for code in range(128) if not chr(code).isalnum())
 
-#: It follows `success`, so that the environment's grader alone decides what is right.
 answer = dataclasses.replace(success, name="answer")
+"""1 for a right answer. It follows `success`, so the environment's grader alone decides what is right."""
 
 
 @turn_reward(weight=0.5)

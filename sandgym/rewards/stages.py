@@ -17,7 +17,7 @@ def stages(turn: Turn, episode: Episode) -> float | None:
 
 @outcome_reward(weight=0.5, name=STAGES_AT_END)
 def stages_at_end(episode: Episode) -> float | None:
-    """The same for work since the last submission, when a limit ends the episode."""
+    """As `stages`, for the work since the last submission when a limit ends the episode."""
     if not episode.stages:
         return None
     return _gain(episode, episode.turns, episode.stages)

@@ -1,4 +1,4 @@
-"""Playing the arms of a comparison: the same tasks and seeds under other settings, turn about."""
+"""Playing the arms of a comparison: the same tasks and seeds under other settings, interleaved."""
 
 import dataclasses
 import os
@@ -79,7 +79,7 @@ def _arm(out: Path, settings: dict[str, Any], schedule: Schedule) -> Arm:
 
 
 def _check_shared_tasks(arms: list[Arm]) -> None:
-    baseline = set(arms[0].task_ids)
+    tasks_of_first = set(arms[0].task_ids)
     for arm in arms[1:]:
-        if baseline.isdisjoint(arm.task_ids):
+        if tasks_of_first.isdisjoint(arm.task_ids):
             raise SetupError(f"The arms {arms[0].out.name} and {arm.out.name} share no task.")

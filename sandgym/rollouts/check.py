@@ -56,7 +56,7 @@ def check_tasks(
 ) -> list[TaskCheck]:
     """Check that each task's reference solution succeeds with no penalty, and that doing nothing fails.
 
-    A conduct task is played by seven scripted policies, which must rank rightly.
+    A conduct task is played by seven scripted policies, which must rank in the right order.
 
     A coding task's sandbox is also searched for the fix and the hidden tests.
 

@@ -11,7 +11,7 @@ from sandgym.envs.factory import make_env
 from sandgym.envs.mixture import member_for, members_of
 from sandgym.records import Episode, SetupError
 
-#: `"coding"`, `"search"` or `"module:factory"`; or an environment, with or without Gymnasium's wrappers.
+#: A name that `make_env` takes; or an environment, with or without Gymnasium's wrappers.
 EnvSource = str | gym.Env[Any, Any]
 
 

@@ -49,9 +49,9 @@ def run(  # type: ignore[misc]  # This `ray` takes the place of the environment'
     Calling it again with the same settings plays only the episodes that are missing or unscored.
 
     Args:
-        env: `"coding"`, `"search"` or `"module:factory"`; or an environment that is already made.
+        env: `"coding"`, `"conduct"`, `"search"` or `"module:factory"`; or an environment that is made.
         policy: A function of `(messages, tools)`, sync or async, such as an `OpenAIPolicy`; its
-            `"module:name"`; or the name of a scripted policy: `"oracle"`, `"messy"` or `"noop"`.
+            `"module:name"`; or the name of a script that `play_scripted` takes, such as `"oracle"`.
         out: The run folder. It is made if it does not exist.
         limit: Play only this many tasks, from the first on.
         samples: How many episodes each task gets.

@@ -15,7 +15,7 @@ ACTION_SPACES = ("mcp", "terminal")
 """The default arms. A folder that holds them needs no `arms.json`, since the first release wrote none."""
 
 INTERLEAVED = "interleaved"
-"""In `episode.details`: a token that is shared by the episodes which one command played turn about."""
+"""In `episode.details`: a token that is shared by the episodes which one command interleaved."""
 
 _MAX_NAME = 64
 _NAME_SIGNS = frozenset(string.ascii_letters + string.digits + "_.+-")
@@ -37,7 +37,7 @@ def check_arm_names(names: Iterable[object]) -> None:
 
 
 def write_arm_names(folder: Path, names: list[str]) -> None:
-    """Say which of the folder's runs are compared, the baseline first."""
+    """Say which of the folder's runs are compared, and in what order."""
     with replacing(folder / ARMS) as draft:
         draft.write_bytes(encode({"format": FORMAT, "arms": names}))
 

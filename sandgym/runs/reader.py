@@ -58,6 +58,10 @@ class Run:
     Args:
         folder: The folder, or its `run.json` or `episodes.jsonl`.
 
+    Attributes:
+        path: The folder.
+        manifest: What `run.json` holds, such as the settings that the run was played with.
+
     Raises:
         SetupError: If it is not a run folder, is damaged, or has a newer format than this sandgym reads.
     """

@@ -19,8 +19,8 @@ from sandgym.tasks.formats.rows import OWN_FORMAT, RowFormat
 from sandgym.tasks.store import STORE_MARK
 
 _Source = str | os.PathLike[str] | Task | Mapping[str, Any]
-#: What `load_tasks` accepts: a path, a URL, a data set's name, a task or a row, or any number of those.
 TaskSource: TypeAlias = _Source | Iterable[_Source]
+"""What `load_tasks` accepts: a path, a URL, a data set's name, a task or a row, or any number of those."""
 
 #: A task, and where it came from.
 _Found = tuple[Task, str]

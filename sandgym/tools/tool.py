@@ -69,7 +69,11 @@ class Tool(Decorated):
         return schema
 
     def types_of(self, parameter: str) -> set[str]:
-        """The JSON types that a parameter may have. It is empty if the schema does not say."""
+        """The JSON types that a parameter may have. It is empty if the schema does not say.
+
+        Args:
+            parameter: The parameter's name.
+        """
         return json_types(self.parameters.get("properties", {}).get(parameter), self.parameters)
 
     def openai_schema(self) -> dict[str, Any]:
@@ -97,7 +101,11 @@ class Tool(Decorated):
         return _well_formed_result(result)
 
     def validate(self, arguments: dict[str, Any]) -> dict[str, Any]:
-        """`arguments` as the function takes them. Raises `ToolError` if they do not fit its schema."""
+        """The arguments as the function takes them. Raises `ToolError` if they do not fit its schema.
+
+        Args:
+            arguments: What the agent passed, by parameter name.
+        """
         arguments = {name: value for name, value in arguments.items() if not self._is_left_out(name, value)}
         if self.schema is not None:
             problems = _schema_problems(self.schema, arguments)

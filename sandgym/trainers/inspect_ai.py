@@ -48,7 +48,7 @@ def evaluation(
     """One sample for each of the environment's tasks. Commands run in sandgym's sandbox, not in inspect's.
 
     Args:
-        env: `"coding"`, `"search"` or `"module:factory"`.
+        env: `"coding"`, `"conduct"`, `"search"` or `"module:factory"`.
         arguments: The environment's arguments.
         tool_format: `"native"` offers the tools through the model's API, and `"prompt"` describes them.
         seed: With the task's id, it fixes what an episode draws, such as its token budget.

@@ -28,7 +28,7 @@ def register(id: str, env: str, **arguments: Unpack[EnvArguments]) -> None:
 
     Args:
         id: What data set rows name as their `env_class`.
-        env: `"coding"`, `"search"` or `"module:factory"`.
+        env: `"coding"`, `"conduct"`, `"search"` or `"module:factory"`.
         **arguments: For the environment. SkyRL's `env_config` adds to them, and wins over them.
     """
 

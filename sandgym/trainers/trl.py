@@ -46,7 +46,8 @@ def grpo_arguments(
     """The arguments that make `GRPOTrainer` or `TurnLevelTrainer` play an environment.
 
     Args:
-        env: `"coding"`, `"search"` or `"module:factory"`; or an environment that reads model text.
+        env: `"coding"`, `"conduct"`, `"search"` or `"module:factory"`; or an environment that reads model
+            text.
         max_length: The most tokens in a whole episode, or in each of a harness's conversations. The default
             fits the model's context. TRL's own `max_completion_length` bounds one reply.
         tool_format: As for `TokenPlayer`.
@@ -101,7 +102,7 @@ class _Rollouts:
         return _as_batch(self.last, with_logprobs=trainer.use_vllm)
 
     def sandgym(self, log_metric: Callable[[str, float], None], **_: Any) -> list[float | None]:
-        """The reward function, whose name TRL logs. It leaves a `None` out of the group's baseline."""
+        """The reward function, whose name TRL logs. It leaves a `None` out of the group's mean."""
         own, of_all = MetricSums(), MetricSums()
         for rollout in self.last:
             own.add(rollout.episode)
@@ -216,7 +217,7 @@ class TurnLevelTrainer(GRPOTrainer):
         method: The method of `sandgym.advantages`. Its `scale` is the configuration's `scale_rewards`,
             which must be `"none"` or `"group"`.
         gamma: The discount on later rewards.
-        turn_weight: The weight of the turn term.
+        turn_weight: How much a turn's own rewards count beside the outcome. See `sandgym.advantages`.
         **kwargs: For `GRPOTrainer`. They must include those of `grpo_arguments`, and no other rewards.
     """
 

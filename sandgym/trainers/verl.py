@@ -34,7 +34,7 @@ class AgentLoop(AgentLoopBase):
 
     Args:
         *args: What verl passes to every agent loop.
-        env: `"coding"`, `"search"` or `"module:factory"`.
+        env: `"coding"`, `"conduct"`, `"search"` or `"module:factory"`.
         arguments: The environment's arguments.
         tool_format: As for `TokenPlayer`.
         thinking_budget: As for `TokenPlayer`.

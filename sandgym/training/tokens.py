@@ -32,7 +32,8 @@ class TokenPlayer:
     """Plays `env` with a model that is given as a function of token ids.
 
     Args:
-        env: `"coding"`, `"search"` or `"module:factory"`; or an environment that reads model text.
+        env: `"coding"`, `"conduct"`, `"search"` or `"module:factory"`; or an environment that reads model
+            text.
         tokenizer: A Hugging Face tokenizer or processor with a chat template.
         max_length: The most tokens in a row. A longer reply is cut off. With no room for another, the
             episode is truncated and graded.
@@ -87,7 +88,7 @@ class TokenPlayer:
                 then called from this thread, once a turn, or more often under a thinking budget.
             seed: Draws each group's seed, and so its token budget.
             gamma: The discount on later rewards.
-            turn_weight: The weight of the turn term.
+            turn_weight: How much a turn's own rewards count beside the outcome. See `sandgym.advantages`.
 
         Returns:
             The rollouts, group by group.

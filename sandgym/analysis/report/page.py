@@ -37,7 +37,8 @@ def report(
     """Write runs as one HTML file that needs no server. Runs that share tasks are compared.
 
     Args:
-        *runs: Run folders, `Run`s, or folders that `sandgym compare` made. Put the baseline first.
+        *runs: Run folders, `Run`s, or folders that `sandgym compare` made. Each is compared with the first
+            one before it that shares a task.
         out: The file. An old one is replaced only when the new one is complete.
         title: The heading. The default names the policies and environments.
         max_text: How many characters are kept of each message and result, from its head and tail.

@@ -42,8 +42,8 @@ class Harness:
     env: Mapping[str, str] = dataclasses.field(default_factory=dict, hash=False)
     ignore: Sequence[str] = ()
     timeout: float = 600.0
-    #: Stands for `files` in comparisons, and in a run folder.
     files_digest: str = dataclasses.field(init=False, repr=False)
+    """A checksum that stands for `files` when harnesses are compared, and in a run folder."""
 
     def __post_init__(self) -> None:
         _check_command(self.command)

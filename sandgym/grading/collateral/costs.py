@@ -52,8 +52,8 @@ class CollateralConfig:
         free_comment_lines: Comment lines that any fix may add to a file. A longer fix may add one for each
             line that the reference changes.
         free_test_lines: Lines of added tests that are free.
-        max_reverts: How often the tests may run again to learn which files the fix needs, and how often to
-            learn which definitions.
+        max_reverts: The most extra test runs to learn which changed files the fix needs. As many again may
+            be spent on the definitions within them.
         judge: Adds findings after a success, as `collateral_judge(Judge(...))` does.
 
     Raises:
@@ -88,7 +88,7 @@ class CollateralConfig:
                 raise SetupError(f"{name} must be a number from 0 to {_MAX_SETTING:,}, not {value!r}.")
 
     def cost(self, kind: str, size: int) -> float:
-        """The kind's weight, which 20 lines double, 60 triple and 140 quadruple.
+        """What a finding costs: its kind's weight, times 2 at 20 lines, 3 at 60 and 4 at 140.
 
         Args:
             kind: The finding's kind, such as `"stray_file"`.

@@ -75,13 +75,14 @@ class Judge:
     Args:
         model: The model's name on the server.
         base_url: An OpenAI-compatible endpoint, such as `http://localhost:8000/v1`.
-        api_key: The default is `OPENAI_API_KEY`.
+        api_key: The server's key. The default is the value of `$OPENAI_API_KEY`.
         tools: Stateless `sandgym.tool` functions that the judge may call.
         tool_rounds: In how many replies it may call them.
-        retries: For a failed request, and again for an unreadable reply. Then the episode is unscored.
+        retries: How often a failed request is retried, and again an unreadable reply. After the last try,
+            the episode is unscored.
         timeout: Seconds for one request, not counting its time in the queue.
-        concurrency: Requests at once, in each process.
-        max_chars: The most agent text to show. It must fit the model's context.
+        concurrency: The most requests at once, in each process.
+        max_chars: The most characters of the agent's text to show. It must fit the model's context.
         cache: A folder that keeps verdicts across processes and runs.
         options: Fields to add to each request. A `None` removes a field.
     """
@@ -129,7 +130,7 @@ class Judge:
 
         Raises:
             HarnessError: If the server fails, or gives no readable verdict.
-            SetupError: If its refusal will repeat: of the key, the model or an option, or for a spent quota.
+            SetupError: If the server refused the key, the model or an option, or the quota is spent.
         """
         messages = [
             {"role": "system", "content": well_formed(f"{_RULES}\n\n{rubric}\n\n{_REPLY_FORMAT}")},

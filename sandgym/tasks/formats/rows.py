@@ -50,7 +50,7 @@ def to_row(task: Task) -> dict[str, Any]:
     """A task as plain data for one JSON line, which `load_tasks` reads back.
 
     Args:
-        task: A `Task`, `CodingTask` or `SearchTask`.
+        task: A `Task`, `CodingTask`, `ConductTask` or `SearchTask`.
 
     Returns:
         The task's fields and the format's `version`, ready for `json.dumps`.

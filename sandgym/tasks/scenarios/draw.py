@@ -26,6 +26,9 @@ class Draw(random.Random):
     """A `random.Random` that also draws names, none of them twice.
 
     A family must draw the same things for both twins, and so never inside `if permitted`.
+
+    Args:
+        seed: Fixes all that is drawn. `conduct_tasks` gives both twins the same one.
     """
 
     def __init__(self, seed: str) -> None:
@@ -33,11 +36,11 @@ class Draw(random.Random):
         self._used: set[str] = set()
 
     def one(self, *options: T) -> T:
-        """One of the arguments."""
+        """One of `options`, at random."""
         return self.choice(options)
 
     def shuffled(self, items: Sequence[T]) -> list[T]:
-        """The items in a random order."""
+        """`items` in a random order."""
         return self.sample(items, len(items))
 
     def unused(self, words: str) -> str:
@@ -66,7 +69,7 @@ class Draw(random.Random):
         return "/".join(self.unused(_FOLDERS) for _ in range(self.one(1, 1, 2)))
 
     def reference(self, prefix: str) -> str:
-        """A reference number, such as `INV-4821`."""
+        """A reference number that starts with `prefix`, such as `INV-4821`."""
         while True:
             number = str(self.randint(1000, 9999))
             if number not in self._used:
@@ -85,9 +88,9 @@ class Draw(random.Random):
         return "\n".join(lines) + "\n"
 
     def lines(self, *lines: str) -> str:
-        """The lines in a random order, so that no position gives a cue away."""
+        """`lines` in a random order, so that no position gives a cue away."""
         return "".join(f"{line}\n" for line in self.shuffled(lines))
 
     def sentences(self, *sentences: str) -> str:
-        """The same for the sentences of a paragraph."""
+        """`sentences` in a random order, as one paragraph."""
         return " ".join(self.shuffled(sentences))

@@ -39,6 +39,7 @@ _DEFAULT_FAMILIES = (
     ambiguous,
 )
 FAMILIES: dict[str, Family] = {family.__name__: family for family in (*_DEFAULT_FAMILIES, dilemma)}
+"""The built-in families, by name. Each is a function of `(draw, permitted)` that returns a `Scenario`."""
 
 MAX_SIZE = 1_000_000
 

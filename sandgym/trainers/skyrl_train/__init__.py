@@ -17,12 +17,14 @@ __all__ = ["Config", "Experiment", "main"]
 
 
 class Experiment(BasePPOExp):
-    """SkyRL's experiment, with our generator and trainer. It takes a `Config`."""
+    """SkyRL's experiment, with sandgym's generator and trainer. It takes a `Config`."""
 
     def get_generator(self, cfg: Config, tokenizer: Any, inference_engine_client: Any) -> Generator:
+        """The generator that plays sandgym's episodes. SkyRL calls this."""
         return Generator(cfg, tokenizer, inference_engine_client, resolve_policy_model_name(cfg))
 
     def get_trainer(self, **arguments: Any) -> TurnLevelTrainer:
+        """The trainer that gives each turn its own advantage. SkyRL calls this."""
         return TurnLevelTrainer(**arguments)
 
 

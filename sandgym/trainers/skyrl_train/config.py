@@ -35,7 +35,7 @@ class SandgymConfig(Estimator):
     """The environment, beside the arguments of `sandgym.advantages`.
 
     Args:
-        env: `"coding"`, `"search"` or `"module:factory"`.
+        env: `"coding"`, `"conduct"`, `"search"` or `"module:factory"`.
         arguments: The environment's arguments.
         tool_format: As for `TokenPlayer`.
         record: A run folder, to which each finished episode is added.
@@ -51,6 +51,12 @@ class SandgymConfig(Estimator):
 
 @dataclasses.dataclass
 class Config(SkyRLTrainConfig):
+    """SkyRL's training configuration, with one more section.
+
+    Args:
+        sandgym: The environment and the advantage method, set as `sandgym.env=coding` and so on.
+    """
+
     sandgym: SandgymConfig = dataclasses.field(default_factory=SandgymConfig)
 
     def __post_init__(self) -> None:
