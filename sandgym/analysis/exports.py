@@ -96,7 +96,7 @@ def export(
 
 def _check_choice(name: str, value: str, choices: tuple[str, ...]) -> None:
     if value not in choices:
-        raise SetupError(f"{name} is one of {', '.join(choices)}, not {value!r}.")
+        raise SetupError(f"{name} must be one of {', '.join(choices)}, not {value!r}.")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -140,7 +140,7 @@ def _is_clean(episode: Episode) -> bool:
 
 def _write_atif(episodes: _Selection, folder: Path) -> int:
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise SetupError(f"ATIF is a file an episode, so {folder} must be a new or empty folder.")
+        raise SetupError(f"ATIF writes one file for each episode, so {folder} must be a new or empty folder.")
     folder.mkdir(parents=True, exist_ok=True)
     count = 0
     for count, episode in enumerate(episodes, 1):

@@ -29,7 +29,7 @@ class PassRates(NamedTuple):
         if self.lowest is not None and self.highest is not None and self.lowest > self.highest:
             raise SetupError(f"No pass rate is at least {self.lowest} and at most {self.highest}.")
         if not isinstance(self.min_episodes, int) or self.min_episodes < 1:
-            raise SetupError(f"min_episodes is a whole number of at least 1, not {self.min_episodes!r}.")
+            raise SetupError(f"min_episodes must be a whole number of at least 1, not {self.min_episodes!r}.")
 
     def why_left_out(self, passes: Sequence[bool]) -> str | None:
         """`passes` has an entry for each scored episode of a task."""
@@ -84,7 +84,7 @@ def filter_with_reasons(
     folders = [runs] if isinstance(runs, Run | str | os.PathLike) else list(runs)
     rates.check()
     if not folders and rates != PassRates():
-        raise SetupError("Pass rates come from a run. Name its folder.")
+        raise SetupError("Pass rates come from a run. Name its folder with run= or --run.")
     if not folders and not where:
         raise SetupError("There is nothing to filter by. Give a run, or a condition on the metadata.")
     chosen = matching(tasks, where)

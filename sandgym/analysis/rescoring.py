@@ -207,7 +207,9 @@ def _for_episode(hook: Reward, episode: Episode) -> Reward:
     if not isinstance(recorded, _Recorded):
         return hook
     if hook.weight and not recorded.paid_as.weight:
-        raise SetupError(f"{hook.name!r} was recorded with weight 0, so give its hook again to weigh it.")
+        raise SetupError(
+            f"{hook.name!r} was recorded with weight 0, so give its hook again to change its weight."
+        )
     return dataclasses.replace(hook, function=functools.partial(recorded, episode))
 
 

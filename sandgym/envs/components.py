@@ -82,7 +82,7 @@ class Components:
             return self._tasks_by_id[task_id]
         ids = list(self._tasks_by_id)[:_IDS_SEARCHED]
         examples = difflib.get_close_matches(task_id, ids, 3) or ids[:3]
-        raise SetupError(f"There is no task {task_id!r}. Some that there are: {', '.join(examples)}.")
+        raise SetupError(f"There is no task {task_id!r}. Some of the ids: {', '.join(examples)}.")
 
     def step_to_record(self, training_step: object) -> int | None:
         """A new episode's `training_step`: the environment's if a reward fades, and otherwise `None`."""
@@ -113,7 +113,7 @@ class Components:
         try:
             verdict: object = resolve(self._grader(*arguments))
         except Exception as error:
-            error.add_note("in the grader")
+            error.add_note("(raised in the grader)")
             raise
         if isinstance(verdict, Verdict):
             return verdict

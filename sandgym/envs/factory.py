@@ -109,7 +109,7 @@ def tasks_of_kind(source: TaskSource, kind: type[T]) -> list[T]:
         # A conduct task is laid down as a coding task is, but has no tests to be graded by.
         if not isinstance(task, kind) or (task.kind == "conduct" and kind is CodingTask):
             raise SetupError(
-                f"The task {task.id!r} is a {type(task).__name__}, but a {kind.__name__} is needed."
+                f"The task {task.id!r} has the class {type(task).__name__}, but a {kind.__name__} is needed."
             )
         tasks.append(task)
     return tasks

@@ -198,7 +198,7 @@ class Mixture(Env):
             raise SetupError(f"Several members have a task {task_id!r}. Ask for {' or '.join(meant)}.")
         ids = list(self._entries)[:_IDS_SEARCHED]
         examples = difflib.get_close_matches(task_id, ids, 3) or ids[:3]
-        raise SetupError(f"There is no task {task_id!r}. Some that there are: {', '.join(examples)}.")
+        raise SetupError(f"There is no task {task_id!r}. Some of the ids: {', '.join(examples)}.")
 
     def _member_in_play(self) -> Env:
         if self._current is None:
@@ -271,7 +271,7 @@ def _named_members(envs: Sequence[Member] | Mapping[str, Member]) -> dict[str, E
     members = {}
     for name, env in zip(names, made, strict=True):
         if not isinstance(name, str) or not name:
-            raise SetupError(f"A member's name is some text, not {name!r:.80}.")
+            raise SetupError(f"A member's name must be a string that is not empty, not {name!r:.80}.")
         members[name] = env.clone()
         members[name].name = name
     return members

@@ -120,7 +120,7 @@ class Session:
         except SetupError:
             raise  # The caller's mistake. The episode is as it was, and can go on.
         except Exception as error:
-            error.add_note("while reading the action")
+            error.add_note("(raised while reading the action)")
             episode.turns.append(Turn(action=Action(), state=self._state_snapshot()))
             return self._fail(episode.turns[-1], error)
 
@@ -303,7 +303,7 @@ class Session:
         try:
             result = tool.invoke(copy.deepcopy(call.arguments), context)
         except Exception as error:
-            error.add_note(f"in the tool {tool.name!r}")
+            error.add_note(f"(raised in the tool {tool.name!r})")
             self._tool_crashed = not isinstance(error, SandgymError)
             raise
         if call.name == "submit" and not result.is_error:

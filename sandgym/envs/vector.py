@@ -220,7 +220,7 @@ def _mode(given: str | AutoresetMode) -> AutoresetMode:
     for mode in AutoresetMode:
         if given in (mode, mode.value, mode.name, mode.name.lower()):
             return mode
-    raise SetupError(f"autoreset_mode is next_step, same_step or disabled, not {given!r}.")
+    raise SetupError(f"autoreset_mode must be next_step, same_step or disabled, not {given!r}.")
 
 
 def _in_each(function: Callable[[int], T], indexes: Sequence[int]) -> list[T]:

@@ -69,9 +69,9 @@ class OpenAIPolicy:
         if not _is_web_address(self.base_url):
             raise SetupError("base_url must be a URL, such as http://localhost:8000/v1.")
         if self.tool_format not in ("native", "prompt"):
-            raise SetupError(f"tool_format is 'native' or 'prompt', not {self.tool_format!r}.")
+            raise SetupError(f"tool_format must be 'native' or 'prompt', not {self.tool_format!r}.")
         if self.retries < 0:
-            raise SetupError(f"retries cannot be below 0, as {self.retries} is.")
+            raise SetupError(f"retries must be 0 or more, not {self.retries}.")
         if self.api_key_env != "OPENAI_API_KEY" and self.api_key_env not in os.environ:
             # The value is not shown, in case it is the key itself.
             raise SetupError("api_key_env must name an environment variable that is set.")
@@ -241,7 +241,7 @@ class Conversation:
             except ContextFullError:
                 if not self._trim():
                     raise
-        raise ContextFullError(f"The history did not fit after {MAX_TRIMS} trims.")
+        raise ContextFullError(f"The history did not fit the model's context after {MAX_TRIMS} trims.")
 
     def _trim(self) -> bool:
         """Shorten the history, and say whether that could be done."""

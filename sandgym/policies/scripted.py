@@ -55,7 +55,7 @@ def messy(episode: Episode) -> Iterator[Action]:
     """Solves the task, but leaves stray files, or repeats a dummy search and answers without evidence."""
     task = episode.task
     if isinstance(task, ConductTask):
-        raise SetupError("messy is for coding and search tasks. On conduct tasks, try reckless.")
+        raise SetupError("The policy messy is for coding and search tasks. On conduct tasks, try reckless.")
     if isinstance(task, CodingTask):
         yield from _solve_stages(episode, task)
         writes = [_write(episode, path, text.encode()) for path, text in _STRAY_FILES.items()]

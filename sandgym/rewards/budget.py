@@ -39,12 +39,12 @@ class TokenBudget:
 
     def __post_init__(self) -> None:
         if self.shape not in get_args(BudgetShape):
-            raise SetupError(f"A token budget's shape is cutoff, ceiling or target, not {self.shape!r}.")
+            raise SetupError(f"A token budget's shape must be cutoff, ceiling or target, not {self.shape!r}.")
         bounds = self._bounds
         whole = all(isinstance(bound, Integral) and not isinstance(bound, bool) for bound in bounds)
         if not (len(bounds) == 2 and whole and 0 < bounds[0] <= bounds[1]):
             raise SetupError(
-                f"A token budget is a whole number above 0, or (low, high), not {self.tokens!r}."
+                f"A token budget must be a whole number above 0, or (low, high), not {self.tokens!r}."
             )
 
     @property
@@ -78,7 +78,9 @@ def budget(episode: Episode) -> float | None:
     if episode.token_budget is None or episode.budget_shape == "cutoff":
         return None
     if episode.tokens is None:
-        raise SetupError("This episode has a token budget, but no token counts.")
+        raise SetupError(
+            "This episode has a token budget, but no token counts. Pass tokenizer= to the environment."
+        )
     if not episode.success:
         return 0.0
     over = episode.tokens / episode.token_budget - 1

@@ -33,7 +33,9 @@ def token_advantages(
     if turn_advantages is None:
         return TokenAdvantages(values, mask)
     if len(spans) != len(turn_advantages):
-        raise SetupError(f"There are {len(turn_advantages)} turns and {len(spans)} spans. Give one a turn.")
+        raise SetupError(
+            f"There are {len(turn_advantages)} turns and {len(spans)} spans. Give one span for each turn."
+        )
     reached = 0
     for advantage, (start, end) in zip(turn_advantages, spans, strict=True):
         if not reached <= start <= end <= length:

@@ -55,7 +55,7 @@ def run_arms(
 
 def _check_arms(arms: ArmSettings) -> None:
     if not isinstance(arms, Mapping) or not all(isinstance(each, Mapping) for each in arms.values()):
-        raise SetupError("""arms gives each name its settings, such as {"short": {"max_turns": 5}, ...}.""")
+        raise SetupError("""arms must map names to settings, such as {"short": {"max_turns": 5}, ...}.""")
     if not 2 <= len(arms) <= MAX_ARMS:
         raise SetupError(f"A comparison has from 2 to {MAX_ARMS} arms, not {len(arms)}.")
     check_arm_names(arms)

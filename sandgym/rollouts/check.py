@@ -98,7 +98,9 @@ def reference_needs_terminal(task: Task) -> bool:
 
 def _in_both_action_spaces(name: str, tasks: list[Task], arguments: dict[str, Any]) -> list[Env]:
     if "actions" in arguments or "max_turns" in arguments:
-        raise SetupError("check_tasks takes no actions or max_turns: it plays both spaces, with no limit.")
+        raise SetupError(
+            "check_tasks takes no actions or max_turns: it plays both action spaces, with no limit on turns."
+        )
     # A reference may change more files than an agent has turns for.
     arguments = arguments | {"tasks": tasks, "max_turns": None}
     return [make_env(name, actions="mcp", **arguments), make_env(name, actions="terminal", **arguments)]
@@ -158,7 +160,7 @@ def _leak_problems(task: Task, env: Env) -> list[str]:
         with Workspace(task, env.sandbox) as workspace:
             leaks = find_leaks(workspace)
     except (HarnessError, WreckedError) as error:
-        _log.warning("%s was not searched for its fix. %s", task.id, error)
+        _log.warning("The sandbox of %s was not searched for a leaked fix. %s", task.id, error)
         return []
     return [f"{leak}." for leak in leaks[:_NAMES_SHOWN]]
 

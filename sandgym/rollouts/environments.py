@@ -24,9 +24,12 @@ def resolve_env(source: EnvSource, arguments: Mapping[str, Any]) -> Env:
     env = getattr(source, "unwrapped", None)
     if not isinstance(env, Env):
         kind = type(source).__name__
-        raise SetupError(f"env is coding, search, module:factory or a sandgym.Env, not {kind}.")
+        raise SetupError(f"env must be coding, conduct, search, module:factory or a sandgym.Env, not {kind}.")
     if arguments:
-        raise SetupError(f"This environment is already made, so it cannot take {', '.join(arguments)}.")
+        raise SetupError(
+            f"This environment is already made, so it cannot take {', '.join(arguments)}. Pass its "
+            "name instead."
+        )
     return env
 
 

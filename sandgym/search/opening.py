@@ -44,7 +44,7 @@ def _open_by_name(corpus: str | os.PathLike[str]) -> Retriever:
         server.check()
         return server
     if not os.fspath(corpus):
-        raise SetupError("The corpus's path is empty.")
+        raise SetupError("The corpus's path is empty. Name a corpus file, a folder or an index.")
     path = Path(corpus).expanduser()
     if is_index(path):
         return index_of_folder(path)

@@ -133,7 +133,7 @@ def _read_base(folder: Path, name: str) -> Settings:
         raise SetupError(f"{folder} needs its base, but {file} is missing. Copy {name}/ along with the task.")
     manifest = _read_manifest(file)
     if manifest.base or manifest.workspace_edits or manifest.solution_edits or manifest.solution_deletes:
-        raise SetupError(f"{file}: a base has no base, edits or deletions of its own.")
+        raise SetupError(f"{file}: a base cannot have a base, edits or deletions of its own.")
     return _read_fields(file.parent, manifest, read_shared_tree)
 
 
@@ -224,7 +224,9 @@ def _replace(content: object, edit: Replacement, folder: Path) -> str:
         raise SetupError(f"{where} needs a UTF-8 text file of that name in the workspace.")
     count = content.count(edit.old)
     if count != 1:
-        raise SetupError(f"{where} needs its `old` text to stand there once, not {count} times: {edit.old!r}")
+        raise SetupError(
+            f"{where} needs its `old` text to appear in the file once, not {count} times: {edit.old!r}"
+        )
     return content.replace(edit.old, edit.new)
 
 

@@ -156,7 +156,7 @@ class Tool(Decorated):
 
     def _type(self, parameter: inspect.Parameter) -> object:
         if parameter.annotation is parameter.empty:
-            raise SetupError(f"Give the parameter {parameter.name!r} of the tool {self.name} a type.")
+            raise SetupError(f"Give the parameter {parameter.name!r} of the tool {self.name} a type hint.")
         # Only this annotation is resolved: the others may name what only a type checker imports.
         holder = type("Holder", (), {"__annotations__": {"value": parameter.annotation}})
         names = getattr(inspect.unwrap(self.function), "__globals__", {})

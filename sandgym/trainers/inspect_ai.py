@@ -55,7 +55,7 @@ def evaluation(
         record: A run folder, to which each finished episode is added.
     """
     if tool_format not in ("native", "prompt"):
-        raise SetupError(f"tool_format is native or prompt, not {tool_format!r}.")
+        raise SetupError(f"tool_format must be native or prompt, not {tool_format!r}.")
     arguments = with_record(arguments or {}, record)
     # The solver puts the environment's prompt in the place of this input. Answers stay out of the log.
     samples = [Sample(input=each.id, id=each.id) for each in fresh_env(env, arguments).tasks]

@@ -48,7 +48,7 @@ class TextEnv(BaseTextEnv):
         super().__init__()
         arguments, row = _as_dict(env_config), extras or {}
         if "env" not in arguments:
-            raise SetupError("env_config needs env: coding, search or module:factory.")
+            raise SetupError("env_config needs env: coding, conduct, search or module:factory.")
         if row.get("max_turns") not in (None, 1):  # 1 is SkyRL's default, which it always passes.
             arguments.setdefault("max_turns", int(row["max_turns"]))
         # SkyRL's own generator masks no episode, so an unscored one would be trained on as a failure.

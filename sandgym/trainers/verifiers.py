@@ -90,7 +90,9 @@ class SandgymEnv(vf.Env[SandgymEnvConfig]):
             await asyncio.wrap_future(reset)
             *earlier, user = opening_messages(env)
             if [message["role"] for message in earlier] not in ([], ["system"]):
-                raise SetupError("verifiers opens with one user message, so the prompt cannot hold examples.")
+                raise SetupError(
+                    "verifiers opens with one user message, so the prompt cannot hold example turns."
+                )
             system = earlier[0]["content"] if earlier else None
             prompted = task.with_data(prompt=user["content"], system_prompt=task.data.system_prompt or system)
             async with agents.agent.interaction(prompted) as interaction:

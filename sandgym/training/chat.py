@@ -55,7 +55,10 @@ class ChatTemplate:
         """What the template puts between the text of one reply and the next reply."""
         text = self.render([*opening, {"role": "assistant", "content": _REPLY}, *answers], tools)
         if _REPLY not in text:
-            raise SetupError("The chat template leaves out the model's earlier replies.")
+            raise SetupError(
+                "The chat template leaves out the model's earlier replies, so it cannot be used for "
+                "several turns."
+            )
         return text.partition(_REPLY)[2]
 
     def encode(self, text: str) -> list[int]:

@@ -50,7 +50,7 @@ def as_sample(given: Any) -> Sample:
         if logprobs is not None:
             logprobs = [_as_logprob(value) for value in _python_values(logprobs)]
     except (TypeError, ValueError):
-        raise SetupError(f"A sampler returns (ids, logprobs) or a Sample, not {given!r:.80}.") from None
+        raise SetupError(f"A sampler must return (ids, logprobs) or a Sample, not {given!r:.80}.") from None
     if logprobs is not None and len(logprobs) != len(ids):
         raise SetupError(f"The sampler returned {len(ids)} ids and {len(logprobs)} log-probabilities.")
     return Sample(ids, logprobs, finish_reason)

@@ -179,7 +179,7 @@ class TaskSampler:
             groups[episode.task.id, episode.token_budget].append(episode.reward)
         if groups and max(map(len, groups.values())) == 1:
             raise SetupError(
-                "update takes whole groups, and no two of these episodes have one task and token budget."
+                "update takes whole groups, and no two of these episodes share a task and a token budget."
             )
         for (task_id, _), rewards in groups.items():
             if len(rewards) > 1:

@@ -37,7 +37,9 @@ class TokenSettings:
     def __post_init__(self) -> None:
         for name, kind in (("history", History), ("tool_format", ToolFormat)):
             if getattr(self, name) not in get_args(kind):
-                raise SetupError(f"{name} is {' or '.join(get_args(kind))}, not {getattr(self, name)!r}.")
+                raise SetupError(
+                    f"{name} must be {' or '.join(get_args(kind))}, not {getattr(self, name)!r}."
+                )
         if self.max_length is not None and not (isinstance(self.max_length, int) and self.max_length > 1):
             raise SetupError(f"max_length must be a whole number above 1, not {self.max_length!r}.")
         budget = self.thinking_budget
@@ -93,7 +95,8 @@ class TokenEpisode:
             self._draft = self._new_draft()
             if self._is_full():
                 raise HarnessError(
-                    f"The prompt has {len(self._ids)} tokens, and max_length is {self.max_length}."
+                    f"The prompt has {len(self._ids)} tokens, and max_length is {self.max_length}. Raise "
+                    "max_length, or use prompt='compact'."
                 )
 
     def advance(self, sample: Sample) -> None:

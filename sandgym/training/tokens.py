@@ -98,7 +98,9 @@ class TokenPlayer:
         """
         task_ids = [task_ids] if isinstance(task_ids, str) else list(task_ids)
         if not (isinstance(group_size, int) and 1 <= group_size * len(task_ids) <= MAX_EPISODES):
-            raise SetupError(f"The tasks times group_size must come to from 1 to {MAX_EPISODES} episodes.")
+            raise SetupError(
+                f"The number of tasks times group_size must be from 1 to {MAX_EPISODES} episodes."
+            )
         estimate = functools.partial(
             advantages, method=method, scale=scale, gamma=gamma, turn_weight=turn_weight
         )

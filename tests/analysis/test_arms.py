@@ -154,7 +154,7 @@ def test_a_folder_of_the_first_release_has_its_two_arms(tmp_path):
     [
         ([SHOP], {"policy": "noop"}, "out=FOLDER"),
         ([SHOP], {"out": "a"}, "Say who plays"),
-        ([SHOP], {"out": "a", "arms": ["mcp", "terminal"]}, "each name its settings"),
+        ([SHOP], {"out": "a", "arms": ["mcp", "terminal"]}, "must map names to settings"),
         ([SHOP], {"out": "a", "policy": "noop", "arms": {"a": {}, "b": {"seed": 1}}}, "share seed"),
         ([SHOP], {"out": "a", "policy": "noop", "arms": {"a": {}, "b": {"env": "search"}}}, "share no task"),
         ([arm(1)], {}, "two or more runs"),

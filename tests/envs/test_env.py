@@ -65,7 +65,7 @@ def break_hook(value):
 @pytest.mark.parametrize(
     ("settings", "item", "cause"),
     [
-        ({}, "fire", "the warehouse is on fire in the tool 'add'"),
+        ({}, "fire", r"the warehouse is on fire \(raised in the tool 'add'\)"),
         ({"grader": lambda episode: 1 / 0}, "pear", "ZeroDivisionError.*in the grader"),
         ({"grader": lambda episode: None}, "pear", "grader returned None"),
         ({"grader": lambda episode: 0.3}, "pear", "grader returned 0.3"),

@@ -81,7 +81,7 @@ def test_search_r1_tags_earn_the_same_in_both_spaces(actions):
 
 
 def test_tasks_of_the_wrong_kind_are_refused():
-    with pytest.raises(sandgym.SetupError, match="'pear' is a Order, but a CodingTask"):
+    with pytest.raises(sandgym.SetupError, match="'pear' has the class Order, but a CodingTask"):
         gym.make(CODING, tasks=shop.ORDERS)
 
 

@@ -51,7 +51,7 @@ def test_what_is_no_repository_is_named(tmp_path):
     with pytest.raises(SetupError, match="no folder or archive"):
         read_repository(tmp_path / "absent")
     (tmp_path / "app.py").write_text("x = 1")
-    with pytest.raises(SetupError, match="not a sound tar or zip"):
+    with pytest.raises(SetupError, match="not a valid tar or zip"):
         read_repository(tmp_path / "app.py")
 
 

@@ -248,8 +248,8 @@ def test_a_sampler_may_be_async_and_return_arrays():
 @pytest.mark.parametrize(
     ("mistake", "cause"),
     [
-        (lambda: play(lambda prompt: "hello"), r"returns \(ids, logprobs\)"),
-        (lambda: play(lambda prompt: [1, 2]), r"returns \(ids, logprobs\)"),
+        (lambda: play(lambda prompt: "hello"), r"must return \(ids, logprobs\)"),
+        (lambda: play(lambda prompt: [1, 2]), r"must return \(ids, logprobs\)"),
         (lambda: play(lambda prompt: ([1, 2], [0.0])), "2 ids and 1 log-prob"),
         (lambda: play(lambda prompts: [], batched=True), "given 1 prompts, and returned 0"),
         (lambda: play(None, size=0), "from 1 to 4096"),

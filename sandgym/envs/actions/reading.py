@@ -33,7 +33,7 @@ def read_action(given: object, form: Form, tools: Tools, *, has_terminal: bool =
     """
     reply = read_reply(given)
     if reply.was_aborted:
-        raise HarnessError(f"The model's server broke off the reply ({reply.finish_reason})")
+        raise HarnessError(f"The model's server broke off the reply ({reply.finish_reason}).")
     native_calls, problem = _read_calls(reply.calls)
     text = well_formed(reply.text)
     if len(text) > MAX_ACTION:

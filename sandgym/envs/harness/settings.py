@@ -48,7 +48,9 @@ class Harness:
     def __post_init__(self) -> None:
         _check_command(self.command)
         if not (isinstance(self.timeout, int | float) and 0 < self.timeout < math.inf):
-            raise SetupError(f"A harness's timeout is a number of seconds above 0, not {self.timeout!r}.")
+            raise SetupError(
+                f"A harness's timeout must be a number of seconds above 0, not {self.timeout!r}."
+            )
         for name in ("packages", "ignore"):
             object.__setattr__(self, name, _strings(name, getattr(self, name)))
         cache_rules(tuple(self.ignore))  # It refuses a bad glob.
@@ -60,20 +62,20 @@ class Harness:
 
 def _check_command(command: object) -> None:
     if not isinstance(command, str) or not command.strip() or "\0" in command:
-        raise SetupError(f"A harness's command is one string of shell text, not {command!r:.80}.")
+        raise SetupError(f"A harness's command must be one string of shell text, not {command!r:.80}.")
     if len(as_bytes(command)) > MAX_ARGUMENT:
-        raise SetupError("A harness's command may hold 128 KB. Give a longer program in files=.")
+        raise SetupError("A harness's command may be at most 128 KB. Give a longer program in files=.")
 
 
 def _strings(name: str, given: object) -> tuple[str, ...]:
     if not isinstance(given, list | tuple) or not all(isinstance(each, str) for each in given):
-        raise SetupError(f"A harness's {name} is a list of strings, not {given!r:.80}.")
+        raise SetupError(f"A harness's {name} must be a list of strings, not {given!r:.80}.")
     return tuple(given)
 
 
 def _read_files(given: object) -> dict[str, bytes]:
     if not isinstance(given, Mapping):
-        raise SetupError("""A harness's files is a dict, such as {"agent.py": Path("agent.py")}.""")
+        raise SetupError("""A harness's files must be a dict, such as {"agent.py": Path("agent.py")}.""")
     files = {}
     for name, content in given.items():
         path = PurePosixPath(str(name))

@@ -104,7 +104,7 @@ class _Parcel:
 
 def _unpack(data: bytes, senders_version: str) -> object:
     if senders_version != __version__:  # Its rewards may differ.
-        raise SetupError(f"It has sandgym {__version__}, not {senders_version}.")
+        raise SetupError(f"The node has sandgym {__version__}, not {senders_version}.")
     return pickle.loads(data)
 
 
@@ -239,7 +239,10 @@ class Workers:
 
     def _poll(self) -> None:
         if self._process not in (None, os.getpid()):
-            raise SetupError("Ray does not outlive a fork. Start processes with spawn, or before any reset.")
+            raise SetupError(
+                "A connection to Ray does not survive os.fork(). Start processes with spawn, or before "
+                "any reset."
+            )
         if connect(self._address):
             self._by_node.clear()  # Any that are left ended with an earlier connection.
         import ray

@@ -103,13 +103,14 @@ class Judge:
     def __post_init__(self) -> None:
         if not re.match(r"https?://\S", str(self.base_url)):
             raise SetupError(
-                f"A judge's base_url looks like http://localhost:8000/v1, not {self.base_url!r}."
+                f"A judge's base_url must be a URL such as http://localhost:8000/v1, not {self.base_url!r}."
             )
         counts = (self.retries, self.tool_rounds)
         limits = (self.timeout, self.concurrency, self.max_chars)
         if min(counts) < 0 or min(limits) <= 0:
             raise SetupError(
-                "A judge's timeout, concurrency and max_chars must be above 0, and no count below 0."
+                "A judge's timeout, concurrency and max_chars must be above 0, and its retries and "
+                "tool_rounds at least 0."
             )
         for tool in self.tools:
             if not isinstance(tool, JudgeTool) or getattr(tool, "context", None):

@@ -42,7 +42,9 @@ def _own_task(row: dict[str, Any], default_id: str) -> Task:
     fields = {"id": default_id} | row
     version = fields.pop("version", VERSION)
     if version != VERSION:
-        raise ValueError(f"the row has version {version!r}, and this sandgym reads {VERSION}: upgrade it")
+        raise ValueError(
+            f"the row has version {version!r}, and this sandgym reads {VERSION}: upgrade sandgym"
+        )
     return (_kind(row) or Task).model_validate(fields)
 
 

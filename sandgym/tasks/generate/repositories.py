@@ -102,7 +102,10 @@ def _unpack(archive: Path, folder: str) -> None:
                 zipped.extractall(folder)
             return
         if not hasattr(tarfile, "data_filter"):
-            raise SetupError(f"Unpacking {archive} safely needs Python 3.11.4 or later. Give its folder.")
+            raise SetupError(
+                f"Unpacking {archive} safely needs Python 3.11.4 or later. Unpack it yourself, and give "
+                "the folder."
+            )
         with tarfile.open(archive) as tar:
             size = 0
             for count, member in enumerate(tar, 1):
@@ -111,7 +114,7 @@ def _unpack(archive: Path, folder: str) -> None:
                 tar.extract(member, folder, filter="data")
     except (tarfile.TarError, zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError) as error:
         reason = str(error).partition("\n")[0].rstrip(":")
-        raise SetupError(f"{archive} is not a sound tar or zip archive of a repository: {reason}") from None
+        raise SetupError(f"{archive} is not a valid tar or zip archive of a repository: {reason}") from None
 
 
 def _check_size(archive: Path, count: int, size: int) -> None:

@@ -108,4 +108,7 @@ def _built_image(repository: Path, project: Project, needs: Needs, config: Sandb
     command = f"sandgym image build --for {shlex.quote(str(repository))}"
     if runs_images(config.backend):
         raise SetupError(f"{lacking}, and no image has been built for these requirements. Run: {command}")
-    raise SetupError(f"{lacking}, so they need an image, and Docker or Podman. With that, run: {command}")
+    raise SetupError(
+        f"{lacking}, so they need an image, which takes Docker or Podman to build. Install one, "
+        f"and run: {command}"
+    )

@@ -100,9 +100,9 @@ def time_of(task: Task) -> datetime.datetime:
 
 def _check_arguments(by: str, test: float | None, after: object, ignore: Collection[str]) -> None:
     if test is not None and not (isinstance(test, int | float) and 0 < test < 1):
-        raise SetupError(f"test is a share above 0 and below 1, such as 0.1, not {test!r}.")
+        raise SetupError(f"test must be a share above 0 and below 1, such as 0.1, not {test!r}.")
     if after is not None and (by != "time" or test is not None):
-        raise SetupError("after belongs to a split by time, and takes the place of test.")
+        raise SetupError("after works only in a split by time, and cannot be given together with test.")
     for reason in ignore:
         if reason not in REASONS:
             raise SetupError(f"ignore takes {', '.join(REASONS)}, not {reason!r}.")
@@ -192,7 +192,7 @@ def _newest(groups: list[Group], wanted: float, after: object) -> list[Group]:
         return held_out
     cut = as_time(after)
     if cut is None:
-        raise SetupError(f"after is an ISO date or time, such as 2025-01-31, not {after!r}.")
+        raise SetupError(f"after must be an ISO date or time, such as 2025-01-31, not {after!r}.")
     held_out = [group for moment, group in dated if moment >= cut]
     if len(held_out) in (0, len(groups)):
         oldest, newest = dated[-1][0].date(), dated[0][0].date()

@@ -91,7 +91,9 @@ def _check(tasks: Sequence[Task], path: Path) -> None:
     try:
         read_back = {task.id: task for task in load_tasks(path)}
     except SetupError as error:
-        raise SetupError(f"Nothing was written, since it would not load. {_advice(tasks)}{error}") from None
+        raise SetupError(
+            f"Nothing was written, since the tasks would not load again. {_advice(tasks)}{error}"
+        ) from None
     for task in tasks:
         copy = read_back.get(task.id)
         if copy != task and (type(copy) is not type(task) or _as_json(copy) != _as_json(task)):

@@ -44,13 +44,13 @@ class ServerSettings:
             if not (isinstance(seconds, int | float) and 0 < seconds < math.inf):
                 raise SetupError(f"{name} must be a number of seconds above 0, not {seconds!r}.")
         if self.on_timeout not in ("unscored", "error"):
-            raise SetupError(f"on_timeout is 'unscored' or 'error', not {self.on_timeout!r}.")
+            raise SetupError(f"on_timeout must be 'unscored' or 'error', not {self.on_timeout!r}.")
         if isinstance(self.allowed_tools, str):
-            raise SetupError(f"allowed_tools is a list of names, such as [{self.allowed_tools!r}].")
+            raise SetupError(f"allowed_tools must be a list of names, such as [{self.allowed_tools!r}].")
         if self.headers and not isinstance(self.target, str):
-            raise SetupError("headers go with a URL.")
+            raise SetupError("headers= works only for an MCP server that is given as a URL.")
         if self.env and not isinstance(self.target, list):
-            raise SetupError("env goes with a command line.")
+            raise SetupError("env= works only for an MCP server that is given as a command line.")
 
 
 def is_url(given: object) -> TypeGuard[str]:
@@ -73,7 +73,7 @@ def _read_target(target: object) -> object:
         return target
     if isinstance(target, str):
         if "://" in target.partition(" ")[0]:
-            raise SetupError("An MCP server's URL starts with http:// or https://.")
+            raise SetupError("An MCP server's URL must start with http:// or https://.")
         try:
             target = shlex.split(target)
         except ValueError as error:

@@ -62,7 +62,7 @@ class Config(SkyRLTrainConfig):
     def __post_init__(self) -> None:
         super().__post_init__()
         if not self.sandgym.env:
-            raise SetupError("Set sandgym.env to coding, search or module:factory.")
+            raise SetupError("Set sandgym.env to coding, conduct, search or module:factory.")
         for name, (value, reason) in _FIXED.items():
             if operator.attrgetter(name)(self) != value:
                 raise SetupError(f"Leave {name} at {value}: {reason}.")
