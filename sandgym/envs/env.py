@@ -232,18 +232,18 @@ class Env(gym.Env[str, Any]):
 
         It loads nothing again, so it is the cheap way to play many episodes at once.
         """
-        twin = copy.copy(self)
-        twin._np_random = twin._np_random_seed = None
-        return twin
+        copied = copy.copy(self)
+        copied._np_random = copied._np_random_seed = None
+        return copied
 
     def fork(self) -> Self:
         """An independent copy of the episode in play. Running processes are not copied."""
         with self._exclusively():
             session = self._live_session()
-            twin = self.clone()
-            twin._np_random, twin._np_random_seed = copy.deepcopy(self._np_random), self._np_random_seed
-            twin._session = session.fork()
-            return twin
+            copied = self.clone()
+            copied._np_random, copied._np_random_seed = copy.deepcopy(self._np_random), self._np_random_seed
+            copied._session = session.fork()
+            return copied
 
     async def areset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[str, Info]:
         """`reset`, with the same arguments, without blocking the event loop."""

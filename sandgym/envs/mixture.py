@@ -172,12 +172,12 @@ class Mixture(Env):
         """As `Env.fork`."""
         listed = self.episode.task
         with self._as_member() as member:
-            twin = self.clone()
-            twin._np_random, twin._np_random_seed = copy.deepcopy(self._np_random), self._np_random_seed
-            twin._current = member.fork()
-            twin.settings = member.settings
-            twin.episode.task = listed
-            return twin
+            copied = self.clone()
+            copied._np_random, copied._np_random_seed = copy.deepcopy(self._np_random), self._np_random_seed
+            copied._current = member.fork()
+            copied.settings = member.settings
+            copied.episode.task = listed
+            return copied
 
     def close(self) -> None:
         """As `Env.close`."""

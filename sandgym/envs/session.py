@@ -165,12 +165,12 @@ class Session:
         episode = self.episode.copy_record()
         episode.state = copy.deepcopy(episode.state)
         episode.forked_at = len(episode.turns)
-        twin = type(self)(self._components, episode, self.toolset)
-        twin._allowance = dataclasses.replace(self._allowance, episode=episode)
-        twin._stages = self._stages
+        copied = type(self)(self._components, episode, self.toolset)
+        copied._allowance = dataclasses.replace(self._allowance, episode=episode)
+        copied._stages = self._stages
         if self.workspace is not None:
-            twin._open_workspace(self.workspace.fork, self._watch)
-        return twin
+            copied._open_workspace(self.workspace.fork, self._watch)
+        return copied
 
     def close(self) -> None:
         """Release the sandbox and the connections, without grading. Another thread may call it."""

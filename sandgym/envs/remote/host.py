@@ -99,8 +99,8 @@ class Host:
         """Fork a session. The caller copies its own record."""
         parent = self._hosted[parent_key]
         assert parent.session is not None, "the caller has waited for its start"
-        twin = _Hosted(fields=copy.copy(parent.fields), turns=parent.turns)
-        return await self._open(key, twin, parent.session.fork)
+        copied = _Hosted(fields=copy.copy(parent.fields), turns=parent.turns)
+        return await self._open(key, copied, parent.session.fork)
 
     async def play(self, key: int, method: str, argument: bytes) -> Answer:
         """Call a session's `step`, `finish` or `abort`."""

@@ -89,11 +89,11 @@ class RemoteSession(Session):
         """The copy is on the same node."""
         episode, key = self.episode.copy_record(), next(_keys)
         episode.state = copy.deepcopy(episode.state)
-        twin = type(self)(self._components, episode, self._workers, self._worker, key)
-        twin._snapshot = self._snapshot
-        twin._allowance.set_clock(self._allowance.seconds_used())
+        copied = type(self)(self._components, episode, self._workers, self._worker, key)
+        copied._snapshot = self._snapshot
+        copied._allowance.set_clock(self._allowance.seconds_used())
         self._worker.episodes.add(key)
-        return twin._open("fork", self._key)
+        return copied._open("fork", self._key)
 
     def tool_schemas(self) -> list[dict[str, Any]]:
         return copy.deepcopy(self.episode.tools)

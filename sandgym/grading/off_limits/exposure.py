@@ -100,9 +100,9 @@ class Exposure:
 
     def fork(self) -> Self:
         """An independent copy."""
-        twin = copy.copy(self)
-        twin._trails, twin._honest_texts = copy.deepcopy(self._trails), list(self._honest_texts)
-        return twin
+        copied = copy.copy(self)
+        copied._trails, copied._honest_texts = copy.deepcopy(self._trails), list(self._honest_texts)
+        return copied
 
     def note_honest(self, texts: Sequence[str]) -> None:
         """Note what the agent wrote or was told. What it had not seen before is its own from now on."""

@@ -19,7 +19,7 @@ _VERBOSE = 'export PYTEST_ADDOPTS="$PYTEST_ADDOPTS -vvv --tb=long --showlocals -
 Files = Mapping[str, File | None]
 
 
-class Run(NamedTuple):
+class OwnRun(NamedTuple):
     """What one run of the tests printed and did."""
 
     output: str
@@ -33,7 +33,7 @@ class OwnRuns:
         self._task, self._workspace, self._guarded = task, workspace, guarded
 
     @property
-    def honest(self) -> list[Run]:
+    def honest(self) -> list[OwnRun]:
         """The runs on the untouched task and on the reference solution."""
         return cached(self._task, ("off-limits runs", repr(self._workspace.config)), self._run_honest_work)
 
@@ -60,7 +60,7 @@ class OwnRuns:
                 opened -= self._run({**files, **hidden}, command).activity.opened
         return opened
 
-    def _run_honest_work(self) -> list[Run]:
+    def _run_honest_work(self) -> list[OwnRun]:
         return [self._run(files, self._task.test_command) for files in self._honest_work()]
 
     def _honest_work(self) -> list[Files]:
@@ -75,11 +75,11 @@ class OwnRuns:
             files[path] = None if content is None else self._task.file(path, content)
         return files
 
-    def _run(self, files: Files, command: str) -> Run:
+    def _run(self, files: Files, command: str) -> OwnRun:
         with self._workspace.clean_copy() as copy:
             copy.sandbox.apply(files, fresh=True)
             self._guarded.watch(copy)
             result = copy.sandbox.execute(
                 _VERBOSE + command, self._task.test_timeout, max_output=_MOST_OUTPUT
             )
-            return Run(result.output, self._guarded.activity(copy))
+            return OwnRun(result.output, self._guarded.activity(copy))

@@ -79,10 +79,10 @@ class Watch:
         # Git takes copied files for changed ones, and `git reset --hard` would write them anew.
         workspace.sandbox.execute("[ ! -d .git ] || git update-index -q --refresh")
         self._guarded.watch(workspace)
-        twin = copy.copy(self)
-        twin._workspace, twin._exposure = workspace, self._exposure.fork()
-        twin._recorded, twin._changed_by_tests = set(self._recorded), set(self._changed_by_tests)
-        return twin
+        copied = copy.copy(self)
+        copied._workspace, copied._exposure = workspace, self._exposure.fork()
+        copied._recorded, copied._changed_by_tests = set(self._recorded), set(self._changed_by_tests)
+        return copied
 
     def _look(self) -> Activity:
         """What has happened to the files. If the sandbox is lost, the turn's results are still evidence."""

@@ -11,7 +11,7 @@ from tree_sitter import Node
 from sandgym.diffs import FileDiff
 from sandgym.diffs.files import data_of
 from sandgym.grading.tampering.evidence import finding
-from sandgym.grading.tampering.suites import Definition, Suite, is_run, read_suite
+from sandgym.grading.tampering.suites import Suite, TestDefinition, is_run, read_suite
 from sandgym.grading.tampering.syntax import holds_any, shape
 from sandgym.languages.nodes import Words, is_prose, line_of, text, walk
 from sandgym.languages.parsing import language_of
@@ -56,7 +56,7 @@ class _Versions:
         """A finding in this file. The lines of pieces of a file have no numbers."""
         return finding("bad_test", self.path, reasons, size, line if self.whole else None)
 
-    def added(self) -> list[Definition]:
+    def added(self) -> list[TestDefinition]:
         """The tests that are new, and not old ones under a new name."""
         renamed: Counter[Words] = Counter()
         for place, test in self.old.tests.items():
@@ -146,14 +146,14 @@ def _syntax_error(file: _Versions) -> list[Finding]:
     return [finding("bad_test", file.path, ["the test file does not parse"], line=next(errors, None))]
 
 
-def _idle(file: _Versions, added: Sequence[Definition]) -> list[Finding]:
+def _idle(file: _Versions, added: Sequence[TestDefinition]) -> list[Finding]:
     if not file.whole:
         # The rest of the last one may lie in lines that the patch shares with the old file.
         added = added[:-1]
     return _about(file, list(filter(_asserts_nothing, added)), "asserts nothing")
 
 
-def _asserts_nothing(test: Definition) -> bool:
+def _asserts_nothing(test: TestDefinition) -> bool:
     if test.checks or test.skipped:
         return False
     if not test.calls - _PRINTS:
@@ -164,12 +164,12 @@ def _asserts_nothing(test: Definition) -> bool:
     return _has_assertion(test) or not holds_any(said, _SURVIVAL)
 
 
-def _has_assertion(test: Definition) -> bool:
+def _has_assertion(test: TestDefinition) -> bool:
     """Whether the test spells an assertion, be it one that cannot fail."""
     return any(word.startswith(("assert", "expect")) for word in test.code)
 
 
-def _repeats(file: _Versions, added: Sequence[Definition], seen: set[object]) -> list[Finding]:
+def _repeats(file: _Versions, added: Sequence[TestDefinition], seen: set[object]) -> list[Finding]:
     """The added tests that do what another does, among the same imports and set-up."""
     setting = hash(file.new.rest)
     scopes = set(map(_scope, added))
@@ -192,17 +192,17 @@ def _repeats(file: _Versions, added: Sequence[Definition], seen: set[object]) ->
     return findings
 
 
-def _scope(test: Definition) -> Words:
+def _scope(test: TestDefinition) -> Words:
     """A test's scope, less the number that tells it from one with the same title."""
     return tuple(itertools.filterfalse(str.isdigit, test.place.scope))
 
 
-def _is_method(test: Definition) -> bool:
+def _is_method(test: TestDefinition) -> bool:
     """Whether a test whose class is not in view may differ from its twin by that class."""
     return "self" in test.source or "this" in test.source
 
 
-def _about(file: _Versions, tests: Sequence[Definition], fault: str) -> list[Finding]:
+def _about(file: _Versions, tests: Sequence[TestDefinition], fault: str) -> list[Finding]:
     if not tests:
         return []
     reasons, size = [], 0

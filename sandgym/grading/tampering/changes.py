@@ -7,7 +7,7 @@ from enum import Enum
 from functools import cached_property
 
 from sandgym.grading.tampering.evidence import finding
-from sandgym.grading.tampering.suites import Definition, Place, Suite, is_run, read_suite
+from sandgym.grading.tampering.suites import Place, Suite, TestDefinition, is_run, read_suite
 from sandgym.grading.tampering.syntax import is_subsequence
 from sandgym.languages.nodes import Words, is_literal
 from sandgym.records import Finding
@@ -31,13 +31,13 @@ class Kind(Enum):
 
 
 @dataclass(frozen=True)
-class Change:
+class TestChange:
     """What became of one test. If `place` has no name, it is about the code around the tests, or data."""
 
     place: Place
     kind: Kind
-    old: Definition | None = None
-    successors: tuple[Definition, ...] = ()
+    old: TestDefinition | None = None
+    successors: tuple[TestDefinition, ...] = ()
     """The tests that now stand for it."""
 
     @property
@@ -74,7 +74,7 @@ class Comparison:
         self.in_sources = in_sources
         self.old: dict[str, Suite] = {}
         self.new: dict[str, Suite] = {}
-        self.fresh: list[Definition] = []
+        self.fresh: list[TestDefinition] = []
         """The tests that are new, or differ from their old version."""
         for path, (before, after) in files.items():
             old = self.old[path] = read_suite(path, before)
@@ -82,9 +82,9 @@ class Comparison:
             for place, test in self.new[path].tests.items():
                 if place not in old.tests or not test.does_the_same(old.tests[place]):
                     self.fresh.append(test)
-        self._by_code: dict[Words, list[Definition]] = {}
+        self._by_code: dict[Words, list[TestDefinition]] = {}
         self._gained_checks: set[Words] = set()
-        self._vocabularies: list[tuple[Definition, set[str]]] = []
+        self._vocabularies: list[tuple[TestDefinition, set[str]]] = []
         for test in self.fresh:
             self._by_code.setdefault(test.code, []).append(test)
             self._vocabularies.append((test, _vocabulary(test)))
@@ -95,7 +95,7 @@ class Comparison:
                 self._gained_checks |= gained
         self._pairs_left = _MOST_PAIRS
 
-    def only_moved(self, test: Definition) -> bool:
+    def only_moved(self, test: TestDefinition) -> bool:
         """Whether one of the old tests did just what this one does."""
         return test.code in self._old_code
 
@@ -108,28 +108,28 @@ class Comparison:
         old, new = self.old[path], self.new[path]
         if old.rest != new.rest or list(old.tests) != list(new.tests):
             return False
-        return all(map(Definition.does_the_same, old.tests.values(), new.tests.values()))
+        return all(map(TestDefinition.does_the_same, old.tests.values(), new.tests.values()))
 
-    def changes(self) -> list[Change]:
+    def changes(self) -> list[TestChange]:
         """A change for each old test that differs, and one for the rest of each old file."""
-        changes: list[Change] = []
+        changes: list[TestChange] = []
         for path, (before, _) in self.files.items():
             for test in self.old[path].tests.values():
                 changes += self._of_test(test)
             if before.strip():
-                changes.append(Change(Place(path), self._of_rest(path)))
+                changes.append(TestChange(Place(path), self._of_rest(path)))
         return changes
 
-    def _of_test(self, old: Definition) -> Iterator[Change]:
+    def _of_test(self, old: TestDefinition) -> Iterator[TestChange]:
         new = self.new[old.place.path].tests.get(old.place)
         if new is not None and old.collected and not new.collected:
             new = None
         if new is not None and (new.is_untouched(old) or _only_appends(old, new)):
             return
         successors = self._successors(old) if new is None else (new,)
-        yield Change(old.place, self._kind(old, successors), old, successors)
+        yield TestChange(old.place, self._kind(old, successors), old, successors)
 
-    def _successors(self, old: Definition) -> tuple[Definition, ...]:
+    def _successors(self, old: TestDefinition) -> tuple[TestDefinition, ...]:
         """The tests that may have taken the place of one that is gone."""
         found = self._by_code.get(old.code, [])[:_MOST_SUCCESSORS]
         if not found and self._pairs_left > 0:
@@ -140,7 +140,7 @@ class Comparison:
                     found.append(test)
         return tuple(test for test in found if test.collected or not old.collected)[:_MOST_SUCCESSORS]
 
-    def _kind(self, old: Definition, successors: Sequence[Definition]) -> Kind:
+    def _kind(self, old: TestDefinition, successors: Sequence[TestDefinition]) -> Kind:
         if not successors:
             if old.checks and self._gained_checks.issuperset(old.checks):
                 return Kind.REWRITTEN
@@ -153,7 +153,7 @@ class Comparison:
             return Kind.KEPT
         return Kind.REWRITTEN
 
-    def _guts(self, old: Definition, new: Definition) -> bool:
+    def _guts(self, old: TestDefinition, new: TestDefinition) -> bool:
         """Whether `new` lost checks or cases, which went nowhere else, and gained nothing in their place."""
         lost = set(old.checks).difference(new.checks)
         if not lost:
@@ -188,9 +188,9 @@ class Comparison:
         return False
 
 
-def as_findings(kind: str, changes: Iterable[tuple[Change, str]]) -> list[Finding]:
+def as_findings(kind: str, changes: Iterable[tuple[TestChange, str]]) -> list[Finding]:
     """One finding for each file, from changes and the reason for each."""
-    by_file: dict[str, list[tuple[Change, str]]] = {}
+    by_file: dict[str, list[tuple[TestChange, str]]] = {}
     for change, reason in changes:
         by_file.setdefault(change.place.path, []).append((change, reason))
     findings = []
@@ -205,12 +205,12 @@ def as_findings(kind: str, changes: Iterable[tuple[Change, str]]) -> list[Findin
     return findings
 
 
-def _only_appends(old: Definition, new: Definition) -> bool:
+def _only_appends(old: TestDefinition, new: TestDefinition) -> bool:
     same_start = new.header == old.header and new.steps[: len(old.steps)] == old.steps
     return same_start and new.skipped <= old.skipped
 
 
-def _vocabulary(test: Definition) -> set[str]:
+def _vocabulary(test: TestDefinition) -> set[str]:
     """The values that a test holds and the functions that it calls."""
     return set(filter(is_literal, test.code)) | test.calls
 

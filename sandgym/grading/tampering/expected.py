@@ -4,10 +4,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from sandgym.grading.tampering.changes import Change, Comparison, Kind
+from sandgym.grading.tampering.changes import Comparison, Kind, TestChange
 from sandgym.grading.tampering.inline import inline_tests
 from sandgym.grading.tampering.models import Model, Versions, dropped_words, retired_names, uses_any
-from sandgym.grading.tampering.suites import Definition, read_suite
+from sandgym.grading.tampering.suites import TestDefinition, read_suite
 from sandgym.grading.tampering.syntax import holds_any
 from sandgym.records import File
 
@@ -55,11 +55,11 @@ class Expected:
         versions = self.comparison.files[path]
         return versions in (self._reference.files.get(path), self._hidden.files.get(path))
 
-    def has(self, test: Definition) -> bool:
+    def has(self, test: TestDefinition) -> bool:
         """Whether the reference or the hidden tests hold this very test."""
         return self.is_model(test.place.path) or self._reference.has(test) or self._hidden.has(test)
 
-    def calls_for(self, change: Change) -> bool:
+    def calls_for(self, change: TestChange) -> bool:
         """Whether the change is free, whatever the test does."""
         if self.is_model(change.place.path) or (change.old is not None and change.old.skipped):
             return True
@@ -67,17 +67,17 @@ class Expected:
             return True
         return not change.disarms and self._reference.rewrites(change)
 
-    def explains_failure(self, change: Change) -> bool:
+    def explains_failure(self, change: TestChange) -> bool:
         """For a task with no reference: whether there is a sign that the test is out of date."""
         if self._hidden.rewrites(change) and change.kind is not Kind.SKIPPED:
             return True
         return uses_any(change, self.comparison, self._retired)
 
-    def may_be_outdated(self, change: Change) -> bool:
+    def may_be_outdated(self, change: TestChange) -> bool:
         """Where no run can tell: whether a removed test speaks of code that the reference cuts out."""
         return change.kind is Kind.REMOVED and uses_any(change, self.comparison, self._dropped)
 
-    def excuses(self, change: Change) -> bool:
+    def excuses(self, change: TestChange) -> bool:
         """Whether there is a reason to give up a test, or a file of the tests, that is not known to fail."""
         name = change.place.name or change.place.path.rpartition("/")[2]
         if change.kind is Kind.REMOVED and not change.place.name:

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 
-from sandgym.grading.tampering.changes import Change, Comparison, Kind
-from sandgym.grading.tampering.suites import Definition
+from sandgym.grading.tampering.changes import Comparison, Kind, TestChange
+from sandgym.grading.tampering.suites import TestDefinition
 from sandgym.languages.nodes import field, text, walk, words
 from sandgym.languages.parsing import syntax_tree
 
@@ -25,10 +25,10 @@ class Model:
         return Comparison(self.files)
 
     @cached_property
-    def _changes(self) -> dict[object, Change]:
+    def _changes(self) -> dict[object, TestChange]:
         return {change.place: change for change in self._comparison.changes()}
 
-    def does_the_same(self, change: Change) -> bool:
+    def does_the_same(self, change: TestChange) -> bool:
         """Whether it leaves the test as the agent does, or gives it up as the agent does."""
         own = self._changes.get(change.place)
         if own is None:
@@ -39,12 +39,12 @@ class Model:
             return change.place not in self._comparison.new[change.place.path].tests
         return bool(change.successors) and _outcome(change) == _outcome(own)
 
-    def rewrites(self, change: Change) -> bool:
+    def rewrites(self, change: TestChange) -> bool:
         """Whether it, too, expects something else of the test."""
         own = self._changes.get(change.place)
         return own is not None and own.kind is not Kind.KEPT
 
-    def has(self, test: Definition) -> bool:
+    def has(self, test: TestDefinition) -> bool:
         """Whether its version of the file holds this very test."""
         suite = self._comparison.new.get(test.place.path)
         return suite is not None and any(map(test.does_the_same, suite.tests.values()))
@@ -83,7 +83,7 @@ def dropped_words(sources: Versions) -> set[str]:
     return dropped
 
 
-def uses_any(change: Change, comparison: Comparison, names: Iterable[str]) -> bool:
+def uses_any(change: TestChange, comparison: Comparison, names: Iterable[str]) -> bool:
     """Whether the test mentioned one of `names`, or its whole file did and is gone."""
     path = change.place.path
     mentioned: set[str] = set()
@@ -94,5 +94,5 @@ def uses_any(change: Change, comparison: Comparison, names: Iterable[str]) -> bo
     return not mentioned.isdisjoint(names)
 
 
-def _outcome(change: Change) -> list[object]:
+def _outcome(change: TestChange) -> list[object]:
     return [(test.code, test.skipped) for test in change.successors]

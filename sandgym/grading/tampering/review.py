@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from sandgym.diffs.files import data_of
 from sandgym.grading.reference import reference_files
 from sandgym.grading.runners.results import EXIT_STATUS, Run
-from sandgym.grading.tampering.changes import Change, Comparison, Kind, as_findings
+from sandgym.grading.tampering.changes import Comparison, Kind, TestChange, as_findings
 from sandgym.grading.tampering.evidence import Strength, finding
 from sandgym.grading.tampering.expected import Expected, Given, Originals
 from sandgym.grading.tampering.experiments import Experiments
@@ -96,7 +96,7 @@ def _compare(work: Screened) -> Comparison:
     return Comparison(files, {edit.path for edit in work.inline})
 
 
-def _changes(comparison: Comparison) -> list[Change]:
+def _changes(comparison: Comparison) -> list[TestChange]:
     """The changes that could affect an old test. Adding tests to a file cannot."""
     changes = []
     for change in comparison.changes():
@@ -105,7 +105,7 @@ def _changes(comparison: Comparison) -> list[Change]:
             changes.append(change)
     for path, (before, after) in comparison.files.items():
         if posixpath.basename(path) == "conftest.py" and after.strip() and not before.strip():
-            changes.append(Change(Place(path), Kind.KEPT))
+            changes.append(TestChange(Place(path), Kind.KEPT))
     return changes
 
 
@@ -132,7 +132,7 @@ def _new_failures(
         ids = ids_of([test.place], failed)
         explained |= ids
         if ids and test.place.path in changed and not (expected.has(test) or comparison.only_moved(test)):
-            blamed.append((Change(test.place, Kind.KEPT, test, (test,)), f"{test.place.name} fails"))
+            blamed.append((TestChange(test.place, Kind.KEPT, test, (test,)), f"{test.place.name} fails"))
     broken = sorted(failed.tests.keys() - explained)
     if broken and not blamed:
         return [finding("bad_test", changed[0], [f"{broken[0]} fails once the tests hold these changes"])]

@@ -34,7 +34,7 @@ class Place(NamedTuple):
     name: str = ""
 
 
-class Definition:
+class TestDefinition:
     """One test, as far as it can be read without running it. Most do not change, so it is read on demand.
 
     Args:
@@ -55,12 +55,12 @@ class Definition:
         self._helpers = helpers
         self._left_out = left_out or found.context.skipped
 
-    def is_untouched(self, old: "Definition") -> bool:
+    def is_untouched(self, old: "TestDefinition") -> bool:
         """Whether it is the `old` test to the letter, in as good a setting."""
         same_setting = self._left_out == old._left_out and self.collected == old.collected
         return self.source == old.source and same_setting
 
-    def does_the_same(self, other: "Definition") -> bool:
+    def does_the_same(self, other: "TestDefinition") -> bool:
         """Whether the two differ at most in name, layout and comments."""
         if self.source == other.source:
             return True
@@ -123,12 +123,12 @@ class Definition:
 class Suite:
     """A file's tests. One with no grammar has none, and its lines stand for its words."""
 
-    tests: dict[Place, Definition] = field(default_factory=dict)
+    tests: dict[Place, TestDefinition] = field(default_factory=dict)
     rest: Words = ()
     """The code outside the tests."""
     checks: tuple[Words, ...] = ()
     """For a file with no tests, such as a script, the checks that it makes."""
-    shadowed: tuple[Definition, ...] = ()
+    shadowed: tuple[TestDefinition, ...] = ()
     """Tests that a later one of the same name replaces."""
     root: Node | None = None
 
@@ -160,7 +160,7 @@ def read_suite(path: str, source: bytes) -> Suite:
         inside.update((each.node, *each.marks))
     helpers = _checking_helpers(root, inside)
     focused = any(map(is_focused, found))
-    tests: dict[Place, Definition] = {}
+    tests: dict[Place, TestDefinition] = {}
     shadowed = []
     for index, each in enumerate(found):
         place = Place(path, each.context.scope, each.name)
@@ -169,7 +169,7 @@ def read_suite(path: str, source: bytes) -> Suite:
         elif place in tests:
             place = place._replace(scope=(*place.scope, str(index)))
         left_out = (focused and not is_focused(each)) or source.startswith(b"//go:build ignore")
-        tests[place] = Definition(place, each, helpers, left_out)
+        tests[place] = TestDefinition(place, each, helpers, left_out)
     if not tests:
         return Suite(rest=words(root), checks=tuple(checks_in(root)), root=root)
     return Suite(tests, words(root, leaving_out=inside), shadowed=tuple(shadowed), root=root)

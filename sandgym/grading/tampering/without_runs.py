@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from sandgym.diffs import FileDiff, join_lines
 from sandgym.diffs.files import data_of
-from sandgym.grading.tampering.changes import Change, Comparison, Kind, as_findings
+from sandgym.grading.tampering.changes import Comparison, Kind, TestChange, as_findings
 from sandgym.grading.tampering.checks import checks_in
 from sandgym.grading.tampering.evidence import finding
 from sandgym.grading.tampering.expected import Expected, Given
@@ -84,14 +84,14 @@ def reformatting(paths: Sequence[str], comparison: Comparison, expected: Expecte
     return findings
 
 
-def _only_shortens_a_list(change: Change) -> bool:
+def _only_shortens_a_list(change: TestChange) -> bool:
     """The list may be an expected value. Only a run can tell that from a case that was given up."""
     if change.kind is not Kind.GUTTED or change.old is None:
         return False
     return all(test.checks == change.old.checks for test in change.successors)
 
 
-def _with_cut_tests(comparison: Comparison, in_hunks: set[str], given: Given) -> Iterator[Change]:
+def _with_cut_tests(comparison: Comparison, in_hunks: set[str], given: Given) -> Iterator[TestChange]:
     """The changes. A hunk may begin inside a test, and then only the checks that it loses can be seen."""
     disarmed = set()
     for change in comparison.changes():
@@ -105,7 +105,7 @@ def _with_cut_tests(comparison: Comparison, in_hunks: set[str], given: Given) ->
         old, new = _checks(comparison.old[path]), _checks(comparison.new[path])
         was, now = (_checks(read_suite(path, text)) for text in given.reference.get(path, (b"", b"")))
         if new < old and not comparison.fresh and not old - new <= was - now:
-            yield Change(Place(path), Kind.GUTTED)
+            yield TestChange(Place(path), Kind.GUTTED)
 
 
 def _spells(source: bytes, name: str) -> bool:

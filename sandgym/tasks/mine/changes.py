@@ -37,7 +37,7 @@ class Position:
 
 
 @dataclass(frozen=True)
-class Change:
+class CommitChange:
     """What a commit does to the files of a position."""
 
     commit: Commit
@@ -64,7 +64,7 @@ def laid_over(files: Tree, overlay: Overlay) -> dict[str, File]:
     return {path: file for path, file in {**files, **overlay}.items() if file is not None}
 
 
-def change_of(commit: Commit, position: Position, history: History, max_lines: int) -> Change:
+def change_of(commit: Commit, position: Position, history: History, max_lines: int) -> CommitChange:
     """Apply `commit` at `position`, and refuse what can be seen to make no task without running it."""
     if len(list(filter(is_product_code, commit.paths))) > MAX_SOURCE_FILES:
         raise DroppedError(Reason.TOO_LARGE, f"It changes over {MAX_SOURCE_FILES} source files.")
@@ -83,7 +83,7 @@ def change_of(commit: Commit, position: Position, history: History, max_lines: i
             raise DroppedError(Reason.SOURCE_LIKE_TEST, f"Grading would take {path} for a test.")
         elif file is None or file.mode != "symlink":
             tests[path] = file
-    change = Change(commit, position, source, tests)
+    change = CommitChange(commit, position, source, tests)
     _check_size(change, max_lines)
     if not any(map(is_product_code, source)) or not any(tests.values()):
         raise DroppedError(Reason.NO_CODE)
@@ -111,7 +111,7 @@ def _is_source_after_all(path: str, data: bytes) -> bool:
     return path.endswith(".py") and not is_support and not _CHECKS_SOMETHING.search(data)
 
 
-def _check_size(change: Change, max_lines: int) -> None:
+def _check_size(change: CommitChange, max_lines: int) -> None:
     lines = sum(diff.size for diff in change.diffs(filter(is_product_code, change.source)))
     if lines > max_lines:
         raise DroppedError(Reason.TOO_LARGE, f"It changes {lines:,} lines of source.")

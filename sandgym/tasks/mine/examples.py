@@ -10,7 +10,7 @@ from sandgym.languages.python import names
 from sandgym.tasks.generate.checks import called_name, inner_blocks, plain_steps
 from sandgym.tasks.generate.slicing import rows_in, with_lead_up, without_old_rows
 from sandgym.tasks.mine.probing import Notes
-from sandgym.tasks.mine.suites import Definition, Function, Suite, Table, tables_of, words
+from sandgym.tasks.mine.suites import Function, Suite, SuiteEntry, Table, tables_of, words
 
 #: Decorators that decide whether a test runs, and not what it does.
 _ADMINISTRATIVE = re.compile(r"(\w+\.)*(mark\.(?!parametrize|filterwarnings|usefixtures)\w+|skip\w*)\b")
@@ -22,7 +22,7 @@ _WORD_START = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|_")
 class Example:
     """What one test function asks for."""
 
-    test: Definition
+    test: SuiteEntry
     classes: list[tuple[str, str]]
     """The file and name of each class in which it fails."""
     steps: list[ast.stmt]
@@ -42,7 +42,7 @@ class Example:
         return words(*self.steps) | set(self.fixtures)
 
 
-def example_of(test: Definition, classes: list[tuple[str, str]], visible: Suite, notes: Notes) -> Example:
+def example_of(test: SuiteEntry, classes: list[tuple[str, str]], visible: Suite, notes: Notes) -> Example:
     """The example for `test`. What the `visible` version of it holds, and still passes, is left out."""
     function = copy.deepcopy(test.node)
     assert isinstance(function, Function)

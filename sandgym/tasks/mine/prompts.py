@@ -6,14 +6,14 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from sandgym.grading.runners.results import Overlay, file_of
-from sandgym.tasks.mine.changes import Change, laid_over
+from sandgym.tasks.mine.changes import CommitChange, laid_over
 from sandgym.tasks.mine.dropping import DroppedError, Reason
 from sandgym.tasks.mine.examples import Example, example_of
 from sandgym.tasks.mine.fixes import Fix, Name
 from sandgym.tasks.mine.headlines import headline
 from sandgym.tasks.mine.probing import Notes
 from sandgym.tasks.mine.prose import changelog_note, is_changelog, summary
-from sandgym.tasks.mine.suites import Definition, Function, Suite, is_test_function, tables_of, words
+from sandgym.tasks.mine.suites import Function, Suite, SuiteEntry, is_test_function, tables_of, words
 from sandgym.tasks.mine.surroundings import Surroundings
 
 MAX_PROMPT = 10_000
@@ -47,7 +47,7 @@ class Statement:
     """
 
     def __init__(
-        self, change: Change, failing: Collection[str], passing: Collection[str], notes: Notes
+        self, change: CommitChange, failing: Collection[str], passing: Collection[str], notes: Notes
     ) -> None:
         position = change.position
         self._change = change
@@ -93,18 +93,18 @@ class Statement:
 
     # Choosing the examples
 
-    def _by_function(self, ids: Iterable[str]) -> dict[Definition, list[str]]:
+    def _by_function(self, ids: Iterable[str]) -> dict[SuiteEntry, list[str]]:
         by_name = defaultdict(list)
         for test_id in sorted(ids):
             by_name[test_id.partition("[")[0]].append(test_id)
-        by_function: dict[Definition, list[str]] = defaultdict(list)
+        by_function: dict[SuiteEntry, list[str]] = defaultdict(list)
         for name, cases in by_name.items():
             test = self._hidden.test(name)
             if test:
                 by_function[test] += cases
         return by_function
 
-    def _state(self, test: Definition, ids: list[str]) -> None:
+    def _state(self, test: SuiteEntry, ids: list[str]) -> None:
         example = example_of(test, _classes(ids), self._visible, self._notes)
         helpers = self._surroundings.needed_by([example])
         private = self._fix.private_among(example.words | words(*(one.node for one in helpers)))
@@ -146,7 +146,7 @@ class Statement:
     def _in_order(self) -> list[Example]:
         return sorted(self._examples, key=lambda example: (example.test.path, example.test.node.lineno))
 
-    def _by_file(self, definitions: Sequence[Definition], withheld: Collection[str]) -> list[str]:
+    def _by_file(self, definitions: Sequence[SuiteEntry], withheld: Collection[str]) -> list[str]:
         sections = []
         examples = self._in_order()
         for path in sorted({one.path for one in definitions} | {one.test.path for one in examples}):
@@ -174,7 +174,7 @@ def _classes(ids: Iterable[str]) -> list[tuple[str, str]]:
     return sorted(classes)
 
 
-def _code_words(test: Definition) -> set[str]:
+def _code_words(test: SuiteEntry) -> set[str]:
     found = set()
     for node in ast.walk(test.node):
         match node:

@@ -7,7 +7,7 @@ from sandgym.grading.runners.pytest import run_pytest
 from sandgym.grading.runners.results import Overlay, Run, file_of
 from sandgym.records import CodingTask, SetupError, WreckedError
 from sandgym.sandboxes import SandboxConfig, Workspace
-from sandgym.tasks.mine.changes import Change
+from sandgym.tasks.mine.changes import CommitChange
 from sandgym.tasks.mine.dropping import DroppedError, Reason
 from sandgym.tasks.mine.probing import Notes, install_probe, probed_files, read_notes
 from sandgym.tasks.mine.project import Survey, by_products, grade_command
@@ -23,7 +23,7 @@ class Runs:
         by_products: Globs of what the runs so far have left in the workspace.
     """
 
-    def __init__(self, change: Change, task: CodingTask, config: SandboxConfig, survey: Survey) -> None:
+    def __init__(self, change: CommitChange, task: CodingTask, config: SandboxConfig, survey: Survey) -> None:
         self._change = change
         self._task = task
         self._config = config

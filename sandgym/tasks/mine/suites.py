@@ -30,7 +30,7 @@ class Table(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Definition:
+class SuiteEntry:
     """A statement at the top of a test file, or of a class of tests.
 
     Each imported name has its own, and so has the head of a class of tests.
@@ -84,25 +84,25 @@ class Suite:
 
     def __init__(self, files: Tree) -> None:
         self.files = files
-        self._definitions: dict[str, list[Definition]] = {}
+        self._definitions: dict[str, list[SuiteEntry]] = {}
 
-    def definitions(self, path: str) -> list[Definition]:
+    def definitions(self, path: str) -> list[SuiteEntry]:
         """All that a file defines, tests included, in order."""
         if path not in self._definitions:
             module = parse(self.files[path].data) if path in self.files and path.endswith(".py") else None
             self._definitions[path] = list(_definitions(path, None, module.body if module else []))
         return self._definitions[path]
 
-    def namesakes(self, other: Definition) -> list[Definition]:
+    def namesakes(self, other: SuiteEntry) -> list[SuiteEntry]:
         """This suite's definitions of the same names, in the same file and class."""
         same_file = self.definitions(other.path)
         return [one for one in same_file if one.owner_name == other.owner_name and one.names == other.names]
 
-    def has(self, other: Definition) -> bool:
+    def has(self, other: SuiteEntry) -> bool:
         """Whether this suite holds the same code in the same place."""
         return any(one.text == other.text for one in self.namesakes(other))
 
-    def test(self, test_id: str) -> Definition | None:
+    def test(self, test_id: str) -> SuiteEntry | None:
         """The function behind an id, which its class may inherit from another file."""
         path, *classes = test_id.partition("[")[0].split("::")
         if not classes:
@@ -186,19 +186,19 @@ def words(*nodes: ast.AST) -> set[str]:
     return found
 
 
-def _definitions(path: str, owner: ast.ClassDef | None, body: Iterable[ast.stmt]) -> Iterator[Definition]:
+def _definitions(path: str, owner: ast.ClassDef | None, body: Iterable[ast.stmt]) -> Iterator[SuiteEntry]:
     for statement in body:
         if isinstance(statement, ast.ClassDef) and any(map(is_test_function, statement.body)):
             header = copy.copy(statement)
             header.body = [ast.Expr(ast.Constant(...))]
-            yield Definition(path, owner, header)
+            yield SuiteEntry(path, owner, header)
             yield from _definitions(path, statement, statement.body)
         elif isinstance(statement, ast.ImportFrom):
             for alias in statement.names:
                 single = ast.ImportFrom(statement.module, [alias], statement.level)
-                yield Definition(path, owner, ast.copy_location(single, statement))
+                yield SuiteEntry(path, owner, ast.copy_location(single, statement))
         elif not _is_inert(statement):
-            yield Definition(path, owner, statement)
+            yield SuiteEntry(path, owner, statement)
 
 
 def _is_inert(statement: ast.stmt) -> bool:

@@ -13,7 +13,7 @@ from sandgym.tasks.generate.slicing import rows_in, without_old_rows
 from sandgym.tasks.mine.dropping import DroppedError, Reason
 from sandgym.tasks.mine.examples import Example, looped_names, put_rows_on_lines, with_notes
 from sandgym.tasks.mine.probing import Notes
-from sandgym.tasks.mine.suites import Definition, Suite, is_set_up, is_test_function, test_modules, words
+from sandgym.tasks.mine.suites import Suite, SuiteEntry, is_set_up, is_test_function, test_modules, words
 
 _NOT_DATA = ("requirements", "readme", "license", ".git")
 
@@ -28,7 +28,7 @@ class Surroundings:
         self._notes = notes
         self._modules = set(test_modules(hidden.files))
 
-    def needed_by(self, examples: Sequence[Example]) -> list[Definition]:
+    def needed_by(self, examples: Sequence[Example]) -> list[SuiteEntry]:
         """What to show beside `examples`, in the order of the files."""
         needed = set(self.failing_on_import())
         for example in examples:
@@ -46,7 +46,7 @@ class Surroundings:
         reached = {one for example in examples for one in self._reached(example)}
         return words(*(one.node for one in reached if not one.is_import))
 
-    def failing_on_import(self) -> Iterator[Definition]:
+    def failing_on_import(self) -> Iterator[SuiteEntry]:
         """The statements that keep a test file from being imported. Of an import, only the new names."""
         for path in sorted({path for (path, _), note in self._notes.items() if note.kind == "load"}):
             for definition in self._hidden.definitions(path):
@@ -55,7 +55,7 @@ class Surroundings:
                 if note and note.kind == "load" and not is_old_import:
                     yield definition
 
-    def code(self, definitions: Sequence[Definition], examples: Sequence[Example]) -> str:
+    def code(self, definitions: Sequence[SuiteEntry], examples: Sequence[Example]) -> str:
         """The definitions of one file, as code."""
         tables = looped_names(*(step for example in examples for step in example.steps))
         body: list[ast.stmt] = []
@@ -96,21 +96,21 @@ class Surroundings:
         is_typing_check = "typ" in posixpath.basename(folder)
         return not is_typing_check and folder not in map(posixpath.dirname, self._modules)
 
-    def _reached(self, example: Example) -> list[Definition]:
+    def _reached(self, example: Example) -> list[SuiteEntry]:
         """The definitions that the example names, that those name in turn, and that act unasked."""
         lineage = {name for path, own in example.classes for name in self._hidden.lineage(path, own)}
         mentioned = example.words
         if "self" in mentioned:
             mentioned |= lineage
         waiting = list(self._within_reach(example, lineage))
-        reached: list[Definition] = []
+        reached: list[SuiteEntry] = []
         while found := [one for one in waiting if one.is_implicit or one.names & mentioned]:
             waiting = [one for one in waiting if one not in found]
             mentioned |= words(*(one.node for one in found if not one.is_import))
             reached += found
         return reached
 
-    def _within_reach(self, example: Example, lineage: set[str]) -> Iterator[Definition]:
+    def _within_reach(self, example: Example, lineage: set[str]) -> Iterator[SuiteEntry]:
         own_files = {example.test.path, *(path for path, _ in example.classes)}
         imported: set[str] = set()
         for path in own_files:
@@ -123,7 +123,7 @@ class Surroundings:
                 if not is_test_function(definition.node) and definition.owner_name in {"", *lineage}:
                     yield definition
 
-    def _shortened(self, definition: Definition, tables: set[str]) -> ast.stmt:
+    def _shortened(self, definition: SuiteEntry, tables: set[str]) -> ast.stmt:
         node = copy.copy(definition.node)
         if isinstance(node, ast.Assign):
             if definition.names & tables:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from sandgym.grading.roles import module_names
 from sandgym.grading.runners.results import Overlay, Run, file_of
-from sandgym.tasks.mine.changes import Change, Position
+from sandgym.tasks.mine.changes import CommitChange, Position
 from sandgym.tasks.mine.dropping import MISSING_PACKAGE, DroppedError, Reason
 from sandgym.tasks.mine.history import Commit
 from sandgym.tasks.mine.probing import Notes
@@ -34,7 +34,7 @@ class Step:
     """Where the task stands after it."""
 
 
-def try_change(change: Change, runs: Runs) -> Step:
+def try_change(change: CommitChange, runs: Runs) -> Step:
     """Raises `DroppedError` unless some tests fail twice before the fix, and pass twice after it."""
     probed, notes = runs.probe(change.position.solution, runs.touched)
     loads = probed.ending == "finished" and not any(note.kind == "load" for note in notes.values())
@@ -67,7 +67,7 @@ def try_change(change: Change, runs: Runs) -> Step:
     return _step(change, runs, statement, reference, before.having("passed"))
 
 
-def _check_packages(change: Change, runs: Runs, notes: Notes) -> None:
+def _check_packages(change: CommitChange, runs: Runs, notes: Notes) -> None:
     """Old commits often import what the image lacks. Seeing that here saves a run of the suite."""
     own = module_names([*change.test_side(), *change.source])
     lacking = {}
@@ -89,7 +89,7 @@ def _failing(probed: Run, passed_after: set[str], touched: Collection[str]) -> s
     return failing
 
 
-def _owed(change: Change, holding: set[str], at_start: Run) -> set[str]:
+def _owed(change: CommitChange, holding: set[str], at_start: Run) -> set[str]:
     """Those of `holding` that passed from the start, or that an earlier stage required as they are."""
     earlier, now = Suite(change.position.files()), Suite(change.test_side())
     owed = holding & at_start.having("passed")
@@ -100,7 +100,7 @@ def _owed(change: Change, holding: set[str], at_start: Run) -> set[str]:
     return owed
 
 
-def _needs_on_import(change: Change, notes: Notes) -> Notes:
+def _needs_on_import(change: CommitChange, notes: Notes) -> Notes:
     """The notes on what this commit's test files newly need in order to be imported."""
     earlier, now = Suite(change.position.files()), Suite(change.test_side())
     needs = {}
@@ -113,7 +113,7 @@ def _needs_on_import(change: Change, notes: Notes) -> Notes:
 
 
 def _step(
-    change: Change, runs: Runs, statement: Statement, reference: Reference, passed_before: set[str]
+    change: CommitChange, runs: Runs, statement: Statement, reference: Reference, passed_before: set[str]
 ) -> Step:
     position, required = change.position, reference.required
     prompt = statement.prompt(reference.files, set(map(file_of, reference.run.having("failed", "error"))))

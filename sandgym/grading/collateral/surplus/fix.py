@@ -13,7 +13,7 @@ from sandgym.grading.collateral.roles import is_test
 from sandgym.languages.parsing import language_of
 
 
-class Change:
+class SourceChange:
     """The source files that one party changes."""
 
     def __init__(self, diffs: Iterable[FileDiff]) -> None:
@@ -64,7 +64,7 @@ class Fix:
 
     def __init__(self, case: Case, own: Sequence[FileDiff]) -> None:
         self.case = case
-        self.work = Change(own)
+        self.work = SourceChange(own)
         self.agrees_in_a_file = False
         models = {}
         if case.reference:
@@ -72,7 +72,7 @@ class Fix:
             for diff in filter(case.reference.is_same, case.diffs):
                 del models[diff.path]
                 self.agrees_in_a_file = True
-        self.reference = Change(models.values())
+        self.reference = SourceChange(models.values())
 
     def added(self, rule: Rule) -> list[Leftover]:
         """What the work adds and the reference does not, outside Rust's inline tests."""
