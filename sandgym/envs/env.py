@@ -42,6 +42,7 @@ class Env(gym.Env[str, Any]):
         default_rewards: The hooks to use unless `rewards` replaces them.
         default_monitors: The monitors that `monitors` adds to.
         name: What `episode.env` holds. The default is the `module:factory` that made it, or the class's name.
+        **settings: The keyword arguments below, which every environment takes.
 
     Keyword Args:
         actions: `"mcp"` (the default) offers the tools. `"terminal"` offers bash, with the tools as commands.

@@ -6,7 +6,13 @@ from pydantic import BaseModel, ConfigDict, Field
 
 
 class Task(BaseModel):
-    """A prompt with an id. Subclass it to add what your tools and grader need."""
+    """A prompt with an id. Subclass it to add what your tools and grader need.
+
+    Args:
+        *values: The first fields may be given by position: `id` and `prompt`. A `CodingTask` goes on with
+            `files`, `hidden_files`, `solution` and `scope`. A `SearchTask` takes `id`, `question`, `answers`
+            and `evidence`.
+    """
 
     model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
 
