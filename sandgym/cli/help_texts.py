@@ -7,7 +7,7 @@ CORPUS = (
     "What a search task searches: a corpus file, an index, a Search-R1 server's URL, or live for Wikipedia. "
     "Default: the passages that come with the tasks."
 )
-SANDBOX = "What starts sandboxes: docker, podman, apptainer or bubblewrap. auto takes the first that works."
+SANDBOX = "What starts sandboxes: docker, podman, apptainer or bubblewrap. auto prefers Docker."
 OPTIONAL_SANDBOX = f"{SANDBOX} Default: auto."
 RUN_FOLDERS = "Run folders, or folders that `sandgym compare` wrote."
 TITLE = "The page's heading. Default: the policies and environments."
