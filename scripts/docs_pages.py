@@ -73,7 +73,9 @@ def _names_in_sandgym() -> Iterator[str]:
     for area, cell in _AREA_ROW.findall((DOCS / "api.md").read_text()):
         yield f"## {area}"
         for name in re.findall(r"`(\w+)[`(]", cell):
-            if name in sandgym.__all__:
+            if name == "Workspace":  # Its methods are private.
+                yield "::: sandgym.Workspace\n    options: {members: [task, sandbox]}"
+            elif name in sandgym.__all__:
                 yield f"::: sandgym.{name}"
 
 
