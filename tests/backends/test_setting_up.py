@@ -96,7 +96,8 @@ def test_a_tasks_saved_image_is_loaded_by_an_engine_that_lacks_it(tmp_path, monk
         saved = json.loads(capsys.readouterr().out)["images"]
         _, tag = saved
         built = image.inspect(engine(), tag)["Id"]
-        assert archives.image_id(saved[tag]) == built
+        assert archives.inspect(saved[tag])["Id"] == built
+        assert image.variables(archives.inspect(saved[tag]))["A"] == "1"
         engine().api.remove_image(tag)
         monkeypatch.setenv("SANDGYM_IMAGES", str(tmp_path / "out"))
         assert image.ensure(engine(), tag)["Id"] == built

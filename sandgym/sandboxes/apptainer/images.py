@@ -11,7 +11,7 @@ import re
 import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sandgym.atomic import replacing
 from sandgym.records import SetupError
@@ -37,10 +37,11 @@ DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends {packa
 
 
 class Unpacked(NamedTuple):
-    """An image's files, and its id. An image from an engine or an archive keeps the id that it had."""
+    """An image's files, and its id. An image from an engine or an archive keeps its id and its `ENV`."""
 
     folder: Path
     id: str
+    variables: dict[str, str] | None = None
 
 
 def is_at_hand(name: str) -> bool:
@@ -64,8 +65,7 @@ def _find(name: str, cache: Path) -> Unpacked:
         return _from_path(saved)
     holder = image.holder(name)
     if holder:
-        image_id = image.ensure(holder, name)["Id"]
-        return _unpack(name, image_id, lambda work: _archive_source(archives.save(holder, name, work), work))
+        return _from_archive(name, image.ensure(holder, name), functools.partial(archives.save, holder, name))
     if name == image.default_tag():
         _build_default()
         return _find(name, cache)
@@ -89,7 +89,7 @@ def _from_path(path: Path) -> Unpacked:
     if not path.is_file():
         raise SetupError(f"There is no image at {path}.")
     if path.suffix == ".tar":
-        return _unpack(str(path), archives.image_id(path), functools.partial(_archive_source, path))
+        return _from_archive(str(path), archives.inspect(path), lambda _: path)
     with path.open("rb") as file:
         header = file.read(1 << 20)  # It holds a UUID, which is new for each build.
     return _unpack(str(path), _hash_id(header + b"%d" % path.stat().st_size), lambda _: str(path))
@@ -99,9 +99,16 @@ def _hash_id(data: bytes) -> str:
     return f"sha256:{hashlib.sha256(data).hexdigest()}"
 
 
-def _archive_source(archive: Path, work: Path) -> str:
-    (work / "archive").symlink_to(archive)  # Apptainer would take a colon in its own path for a tag's.
-    return "docker-archive:archive"
+def _from_archive(name: str, found: dict[str, Any], archive_in: Callable[[Path], Path]) -> Unpacked:
+    """Unpack an inspected image. `archive_in(folder)` gives its archive, and may write it there."""
+
+    def source_in(work: Path) -> str:
+        # Apptainer would take a colon in the archive's own path for a tag's.
+        (work / "archive").symlink_to(archive_in(work))
+        return "docker-archive:archive"
+
+    # Apptainer turns `ENV` into a shell script, which can expand a `$` and adds to `PATH`.
+    return _unpack(name, found["Id"], source_in)._replace(variables=image.variables(found))
 
 
 def _unpack(name: str, image_id: str, source_in: Callable[[Path], str]) -> Unpacked:

@@ -102,7 +102,7 @@ def launch(layout: Layout) -> Launch:
     return Launch(
         command,
         unenforced,
-        contents.variables,
+        contents.variables if found.variables is None else found.variables,
         count_processes=counts_processes,
         description={"image": config.image or image.default_tag(), "image_id": found.id},
         guest_settings=settings,

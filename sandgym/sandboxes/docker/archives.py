@@ -6,6 +6,7 @@ import re
 import tarfile
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from sandgym.atomic import replacing
 from sandgym.records import SetupError
@@ -49,19 +50,20 @@ def save(engine: Engine, image: str, folder: Path) -> Path:
 def holds(archive: Path, wanted_id: str) -> bool:
     """Whether a file is there, and is an archive of the image with this id."""
     try:
-        return image_id(archive) == wanted_id
+        return inspect(archive)["Id"] == wanted_id
     except SetupError:
         return False
 
 
-def image_id(archive: Path) -> str:
-    """The id of the one image in an archive: the hash of its settings, as an engine would give it."""
+def inspect(archive: Path) -> dict[str, Any]:
+    """The `Id` and `Config` of the one image in an archive, as an engine would give them."""
     try:
         with tarfile.open(archive) as tar:
             [entry] = json.load(tar.extractfile("manifest.json"))  # type: ignore[arg-type]
+            settings = json.load(tar.extractfile(entry["Config"]))  # type: ignore[arg-type]
         [digest] = re.findall(r"[0-9a-f]{64}", entry["Config"])
     except (tarfile.TarError, OSError, EOFError, KeyError, TypeError, ValueError) as error:
         raise SetupError(
             f"{archive} is not a whole archive of one image from `docker save`: {error}"
         ) from error
-    return f"sha256:{digest}"
+    return {"Id": f"sha256:{digest}", "Config": settings.get("config")}

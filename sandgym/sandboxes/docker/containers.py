@@ -68,7 +68,7 @@ class DockerBackend:
     def _start(self, config: SandboxConfig, found: dict[str, Any], volume: str | None) -> Channel:
         layout = Layout(config)
         reusable = layout.can_be_wiped() and not _has_volumes(found)
-        settings = layout.settings(_variables(found), reusable)
+        settings = layout.settings(image.variables(found), reusable)
         if self.name == "podman":
             settings.update(filter_calls=True)  # Unlike Docker's, its own filter lets `keyctl` through.
         if "cpus" not in self._lacking:
@@ -160,16 +160,6 @@ def _has_volumes(found: dict[str, Any]) -> bool:
     """Whether an image declares a `VOLUME`, which is writable, uncapped and not wiped."""
     image_config = found.get("Config") or {}
     return bool(image_config.get("Volumes"))
-
-
-def _variables(found: dict[str, Any]) -> dict[str, str]:
-    """An image's `ENV`."""
-    image_config = found.get("Config") or {}
-    variables = {}
-    for entry in image_config.get("Env") or ():
-        name, _, value = entry.partition("=")
-        variables[name] = value
-    return variables
 
 
 class _ContainerLink(Link):

@@ -59,6 +59,13 @@ def inspect(engine: Engine, name: str) -> dict[str, Any] | None:
     return found
 
 
+def variables(found: dict[str, Any]) -> dict[str, str]:
+    """The `ENV` of an inspected image."""
+    image_config = found.get("Config") or {}
+    parts = [entry.partition("=") for entry in image_config.get("Env") or ()]
+    return {name: value for name, _, value in parts}
+
+
 def print_progress(line: str) -> None:
     """Show a step of a build or a pull on stderr."""
     print(f"sandgym: {line}", file=sys.stderr, flush=True)

@@ -63,7 +63,7 @@ def test_doctor_names_what_is_not_enforced_and_the_image_keeps_its_id(name, comm
     assert (checks["docker"]["ok"], checks[name]["ok"]) == (False, True)
     assert checks[name]["detail"].endswith(describe(name)["unenforced"] or "none")
     ready = json.loads(command("image", "build", "--sandbox", name, "--json").stdout)
-    assert ready["image_id"] == archives.image_id(archives.saved(image.default_tag()))
+    assert ready["image_id"] == archives.inspect(archives.saved(image.default_tag()))["Id"]
 
 
 def test_a_tasks_dockerfile_gives_its_variables_and_its_workspace(name):
