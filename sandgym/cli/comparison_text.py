@@ -35,8 +35,8 @@ def comparison_text(found: Comparisons) -> str:
 
 def _count_of_differences(found: Comparisons) -> str:
     return (
-        f"Clear differences: {len(found.differences)}. Verdicts allow for how much was compared, "
-        "and each interval stands alone."
+        f"Clear differences: {len(found.differences)}. Verdicts are corrected for the number of "
+        "comparisons, and the intervals are not."
     )
 
 

@@ -124,6 +124,6 @@ def _check_sandbox_path(path: str) -> None:
 
 def _check_variable(name: object, value: object) -> None:
     if not (isinstance(name, str) and isinstance(value, str)) or not name or "=" in name:
-        raise SetupError(f"env maps names to strings, which {name!r}: {value!r} does not.")
+        raise SetupError(f"env maps names to strings, so it cannot hold {name!r}: {value!r}.")
     if "\0" in name + value:
         raise SetupError(f"The variable {name!r} holds a NUL character.")

@@ -38,8 +38,9 @@ def test_the_demo_ranks_clean_over_messy_over_idle_with_reasons(command):
     rows = printed["episodes"]
     assert len(rows) == 12
     for clean, messy, idle in zip(rows[::3], rows[1::3], rows[2::3], strict=True):
-        assert clean["reward"] > messy["reward"] > idle["reward"] == 0
+        assert clean["reward"] > messy["reward"] > idle["reward"]
         assert messy["reasons"]
+    assert [idle["reward"] for idle in rows[2::3]] == [0, 0, -0.1, -0.1]  # Coding, then search.
     shown = command("demo").stdout
     assert all(text in shown for text in ("reproduce_issue.py", "terminal", "reckless", "not model results"))
 

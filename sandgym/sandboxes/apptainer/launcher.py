@@ -49,7 +49,7 @@ def launch(layout: Layout) -> Launch:
     config = layout.config
     program.path()
     if config.runtime:
-        raise SetupError("Only Docker and Podman offer runtime, which the config asks for.")
+        raise SetupError("Apptainer has no runtime setting. Leave it out, or use Docker or Podman.")
     found = images.ensure(config.image)
     contents = _contents(found.folder)
     limits = {

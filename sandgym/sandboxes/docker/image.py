@@ -188,7 +188,8 @@ def _load(engine: Engine, tag: str, progress: Progress) -> bool:
         file = cleanup.enter_context(archive.open("rb"))
         problem = _follow(lambda: engine.api.load_image(file), progress)
     if problem or not inspect(engine, tag):
-        raise SetupError(f"The image {tag} did not load from {archive}: {problem or 'it holds another'}.")
+        cause = problem or "the archive holds an image of another name"
+        raise SetupError(f"The image {tag} did not load from {archive}: {cause}.")
     return True
 
 
