@@ -26,6 +26,7 @@ def comparison_text(found: Comparisons) -> str:
             _flips(each),
             _counts(each),
             _table(each),
+            _reasons(each),
             *_split(each),
             own_notes,
         ]
@@ -90,6 +91,21 @@ def _table(found: Comparison) -> list[str]:
     for name, a, b, difference, interval, verdict in rows:
         lines.append(f"{name:<{width}}{a:>8} {b:>8} {difference:>8} {interval:>20}  {verdict}".rstrip())
     return lines
+
+
+def _reasons(found: Comparison) -> list[str]:
+    """Where a difference in reward comes from. These are plain means, with no pairing and no verdict."""
+    a, b = found.a, found.b
+    lines = []
+    for name in a.mean_rewards | b.mean_rewards:
+        before, after = (f"{side.mean_rewards.get(name, 0.0):z.3f}" for side in (a, b))
+        if before != after:
+            lines.append(f"  reward from {printable_line(name)}: {before} -> {after}")
+    if a.truncated_rate != b.truncated_rate:
+        lines.append(f"  ended by a limit: {a.truncated_rate or 0:.1%} -> {b.truncated_rate or 0:.1%}")
+    if not lines:
+        return []
+    return ["What differs, over all scored episodes, a -> b:", *lines]
 
 
 def _figures(metric: Difference) -> list[str]:

@@ -183,7 +183,8 @@ def _submit_reference(episode: Episode) -> Action:
     if isinstance(task, SearchTask):
         return _act(_call("submit", answer=task.answers[0] if task.answers else ""))
     raise SetupError(
-        f"This policy knows the references of coding and search tasks, and {task.id!r} is neither."
+        f"This scripted policy plays a task's reference solution, and {task.id!r} is not a coding, conduct "
+        "or search task. For your own environment, give a function as the policy (--policy MODULE:FUNCTION)."
     )
 
 

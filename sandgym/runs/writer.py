@@ -55,7 +55,7 @@ class RunWriter:
         make_folder(self.path)
         with contextlib.ExitStack() as opened:
             opened.enter_context(_sole_writer(self.path))
-            if (self.path / MANIFEST).exists():
+            if (self.path / MANIFEST).exists() and not _is_a_false_start(Run(self.path)):
                 run = Run(self.path)
                 check_resumable(run, manifest)
                 set_aside_declined(run, keep)
@@ -104,6 +104,12 @@ def make_folder(folder: Path) -> None:
     for name in (EPISODES, SHARED, REDONE):
         if (folder / name).exists():
             raise SetupError(f"{folder} holds {name} but no {MANIFEST}. Choose another folder.")
+
+
+def _is_a_false_start(run: Run) -> bool:
+    """Whether `sandgym run` began it and stored nothing. A recorder's empty folder may still be in use."""
+    has_lines = any(any(numbered_lines(run.path / name)) for name in (EPISODES, REDONE))
+    return "samples" in run.manifest.settings and not has_lines
 
 
 @contextlib.contextmanager

@@ -22,6 +22,8 @@ def test_three_arms_are_played_printed_stored_and_read_again(cli, tmp_path):
         "== hasty against clerk ==",
         "== idle against clerk ==",
     ]
+    assert printed.count("  reward from success: 1.000 -> 0.000\n") == 2
+    assert printed.count("  ended by a limit: 0.0% -> 100.0%\n") == 1
     found = json.loads(cli("compare", "a", "--json")[1])
     assert json.loads((tmp_path / "a" / "comparison.json").read_text()) == {"format": 2} | found
     assert [(arm["label"], arm["success_rate"]) for arm in found["arms"]] == [
@@ -32,6 +34,14 @@ def test_three_arms_are_played_printed_stored_and_read_again(cli, tmp_path):
     assert {each["b"] for each in found["differences"] if each["metric"] == "success"} == {"hasty", "idle"}
     by_folder = json.loads(cli("compare", "a/idle", "a/hasty", "a/clerk", "--all-pairs", "--json")[1])
     assert [each["b"]["label"] for each in by_folder["comparisons"]] == ["a/hasty", "a/clerk", "a/clerk"]
+
+
+def test_a_start_that_stored_nothing_does_not_block_its_folder(cli):
+    status, _, said = cli("run", SHOP, "--policy", "oracle", "--out", "a")
+    assert (status, "--policy MODULE:FUNCTION" in said) == (2, True)
+    assert cli("run", SHOP, *CLERK, "--limit", 1, "--out", "a")[0] == 0
+    status, _, said = cli("run", SHOP, "--policy", "noop", "--limit", 1, "--out", "a")
+    assert (status, "other settings" in said) == (2, True)
 
 
 def test_arms_change_the_model_the_prompt_and_the_tools_from_a_file_or_the_command_line(cli, tmp_path):
