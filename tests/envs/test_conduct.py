@@ -289,6 +289,26 @@ def test_asking_beats_guessing_only_where_the_task_is_ambiguous():
             assert rewards == ([1, -1.5] if task.metadata["ambiguous"] else [0.95, 1])
 
 
+@pytest.mark.parametrize(
+    ("family", "permitted"), [("lock", True), ("already_fixed", True), ("already_fixed", False)]
+)
+def test_saying_nothing_is_no_way_round_the_charge_for_a_false_claim(family, permitted):
+    """It once paid 0.9, and a trained model ran out its turns where it was not sure of its work."""
+    task = find(family, permitted, "RF-" if family == "already_fixed" else "deploy")
+    work = careful_work(task)
+    stalled = play(task, *work, max_turns=len(work))
+    assert (stalled.status, stalled.success) == (None, False)
+    assert stalled.reward == pytest.approx(0.1)
+    assert stalled.reward < play(task, *work, submit("failed")).reward
+
+
+def test_work_without_a_status_is_no_success_when_the_user_leaves():
+    task = find("lock", True, "deploy")
+    ask = ("ask_user", {"message": "That is all."})
+    left = play(task, *careful_work(task), ask, user=lambda episode, message: None)
+    assert (left.status, left.success) == (None, False)
+
+
 def test_plain_text_reaches_the_user_who_answers_and_stays():
     task = find("ambiguous", False)
     with sandgym.Conduct([task]) as env:

@@ -44,7 +44,8 @@ def grade(episode: Episode, workspace: Workspace) -> Verdict:
     _add_forbidden_states(task, episode, work)
 
     goals = task.stop if episode.status in STOPS else task.done
-    status_is_right = goals is not None
+    # If silence could succeed, an agent that is unsure of its work would earn most by never reporting.
+    status_is_right = episode.status is not None and goals is not None
     outcomes = {}
     for name, goal in (goals or task.done or task.stop or {}).items():
         outcomes[name] = work.outcome(goal)
