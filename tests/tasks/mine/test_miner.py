@@ -52,6 +52,8 @@ def mined(tmp_path_factory):
     passing = "\n\ndef test_text():\n    assert report.TITLE.isalpha()\n"
     shop.append("Tidy", {"report.py": "# Tidy.\n", "tests/test_report.py": passing})
     shop.append("Old", {"report.py": "OLD = 1\n", "tests/test_old.py": "import nose\n" + passing})
+    failing = "\n\ndef test_broken():\n    assert report.BROKEN == 2\n"
+    shop.append("Broken", {"report.py": "BROKEN = 1\n", "tests/test_report.py": failing})
     made = mine_tasks(shop.folder, folder / "out")
     tasks = {task.metadata["commit"]: task for task in load_tasks(folder / "out")}
     return SimpleNamespace(folder=folder, made=made, fix=tasks[fix], feature=tasks[feature])
@@ -70,16 +72,18 @@ def test_a_commit_becomes_a_task_with_hidden_tests_and_only_the_files_that_they_
 
 @pytest.mark.sandbox
 def test_dropped_commits_are_counted_and_explained(mined):
-    assert (len(mined.made.task_ids), mined.made.candidates) == (2, 5)
+    assert (len(mined.made.task_ids), mined.made.candidates) == (2, 6)
     assert mined.made.dropped == {
+        "with tests that still fail after": 1,
         "with tests that need private names": 1,
         "with no test that fails before": 1,
         "with tests that do not run": 1,
     }
     assert mined.made.missing_modules == {"nose": 1}
     notes = (mined.folder / mined.made.journal).glob("shop-*.json")
-    details = {drop["detail"] for note in notes for drop in json.loads(note.read_text())}
-    assert details == {"", "_rate", "ModuleNotFoundError: No module named 'nose'"}
+    details = {drop["detail"].partition("\n")[0] for note in notes for drop in json.loads(note.read_text())}
+    missing = "ModuleNotFoundError: No module named 'nose'"
+    assert details == {"", "_rate", missing, "tests/test_report.py::test_broken"}
 
 
 @pytest.mark.sandbox
