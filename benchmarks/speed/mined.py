@@ -19,7 +19,7 @@ from sandgym.sandboxes.docker.image import default_tag
 FAST = sandgym.SandboxConfig(backend="docker")
 PLAIN = dataclasses.replace(FAST, bytecode=False)
 #: A project, what its agent tests, and how often each harness plays the episode.
-EPISODES = [("toolz", "one test file", 3), ("toolz", "the suite", 3), ("jinja", "one test file", 1)]
+EPISODES = [("toolz", "one test file", 3), ("toolz", "the suite", 2), ("jinja", "one test file", 1)]
 
 Episode = Callable[[], None]
 
