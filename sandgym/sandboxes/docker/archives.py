@@ -50,7 +50,7 @@ def save(engine: Engine, image: str, folder: Path) -> Path:
 def holds(archive: Path, wanted_id: str) -> bool:
     """Whether a file is there, and is an archive of the image with this id."""
     try:
-        return inspect(archive)["Id"] == wanted_id
+        return str(inspect(archive)["Id"]) == wanted_id
     except SetupError:
         return False
 

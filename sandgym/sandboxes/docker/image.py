@@ -186,7 +186,7 @@ def _load(engine: Engine, tag: str, progress: Progress) -> bool:
             archive = archives.save(other, tag, Path(cleanup.enter_context(tempfile.TemporaryDirectory())))
         progress(f"Loading the image {tag} into {engine.name.capitalize()}.")
         file = cleanup.enter_context(archive.open("rb"))
-        problem = _follow(lambda: engine.api.load_image(file), progress)
+        problem = _follow(lambda: engine.api.load_image(file), progress)  # type: ignore[no-untyped-call]
     if problem or not inspect(engine, tag):
         cause = problem or "the archive holds an image of another name"
         raise SetupError(f"The image {tag} did not load from {archive}: {cause}.")
