@@ -44,10 +44,10 @@ def try_change(change: CommitChange, runs: Runs) -> Step:
     after = runs.run(change.source, runs.graded)
     passed = {name for name in after.having("passed") if "::" in name}
     if not any(file_of(name) in runs.touched for name in passed):
-        raise DroppedError(Reason.NONE_PASSES, _what_fails(after))
+        raise DroppedError(Reason.NONE_PASSES, _what_fails(after, runs.touched))
     failing = _failing(probed, passed, runs.touched)
     if not failing:
-        raise DroppedError(Reason.NONE_FIXED, _what_fails(after))
+        raise DroppedError(Reason.NONE_FIXED, _what_fails(after, runs.touched))
     before = runs.run({}, runs.graded)
     failing -= before.having("passed")
     if not failing:
@@ -67,10 +67,10 @@ def try_change(change: CommitChange, runs: Runs) -> Step:
     return _step(change, runs, statement, reference, before.having("passed"))
 
 
-def _what_fails(run: Run) -> str:
-    """The first few tests that failed, and the end of the log."""
-    names = sorted(run.having("failed", "error"))[:5]
-    return "\n".join([*names, run.log.strip()[-500:]])
+def _what_fails(run: Run, touched: Collection[str]) -> str:
+    """The first few tests that failed in the commit's own test files, and the end of the log."""
+    names = sorted(name for name in run.having("failed", "error") if file_of(name) in touched)
+    return "\n".join([*names[:5], run.log.strip()[-500:]])
 
 
 def _check_packages(change: CommitChange, runs: Runs, notes: Notes) -> None:
