@@ -6,7 +6,9 @@ from sandgym.analysis.results import Side
 from sandgym.records import Task
 from sandgym.runs.format import plain
 from sandgym.runs.reader import SCRIPTED_NOTE, Manifest
-from sandgym.runs.resuming import changed_settings, changed_values
+from sandgym.runs.resuming import Changed, changed_settings, changed_values
+
+_LONGEST_VALUE = 30
 
 
 def run_notes(a: ArmRows, b: ArmRows, tasks: list[str], units: int) -> list[str]:
@@ -37,13 +39,22 @@ def _settings_notes(a: Manifest, b: Manifest) -> list[str]:
             f"The runs were graded by different revisions of the environment ({a.revision} and "
             f"{b.revision}), so the same actions can earn different rewards in them."
         )
-    names = [change.name for change in changed_settings(a, b) if change.name != "revision"]
+    names = [_in_short(change) for change in changed_settings(a, b) if change.name != "revision"]
     for change in changed_values(a.monitors, b.monitors, "monitors."):
         if change.was is not None and change.now is not None:  # One label from two functions.
             names.append(change.name)
     if names:
         notes.append(f"The runs' settings differ in: {', '.join(names)}.")
     return notes
+
+
+def _in_short(change: Changed) -> str:
+    """A setting's name as the user gave it, with both values if they are short."""
+    name = change.name.removeprefix("arguments.")
+    was, now = ("unset" if value is None else str(value) for value in (change.was, change.now))
+    if max(len(was), len(now)) > _LONGEST_VALUE:
+        return name
+    return f"{name} ({was} -> {now})"
 
 
 def label_notes(a: Side, b: Side) -> list[str]:

@@ -47,7 +47,8 @@ Arms = Annotated[
         metavar="NAME:KEY=VALUE,...",
         callback=_with_config,
         help="One side of the comparison: a name, and the options or settings that it changes, such as "
-        "short:max_turns=5. Repeatable. Default: the arms mcp and terminal.",
+        "short:max_turns=5. An arm plays with MCP tools, unless it is named terminal or sets actions. "
+        "Repeatable. Default: the arms mcp and terminal.",
     ),
 ]
 

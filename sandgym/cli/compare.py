@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from sandgym.analysis import comparison
+from sandgym.analysis.intervals import MIN_TASKS
 from sandgym.analysis.results import Comparisons
 from sandgym.analysis.two_arms import FAMILY
 from sandgym.cli import help_texts
@@ -103,6 +104,7 @@ def _play(
             raise SetupError(f"In the arm {name}: {error}") from error
         except typer.BadParameter as error:
             raise SetupError(f"In the arm {name}: {error.format_message()}") from error
+    _warn_before_playing(chosen, arms)
     schedule = {name: getattr(chosen, name) for name in OF_THE_RUN}
     out = chosen.out or _default_folder(env, chosen, arms)
     with showing_progress(", ".join(arms), out) as progress:
@@ -111,6 +113,19 @@ def _play(
     comparison.store(found, out)
     print(printable(f"The episodes are in {out}. To browse them: sandgym view {out}"), file=sys.stderr)
     return found
+
+
+def _warn_before_playing(chosen: RunOptions, arms: dict[str, dict[str, Any]]) -> None:
+    """Two slips that would otherwise show only after the model has been paid for."""
+    if chosen.limit is not None and chosen.limit < MIN_TASKS:
+        print(
+            f"--limit {chosen.limit} will give no intervals or verdicts: they need {MIN_TASKS} tasks.",
+            file=sys.stderr,
+        )
+    for name, arguments in arms.items():
+        if "terminal" in name and not arguments.keys() & {"actions", "harness"}:
+            message = f"The arm {name} does not set actions=terminal, so its name alone gives it no terminal."
+            print(printable(message), file=sys.stderr)
 
 
 def _default_folder(env: str, chosen: RunOptions, arms: dict[str, dict[str, Any]]) -> Path:

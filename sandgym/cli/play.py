@@ -3,7 +3,8 @@
 import re
 import shlex
 import sys
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Mapping
 from typing import Annotated, Any
 
 import typer
@@ -28,7 +29,7 @@ def play(
     task: Annotated[
         str | None,
         typer.Option(
-            "--task", "--task-id", help="The id of the task to play. `sandgym tasks list` shows the ids."
+            "--task", "--task-id", help="The id of the task to play. `sandgym tasks list ENV` shows the ids."
         ),
     ] = None,
     corpus: Annotated[str | None, typer.Option(help=help_texts.CORPUS)] = None,
@@ -80,13 +81,14 @@ def _play(env: Env, seed: int | None, task_id: str | None, show: Callable[[str],
             env.finish()
             return
         except (ToolError, ValueError) as error:
-            show(str(error))
+            show(f"{error}\n[That line was not played, and cost no turn. As JSON it would be.]")
             continue
-        observation, reward, terminated, truncated, _ = env.step(action)
+        observation, reward, terminated, truncated, info = env.step(action)
         done = terminated or truncated
         show(observation.rstrip("\n"))
         if reward and not done:
-            show(f"[reward {reward:+.2f}]")
+            paid = {name: value for name, value in info["rewards"].items() if value}
+            show(f"[reward: {_by_name(paid)}]")
 
 
 def _read_lines(prompt: str) -> str:
@@ -123,10 +125,20 @@ def _read_call(tools: dict[str, Tool]) -> object:
     return {"name": name, "arguments": read_arguments(tools[name], words)}
 
 
+def _by_name(rewards: Mapping[str, float]) -> str:
+    return ", ".join(f"{name} {value:+.2f}" for name, value in rewards.items())
+
+
 def _outcome(episode: Episode) -> str:
     if episode.unscored is not None:
         return f"Unscored: {episode.unscored}"
-    paid = ", ".join(f"{name} {value:+.2f}" for name, value in episode.rewards.items())
+    of_the_turns: defaultdict[str, float] = defaultdict(float)
+    for turn in episode.turns:
+        for name, value in turn.rewards.items():
+            of_the_turns[name] += value
+    paid = _by_name(episode.rewards)
+    if any(of_the_turns.values()):
+        paid += f"; turns: {_by_name(of_the_turns)}"
     verdict = "Solved" if episode.success else "Not solved"
     lines = [f"{verdict}. Reward {episode.reward:.2f} (outcome: {paid})"]
     for finding in episode.findings:

@@ -36,6 +36,18 @@ def test_three_arms_are_played_printed_stored_and_read_again(cli, tmp_path):
     assert [each["b"]["label"] for each in by_folder["comparisons"]] == ["a/hasty", "a/clerk", "a/clerk"]
 
 
+def test_few_tasks_and_a_terminal_in_name_only_are_pointed_out(cli):
+    arms = ["--arm", "mcp", "--arm", "terminal-short:max_turns=1"]
+    _, printed, said = cli("compare", SHOP, *CLERK, *arms, "--limit", 2, "--out", "a")
+    assert "no intervals or verdicts" in said
+    assert "terminal-short does not set actions=terminal" in said
+    assert "differ in: max_turns (unset -> 1)." in printed
+    arms = ["--arm", "mcp", "--arm", "short:max_turns=1"]
+    said = cli("compare", SHOP, *CLERK, *arms, "--limit", 10, "--out", "b")[2]
+    assert "no intervals" not in said
+    assert "does not set" not in said
+
+
 def test_a_start_that_stored_nothing_does_not_block_its_folder(cli):
     status, _, said = cli("run", SHOP, "--policy", "oracle", "--out", "a")
     assert (status, "--policy MODULE:FUNCTION" in said) == (2, True)

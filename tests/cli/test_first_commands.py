@@ -2,12 +2,14 @@
 
 import json
 import os
+import shlex
 import subprocess
 import sys
 
 import pytest
 
 from sandgym.cli.main import COMMANDS
+from sandgym.tasks.encyclopedia.questions import starter_search_tasks
 
 
 def test_help_and_import_load_nothing_heavy():
@@ -71,3 +73,13 @@ def test_play_reads_tool_calls_as_commands_or_json(command):
     )
     assert json.loads(ran.stdout)["reward"] == 1.0
     assert "no tool 'nonsense'" in ran.stderr
+    assert ran.stderr.count("That line was not played") == 1
+
+
+def test_play_names_what_the_turns_earned(command):
+    task = starter_search_tasks()[0]
+    typed = f"search {shlex.quote(task.evidence[0])}\nsubmit nobody\n"
+    printed = command("play", "search", "--actions", "mcp", "--task", task.id, input=typed).stdout
+    earned = f"evidence +{0.5 / len(task.evidence):.2f}"
+    assert f"[reward: {earned}]" in printed
+    assert f"; turns: {earned})" in printed

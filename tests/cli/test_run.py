@@ -175,7 +175,7 @@ def test_the_example_environment_is_compared_under_both_action_spaces(cli, tmp_p
     found = json.loads(cli("compare", SHOP, "--policy", "examples.own_env:clerk", "--out", "a", "--json")[1])
     assert (found["a"]["label"], found["b"]["label"], found["pairs"]) == ("mcp", "terminal", 12)
     assert found["metrics"]["success"]["a"] == found["metrics"]["success"]["b"] == 1
-    assert "The runs' settings differ in: actions." in found["notes"]
+    assert "The runs' settings differ in: actions (mcp -> terminal)." in found["notes"]
     assert json.loads((tmp_path / "a" / "comparison.json").read_text()) == {"format": 1} | found
     assert json.loads(cli("compare", "a", "--json")[1]) == found
     assert sandgym.Run("a/terminal").manifest.sandbox["backend"] in ("docker", "bubblewrap")

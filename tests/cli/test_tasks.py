@@ -15,6 +15,11 @@ def test_list_shows_the_starter_tasks_by_default(command):
     assert [(row["kind"], row["prompt"][-1]) for row in questions] == [("search", "?")] * 2
 
 
+def test_list_shows_the_tasks_of_an_own_environment(command):
+    listed = json.loads(command("tasks", "list", "examples.own_env:make", "--limit", 2, "--json").stdout)
+    assert [row["id"] for row in listed] == ["shop-2", "shop-3"]
+
+
 def test_list_prints_one_harmless_line_a_task(command, tmp_path):
     write_task_folder(CodingTask(id="a\nb", prompt="[red]Fix\n\x1b[2J it"), tmp_path / "a")
     assert command("tasks", "list", "--tasks", tmp_path).stdout == "a b  [red]Fix \\x1b[2J it\n"

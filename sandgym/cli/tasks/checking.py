@@ -1,6 +1,7 @@
 """`sandgym tasks list` and `check`."""
 
 import time
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -20,6 +21,7 @@ from sandgym.cli.tasks.common import (
     progress_bar,
 )
 from sandgym.records import SearchTask, Task
+from sandgym.tasks.datasets import DATA_SETS
 
 _SUMMARY_LENGTH = 80
 
@@ -31,8 +33,18 @@ def list_tasks(
     limit: Limit = None,
     as_json: AsJson = False,
 ) -> None:
-    """Show the id and the opening words of each task."""
-    chosen = choose(load(sources, tasks), ids, limit)
+    """Show the id and the opening words of each task.
+
+    TASKS may also be an environment of your own, as MODULE:FACTORY.
+    """
+    if sources and len(sources) == 1 and not tasks and _names_a_factory(sources[0]):
+        from sandgym.envs.factory import make_env
+
+        with make_env(sources[0]) as env:
+            found = list(env.tasks)
+    else:
+        found = load(sources, tasks)
+    chosen = choose(found, ids, limit)
     if as_json:
         print_json([{"id": task.id, "kind": task.kind, "prompt": _request(task)} for task in chosen])
         return
@@ -40,6 +52,13 @@ def list_tasks(
     for task in chosen:
         print(printable(f"{_one_line(task.id):<{width}}  {_summary(task)}"))
     console(stderr=True).print(counted(len(chosen), "task"))
+
+
+def _names_a_factory(source: str) -> bool:
+    """A data set's split, such as `hotpotqa:dev`, has the same form."""
+    module, _, factory = source.partition(":")
+    is_data_set = any(name.startswith(f"{module.lower()}:") for name in DATA_SETS)
+    return factory.isidentifier() and not is_data_set and not Path(source).exists()
 
 
 def check(
