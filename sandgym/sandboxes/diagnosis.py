@@ -58,7 +58,9 @@ def _check_start(name: str) -> Check:
     if not has_pytest:
         return Check(name, False, "starts, but has no pytest", "pip install pytest")
     unenforced = backends.describe(name)["unenforced"]
-    return Check(name, True, f"starts; limits not enforced: {unenforced or 'none'}")
+    if unenforced:
+        return Check(name, True, f"starts, but does not enforce these limits: {unenforced}")
+    return Check(name, True, "starts, and enforces every limit")
 
 
 def _failed(name: str, error: Exception) -> Check:

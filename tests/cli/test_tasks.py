@@ -25,6 +25,12 @@ def test_list_prints_one_harmless_line_a_task(command, tmp_path):
     assert command("tasks", "list", "--tasks", tmp_path).stdout == "a b  [red]Fix \\x1b[2J it\n"
 
 
+def test_list_can_show_whole_prompts(command):
+    printed = command("tasks", "list", "--id", "blog-last-page", "--full").stdout
+    assert printed.startswith("== blog-last-page ==\nThe blog's archive loses posts.")
+    assert "should still have one, empty, page." in printed
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [

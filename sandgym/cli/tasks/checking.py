@@ -32,6 +32,7 @@ def list_tasks(
     ids: Ids = None,
     limit: Limit = None,
     as_json: AsJson = False,
+    full: Annotated[bool, typer.Option("--full", help="Show each task's whole prompt.")] = False,
 ) -> None:
     """Show the id and the opening words of each task.
 
@@ -50,7 +51,10 @@ def list_tasks(
         return
     width = min(40, max(len(task.id) for task in chosen))
     for task in chosen:
-        print(printable(f"{_one_line(task.id):<{width}}  {_summary(task)}"))
+        if full:
+            print(printable(f"== {_one_line(task.id)} ==\n{_request(task)}\n"))
+        else:
+            print(printable(f"{_one_line(task.id):<{width}}  {_summary(task)}"))
     console(stderr=True).print(counted(len(chosen), "task"))
 
 
@@ -91,6 +95,7 @@ def check(
     if corpus:
         arguments["corpus"] = corpus
     done: list[TaskCheck] = []
+    console(stderr=True).print("Playing each task's known solution, which must succeed, and doing nothing.")
     with progress_bar("Checked", len(chosen)) as show:
 
         def report(result: TaskCheck) -> None:

@@ -15,6 +15,8 @@ _HAS_REFERENCE = re.compile(_REFERENCE, re.IGNORECASE)
 _ASIDE = re.compile(r"\s*\(([^()]|\([^()]*\))*\)")
 _SENTENCE_END = re.compile(r"(?<=[.!?])(?<!e\.g\.)(?<!i\.e\.)\s+")
 _ROLE = re.compile(r"(:(py:)?\w+:|\{\w+\})(?=`)")
+#: A Markdown link on a name in backticks, to a place in the project's own docs.
+_LINKED_NAME = re.compile(r"\[(`[^`]+`)\](\[[^\]]*\]|\([^)]*\))")
 _CODE_WORDS = re.compile(r"`+([^`]+)`+|(\w*(?:_|\w\.\w|[a-z][A-Z]|\w\()[\w.]*)")
 _BULLET = re.compile(r"^[-*+]\s+")
 _MOST_ENTRIES = 2
@@ -71,6 +73,7 @@ def _safe_sentences(text: str, withheld: Collection[str]) -> list[str]:
         if _HAS_REFERENCE.search(sentence):
             continue
         sentence = _ROLE.sub("", sentence).replace("``", "`").replace("`~", "`")
+        sentence = _LINKED_NAME.sub(r"\1", sentence)
         code = " ".join(quoted + bare for quoted, bare in _CODE_WORDS.findall(sentence))
         if len(sentence.split()) > 2 and not any(word in withheld for word in re.findall(r"\w+", code)):
             sentences.append(sentence if sentence.endswith((".", "!", "?")) else f"{sentence.rstrip(':')}.")

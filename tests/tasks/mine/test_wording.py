@@ -98,3 +98,5 @@ def test_a_changelog_is_quoted_only_for_an_entry_or_two():
 
     assert note(b"1.2\n---\n\n-   Carts may\n    be empty. :issue:`12`\n") == "Carts may be empty."
     assert note(b"- Carts may be empty.\n" * 3) == ""
+    linked = b"- Added [`cart.clear`][cart.clear] and [`tip`](api.md), for `rows[0][1]`.\n"
+    assert note(linked) == "Added `cart.clear` and `tip`, for `rows[0][1]`."
