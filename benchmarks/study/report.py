@@ -1,7 +1,6 @@
 """A part's tables and plot, from its jobs' results."""
 
 import json
-import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -27,11 +26,11 @@ def write(name: str, part: Part, jobs: Sequence[Job], page: Path | None) -> None
     print(f"\n{name}\n\n{text}\n")
     plot(part, results).savefig((page.parent if page else jobs[0].folder) / f"study-{name}.png", dpi=90)
     if page:
-        section = re.compile(f"(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", re.DOTALL)
-        rewritten, found = section.subn(lambda _: f"{text}\n", page.read_text())
-        if found != 1:
-            raise SystemExit(f"{page} needs the lines <!-- {name} --> and <!-- end -->, once.")
-        page.write_text(rewritten)
+        before, opening, rest = page.read_text().partition(f"<!-- {name} -->\n")
+        _, closing, after = rest.partition("<!-- end -->")
+        if not closing:
+            raise SystemExit(f"{page} needs the lines <!-- {name} --> and <!-- end -->.")
+        page.write_text(f"{before}{opening}{text}\n{closing}{after}")
 
 
 def tables(part: Part, results: Results) -> str:

@@ -34,13 +34,13 @@ def test_the_example_leaves_a_run_of_its_training(reward, paid, tmp_path):
 
 def test_a_stopped_study_goes_on_and_writes_the_same_page(tmp_path):
     page = tmp_path / "page.md"
-    page.write_text("Before\n<!-- budgets -->\nold\n<!-- end -->\nAfter\n")
+    page.write_text("Before\n<!-- budgets -->\n<!-- end -->\nAfter\n<!-- coding -->\n<!-- end -->\n")
     line = ["-m", "benchmarks.study", "budgets", "--seeds", 100, 101, "--scale", 0.02]
     line += ["--out", tmp_path, "--page", page]
     assert python(*line).count(", seed ") == 6
     whole = page.read_text()
     assert whole.startswith("Before\n<!-- budgets -->\n| Held out |")
-    assert whole.endswith("|\n<!-- end -->\nAfter\n")
+    assert whole.endswith("|\n<!-- end -->\nAfter\n<!-- coding -->\n<!-- end -->\n")
     assert (tmp_path / "study-budgets.png").exists()
 
     lost = tmp_path / "budgets" / "stated-and-paid-101.json"
