@@ -21,7 +21,7 @@ from tests import manual
 from tests.analysis.test_warm_up import check_replays
 from tests.envs import shop
 from tests.trainers import labelled
-from tests.trainers.installed.trl_setup import on_replies, one_task, trainer_of
+from tests.trainers.installed.trl_setup import on_replies, one_task, rounded, trainer_of
 from tests.trainers.scripts import say
 
 ROOT = Path(__file__).parents[3]
@@ -32,7 +32,7 @@ ADD, FIRE, SUBMIT = say("add", item="pear"), say("add", item="fire"), say("submi
 def expected(episodes, method="mt_grpo", scale=False):
     found = sandgym.advantages(episodes, method, scale)
     return sorted(
-        [[turn.action.token_ids[0] for turn in episode.turns], [round(value, 4) for value in values]]
+        [[turn.action.token_ids[0] for turn in episode.turns], rounded(values)]
         for episode, values in zip(episodes, found, strict=True)
     )
 

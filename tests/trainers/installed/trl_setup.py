@@ -63,8 +63,13 @@ def on_replies(at_loss):
             assert values.shape == ids.shape
             assert not values[~mask].any()
             assert values[mask][::2].equal(values[mask][1::2])
-            found.append([ids[mask][::2].tolist(), [round(value, 4) for value in values[mask][::2].tolist()]])
+            found.append([ids[mask][::2].tolist(), rounded(values[mask][::2].tolist())])
     return sorted(found)
+
+
+def rounded(values):
+    """Nudged, so that a tie such as 0.16875 goes the same way in single and double precision."""
+    return [round(value + 1e-6, 4) for value in values]
 
 
 if __name__ == "__main__":
