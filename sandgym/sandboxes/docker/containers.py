@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import os
 import struct
 from typing import Any
 
@@ -53,6 +54,8 @@ class DockerBackend:
 
     def start(self, config: SandboxConfig) -> Channel:
         """Start a guest with the image's own Python and bash if they will do, and else with ours."""
+        if self.name == "podman":
+            _check_mounts_for_podman(config)
         found = image.ensure(self.engine, config.image)
         if found["Id"] not in self._needs_runtime:
             try:
@@ -142,6 +145,15 @@ class DockerBackend:
         if self.name == "podman":
             return f"{options},notmpcopyup"  # It refuses `nr_inodes`, and would copy the image's files in.
         return f"{options},nr_inodes={place.inodes}"
+
+
+def _check_mounts_for_podman(config: SandboxConfig) -> None:
+    """Podman would make a missing source as an empty folder, and reads a comma as the end of the path."""
+    for source, inside in config.mounts.items():
+        if not os.path.exists(source):
+            raise SetupError(f"There is no {source} to mount.")
+        if "," in f"{source}{inside}":
+            raise SetupError(f"Podman cannot mount {source} at {inside}, since a path has a comma.")
 
 
 def _lacking(engine: Engine) -> list[str]:

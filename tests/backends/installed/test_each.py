@@ -8,8 +8,10 @@ import sys
 import uuid
 from pathlib import Path
 
+import pytest
+
 from sandgym import CodingTask, SandboxConfig, Workspace, open_sandbox
-from sandgym.records import Edit, File
+from sandgym.records import Edit, File, SetupError
 from sandgym.sandboxes import describe
 from sandgym.sandboxes.contract import check_sandbox
 from sandgym.sandboxes.docker import archives, image
@@ -84,13 +86,25 @@ def test_a_tasks_dockerfile_gives_its_variables_and_its_workspace(name):
 
 def test_root_has_six_capabilities_and_cannot_undo_a_mount(name, tmp_path):
     tmp_path.chmod(0o777)
-    config = SandboxConfig(name, root=True, writable_image=True, mounts={tmp_path: "/workspace/in,put"})
+    config = SandboxConfig(name, root=True, writable_image=True, mounts={tmp_path: "/workspace/input"})
     with open_sandbox(config) as box:
         assert box.run("grep CapEff /proc/self/status").output == "CapEff:\t00000000000000eb\n"
         assert box.run("/usr/sbin/useradd new; getent hosts localhost").exit_code == 0
-        for attempt in ("touch in,put/a", "mount -o remount,rw in,put", "cat /proc/1/environ"):
+        for attempt in ("touch input/a", "mount -o remount,rw input", "cat /proc/1/environ"):
             assert box.run(attempt).exit_code, attempt
     assert os.listdir(tmp_path) == []
+
+
+def test_a_comma_in_a_mounts_path_works_or_is_named(name, tmp_path):
+    (tmp_path / "a").write_text("here\n")
+    tmp_path.chmod(0o777)
+    config = SandboxConfig(name, mounts={tmp_path: "/data/in,put"})
+    if name == "podman":
+        with pytest.raises(SetupError, match="comma"):
+            open_sandbox(config)
+    else:
+        with open_sandbox(config) as box:
+            assert box.run("cat /data/in,put/a").output == "here\n"
 
 
 def processes_named(name):
