@@ -107,7 +107,8 @@ def test_with_no_engine_it_builds_the_default_image_itself(registry, tmp_path, m
     (recipe / "Dockerfile").write_text(f"FROM {registry[0]}/base:1\n")
     (recipe / "packages.txt").write_text("git\nhello\n")
     configure = (recipe / "configure.sh").read_text()
-    (recipe / "configure.sh").write_text(f"userdel -r agent\nrm /usr/lib/locale/locale-archive\n{configure}")
+    undo = "userdel agent\nrm -r /home/agent /usr/lib/locale/locale-archive"
+    (recipe / "configure.sh").write_text(f"{undo}\n{configure}")
     monkeypatch.setattr(image, "recipe", lambda: recipe)
     monkeypatch.setattr(image, "default_tag", lambda: "sandgym:built-here")
     monkeypatch.setenv("APPTAINER_NO_HTTPS", "true")
