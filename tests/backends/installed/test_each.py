@@ -63,7 +63,7 @@ def test_the_demo_pays_what_it_does_on_docker_and_without_an_image(name, command
 def test_doctor_names_what_is_not_enforced_and_the_image_keeps_its_id(name, command):
     checks = {check["name"]: check for check in json.loads(command("doctor", "--json").stdout)["checks"]}
     assert (checks["docker"]["ok"], checks[name]["ok"]) == (False, True)
-    assert checks[name]["detail"].endswith(describe(name)["unenforced"] or "none")
+    assert checks[name]["detail"].endswith(describe(name)["unenforced"] or "every limit")
     ready = json.loads(command("image", "build", "--sandbox", name, "--json").stdout)
     assert ready["image_id"] == archives.inspect(archives.saved(image.default_tag()))["Id"]
 
