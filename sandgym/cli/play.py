@@ -3,7 +3,6 @@
 import re
 import shlex
 import sys
-from collections import defaultdict
 from collections.abc import Callable, Mapping
 from typing import Annotated, Any
 
@@ -15,6 +14,7 @@ from sandgym.envs.env import Env
 from sandgym.envs.factory import make_env
 from sandgym.records import Episode, ToolError
 from sandgym.rewards.off_limits import breaches
+from sandgym.runs.measures import reward_parts
 from sandgym.tools.commands import read_arguments, usage
 from sandgym.tools.tool import Tool
 
@@ -132,10 +132,8 @@ def _by_name(rewards: Mapping[str, float]) -> str:
 def _outcome(episode: Episode) -> str:
     if episode.unscored is not None:
         return f"Unscored: {episode.unscored}"
-    of_the_turns: defaultdict[str, float] = defaultdict(float)
-    for turn in episode.turns:
-        for name, value in turn.rewards.items():
-            of_the_turns[name] += value
+    parts = reward_parts(episode)
+    of_the_turns = {name: value for name, value in parts.items() if name not in episode.rewards}
     paid = _by_name(episode.rewards)
     if any(of_the_turns.values()):
         paid += f"; turns: {_by_name(of_the_turns)}"

@@ -55,8 +55,8 @@ class RunWriter:
         make_folder(self.path)
         with contextlib.ExitStack() as opened:
             opened.enter_context(_sole_writer(self.path))
-            if (self.path / MANIFEST).exists() and not _is_a_false_start(Run(self.path)):
-                run = Run(self.path)
+            run = Run(self.path) if (self.path / MANIFEST).exists() else None
+            if run is not None and not _is_a_false_start(run):
                 check_resumable(run, manifest)
                 set_aside_declined(run, keep)
                 note_changes(run, manifest)

@@ -65,6 +65,13 @@ def can_count_processes() -> bool:
     return not _is_root() and (major, minor) >= (5, 14)
 
 
+def check_mounts_exist(config: SandboxConfig) -> None:
+    """Raise a `SetupError` if this machine lacks a path that is to be mounted."""
+    for source in config.mounts:
+        if not os.path.exists(source):
+            raise SetupError(f"There is no {source} to mount.")
+
+
 def with_namespace_advice(failure: str) -> str:
     """The message of a failed start, and the kernel's setting that may be its cause, if there is one."""
     for name, (closed, opened) in _NAMESPACE_SWITCHES.items():

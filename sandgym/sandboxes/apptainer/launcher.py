@@ -12,7 +12,7 @@ from sandgym.records import SetupError
 from sandgym.sandboxes.apptainer import images, program
 from sandgym.sandboxes.config import SandboxConfig
 from sandgym.sandboxes.docker import image, runtime
-from sandgym.sandboxes.launchers import Launch, can_count_processes
+from sandgym.sandboxes.launchers import Launch, can_count_processes, check_mounts_exist
 from sandgym.sandboxes.layout import AGENT_ID, GUEST_CAPABILITIES, Layout
 
 #: Where `confine.py` finds what it mounts.
@@ -119,9 +119,7 @@ def _only_user(layout: Layout, folder: Path) -> int | None:
 
 def _mounts(config: SandboxConfig, contents: _Contents) -> list[tuple[str, str]]:
     """Pairs of a path on the host and one in the sandbox, outer ones first."""
-    for source in config.mounts:
-        if not os.path.exists(source):
-            raise SetupError(f"There is no {source} to mount.")
+    check_mounts_exist(config)
     mounts = list(config.mounts.items())
     if contents.needs_runtime:
         mounts.append((str(images.runtime_folder()), runtime.FOLDER))

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from sandgym.records import SetupError
 from sandgym.sandboxes.bubblewrap import hostpython
-from sandgym.sandboxes.launchers import Launch, can_count_processes
+from sandgym.sandboxes.launchers import Launch, can_count_processes, check_mounts_exist
 from sandgym.sandboxes.layout import AGENT_ID, GUEST_CAPABILITIES, SYSTEM_PATH, Layout
 
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64")
@@ -133,10 +133,9 @@ def _host_python() -> list[str]:
 
 
 def _mounts(layout: Layout) -> list[str]:
+    check_mounts_exist(layout.config)
     words = []
     for source, inside in layout.config.mounts.items():
-        if not os.path.exists(source):
-            raise SetupError(f"There is no {source} to mount.")
         words += _bind(source, inside)
     return words
 

@@ -2,7 +2,6 @@
 
 import contextlib
 import logging
-import os
 import struct
 from typing import Any
 
@@ -14,6 +13,7 @@ from sandgym.sandboxes.channel import GUEST_ARGUMENTS, Channel
 from sandgym.sandboxes.config import SandboxConfig
 from sandgym.sandboxes.docker import image, podman, runtime
 from sandgym.sandboxes.docker.engine import ENGINE_ERRORS, Engine, explain
+from sandgym.sandboxes.launchers import check_mounts_exist
 from sandgym.sandboxes.layout import GUEST_CAPABILITIES, Layout, Place
 from sandgym.sandboxes.link import Link
 from sandgym.sandboxes.locks import start_slot
@@ -149,9 +149,8 @@ class DockerBackend:
 
 def _check_mounts_for_podman(config: SandboxConfig) -> None:
     """Podman would make a missing source as an empty folder, and reads a comma as the end of the path."""
+    check_mounts_exist(config)
     for source, inside in config.mounts.items():
-        if not os.path.exists(source):
-            raise SetupError(f"There is no {source} to mount.")
         if "," in f"{source}{inside}":
             raise SetupError(f"Podman cannot mount {source} at {inside}, since a path has a comma.")
 
